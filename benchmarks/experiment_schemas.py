@@ -34,8 +34,8 @@ class Assumptions(BaseModel):
     answer: int
 
 
-class Calculations(BaseModel):
-    calculations: str
+class Steps(BaseModel):
+    steps: list[str] = Field(max_length=4)
     answer: int
 
 

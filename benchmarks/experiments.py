@@ -14,10 +14,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from schemalint.evaluation.records import Mode
+
 ITEMS, SEED = 24, 2
 WORK = Path(".schemalint", "experiments")
 SCHEMAS = "benchmarks/experiment_schemas.py"
 SMALL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
+EVERY_MODE = " ".join(f"--mode {mode}" for mode in Mode)
 THREE_MODES = "--mode text --mode prompt --mode json-schema --shots 3"
 TERSE = "Q: a word problem. A: reason step by step, then give the number."
 AXES = ("valid_json", "schema_valid", "field_accuracy", "accuracy")
@@ -35,7 +38,7 @@ class Experiment:
 EXPERIMENTS = {
     "reasoning": Experiment("Reasoning Bare AnswerFirst", f"--model local --model {SMALL}"),
     "names": Experiment("FinalChoice Answer", "--label final_choice=answer"),
-    "templates": Experiment("Reasoning Assumptions Calculations", "--mode json-schema --mode tool"),
+    "templates": Experiment("Reasoning Assumptions Steps", EVERY_MODE),
     "modes-arithmetic": Experiment(
         "Reasoning", f"{THREE_MODES} --shot-reasoning with --shot-reasoning without"
     ),
