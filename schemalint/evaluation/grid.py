@@ -101,6 +101,7 @@ class _Run:
         self._on_progress = on_progress
         self._rejections: list[str] = []
         self._done = 0
+        self._reasked = 0
         self._total = len(plan.cells) * len(plan.items)
         self._reported_at = 0.0
 
@@ -125,9 +126,8 @@ class _Run:
             return cell.blank.model_copy(update={"status": status, "reason": str(error)})
         outcomes = await asyncio.gather(*(self._ask(caller, cell, scorer, item) for item in items))
         measured = _summarize(cell, outcomes, sliced=self._plan.options.slice_column is not None)
-        steps, final = await Rescue(caller, cell.setup, scorer, self._plan.grid).run(
-            items, outcomes
-        )
+        rescue = Rescue(caller, cell.setup, scorer, self._plan.grid, self._count_reask)
+        steps, final = await rescue.run(items, outcomes)
         if steps:
             measured.recovery, measured.recovered = steps, rates(final)
             self._report()
@@ -149,10 +149,17 @@ class _Run:
             self._report()
         return outcome
 
+    def _count_reask(self) -> None:
+        self._reasked += 1
+        if time.monotonic() - self._reported_at > PROGRESS_SECONDS:
+            self._report()
+
     def _report(self) -> None:
         self._reported_at = time.monotonic()
         if self._on_progress is not None:
             status = f"{self._done:,} of {self._total:,} replies scored"
+            if self._reasked:
+                status += f", {self._reasked:,} asked again"
             self._on_progress(self._store.calls, self._store.cost, status)
 
     def rejection_notices(self) -> list[str]:

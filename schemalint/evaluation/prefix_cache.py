@@ -16,6 +16,7 @@ from typing import Any
 import httpx
 
 from schemalint.evaluation.records import Request
+from schemalint.evaluation.recovery import before_reasks
 
 _MAX_SAVED = 32  # about 40 kB a token each, for the default model
 
@@ -72,6 +73,6 @@ class PrefixCache:
 
 
 def _primer(request: Request) -> Request:
-    """The request without its input, and with nothing to generate."""
-    messages = [*request["messages"][:-1], {"role": "user", "content": ""}]
+    """The turns that precede the item's input, with nothing to generate."""
+    messages = [*before_reasks(request["messages"])[:-1], {"role": "user", "content": ""}]
     return {"messages": messages, "max_tokens": 1}

@@ -6,7 +6,7 @@ from typing import Any
 import json_repair
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
-from schemalint.evaluation.prompts import TEXT_MODES
+from schemalint.evaluation.prompts import TEXT_MODES, Message
 from schemalint.evaluation.records import Failure, Mode, Reply, Request
 from schemalint.evaluation.replies import Reading, check, json_part, load_json, validator_for
 from schemalint.evaluation.schema_tree import Node, alternatives, choices
@@ -18,6 +18,7 @@ _SCALARS: dict[str, TypeAdapter[Any]] = {
     "number": TypeAdapter(FiniteFloat),
     "boolean": TypeAdapter(bool),
 }
+_COMPLAINT = "That reply could not be used: "
 _GROUPED_NUMBER = re.compile(r"-?\d{1,3}(,\d{3})+(\.\d+)?")
 
 
@@ -42,12 +43,19 @@ def coerce(reading: Reading, variant: Variant) -> Reading:
 
 def reask_request(request: Request, reply: Reply, reading: Reading) -> Request:
     """The same conversation, carried on with the reply and what was wrong with it."""
-    complaint = f"That reply could not be used: {reading.error}\nAnswer again, in the same format."
+    complaint = f"{_COMPLAINT}{reading.error}\nAnswer again, in the same format."
     turns = [
         {"role": "assistant", "content": reply.text.strip() or "(no reply)"},
         {"role": "user", "content": complaint},
     ]
     return {**request, "messages": [*request["messages"], *turns]}
+
+
+def before_reasks(messages: list[Message]) -> list[Message]:
+    """The conversation as it was first sent, ending with the item's input."""
+    while len(messages) > 2 and messages[-1]["content"].startswith(_COMPLAINT):
+        messages = messages[:-2]
+    return messages
 
 
 def _coerced(value: Any, node: Node, root: Node) -> Any:

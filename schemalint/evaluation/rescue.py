@@ -33,6 +33,7 @@ class Rescue:
     setup: Setup
     scorer: Scorer
     grid: Grid
+    on_reask: Callable[[], None] | None = None
 
     async def run(
         self, items: Sequence[Item], outcomes: Sequence[Outcome]
@@ -79,6 +80,8 @@ class Rescue:
             reply = await self.caller.call(request)
         except RequestRejected:
             return None
+        if self.on_reask is not None:
+            self.on_reask()
         reading = read_reply(reply, self.setup.mode, self.setup.variant)
         case.outcome = outcome_of(case.item, request, reply, reading, self.scorer)
         for mend in self._free_steps().values():

@@ -363,3 +363,17 @@ def test_a_grid_takes_a_class_and_rows_and_writes_nothing():
     ]
     assert result.calls == 10
     assert not Path(".schemalint").exists()
+
+
+def test_progress_counts_reasks():
+    class Double(BaseModel):
+        answer: int
+        even: bool
+
+    shown = []
+    with SimulatedProvider(faulty) as provider:
+        options = RunOptions(model=MODEL, api_base=provider.url, inputs=["question"])
+        grid = Grid(modes=[Mode.PROMPT], reasks=1)
+        subject = Subject.from_class(Double)
+        asyncio.run(run_grid(subject, ROWS, options, grid, on_progress=lambda *s: shown.append(s)))
+    assert shown[-1] == (27, None, "20 of 20 replies scored, 7 asked again")
