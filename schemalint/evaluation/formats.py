@@ -184,11 +184,13 @@ def _read_parquet(name: str, content: bytes) -> Table:
     import pyarrow
     from pyarrow import parquet
 
+    from schemalint.evaluation.arrow_records import records_of
+
     try:
         file = parquet.ParquetFile(pyarrow.BufferReader(content))
         _check_height(name, file.metadata.num_rows)
-        records = file.read().to_pylist(maps_as_pydicts="lossy")
-    except (pyarrow.ArrowException, OSError) as error:
+        records = records_of(file.read())
+    except (pyarrow.ArrowException, OSError, OverflowError) as error:
         reason = " ".join(str(error).split())
         raise SchemalintError(f"{name} is not a readable Parquet file: {reason}") from error
     return from_records(name, enumerate(records, 1))

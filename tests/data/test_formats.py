@@ -1,4 +1,5 @@
 import json
+from datetime import datetime
 
 import openpyxl
 import pyarrow
@@ -85,6 +86,54 @@ def test_a_workbook_with_notes_first_and_an_offset_table(tmp_path):
 def test_parquet(tmp_path):
     parquet.write_table(pyarrow.table(COLUMNS), tmp_path / "bills.parquet")
     assert_is_the_rows(tmp_path / "bills.parquet")
+
+
+def test_parquet_floats_of_32_bits_keep_their_decimals_at_any_depth(tmp_path):
+    class Line(BaseModel):
+        price: float
+
+    class Receipt(BaseModel):
+        tip: float | None
+        lines: list[Line]
+        taxes: dict[str, float]
+
+    narrow = pyarrow.float32()
+    schema = {
+        "text": pyarrow.string(),
+        "tip": narrow,
+        "lines": pyarrow.list_(pyarrow.struct({"price": narrow})),
+        "taxes": pyarrow.map_(pyarrow.string(), narrow),
+    }
+    rows = [
+        {"text": "Lunch", "tip": 0.1, "lines": [{"price": 19.99}], "taxes": {"city": 0.07}},
+        {"text": "Water", "tip": None, "lines": [], "taxes": {}},
+    ]
+    table = pyarrow.Table.from_pylist(rows, pyarrow.schema(schema))
+    parquet.write_table(table, tmp_path / "receipts.parquet")
+    loaded = load_dataset(tmp_path / "receipts.parquet", Receipt)
+    assert [{"text": item.input, **item.labels} for item in loaded.items] == rows
+
+
+def test_parquet_times_in_nanoseconds_are_cut_to_microseconds(tmp_path):
+    class Visit(BaseModel):
+        at: datetime
+
+    columns = {
+        "text": ["Called late in the evening"],
+        "at": pyarrow.array([1_700_000_000_123_456_789], pyarrow.timestamp("ns")),
+        "took": pyarrow.array([1_001], pyarrow.duration("ns")),
+        "clock": pyarrow.array([[1_001]], pyarrow.list_(pyarrow.time64("ns"))),
+    }
+    parquet.write_table(pyarrow.table(columns), tmp_path / "visits.parquet")
+    [item] = load_dataset(tmp_path / "visits.parquet", Visit).items
+    assert item.labels == {"at": "2023-11-14T22:13:20.123456"}
+
+
+def test_a_parquet_date_past_the_year_9999_is_refused(tmp_path):
+    ends = pyarrow.array([0, 2**31 - 1], pyarrow.date32())
+    parquet.write_table(pyarrow.table(COLUMNS | {"ends": ends}), tmp_path / "bills.parquet")
+    with pytest.raises(SchemalintError, match=r"not a readable Parquet file: .*(date|days)"):
+        load_dataset(tmp_path / "bills.parquet", Bill)
 
 
 @pytest.mark.parametrize(
