@@ -23,6 +23,15 @@ def call_grammar(name: str, arguments: Node) -> str:
     return _START + json.dumps(f'{{"name": "{name}", "arguments": ') + _CALL_END + _json(arguments)
 
 
+def ending_with(grammar: str, end_token: int) -> str:
+    """The grammar, with the model's own end of turn allowed once the reply is complete.
+
+    llama.cpp allows one end token that it guesses by name, and for SmolLM2 it guesses one that
+    the model never writes. A reply that ends in a number or in text could then not stop.
+    """
+    return grammar.replace(_START, f"{_START}reply <[{end_token}]>?\nreply: ", 1)
+
+
 def grammar_of(request: Request) -> str:
     return str(request.get("extra_body", {}).get("grammar", ""))
 

@@ -8,9 +8,11 @@ from functools import lru_cache
 from importlib.util import find_spec
 from typing import Any
 
+import httpx
+
 from schemalint.errors import SchemalintError
 from schemalint.evaluation.endpoint import FatalProviderError, RequestRejected
-from schemalint.evaluation.grammars import grammar_of
+from schemalint.evaluation.grammars import ending_with, grammar_of
 from schemalint.evaluation.model_files import gguf_file, source_of
 from schemalint.evaluation.prefix_cache import PrefixCache
 from schemalint.evaluation.records import Request
@@ -32,6 +34,7 @@ class LocalModel:
         self._source = source_of(model)
         self._notify = notify
         self._server: Any = None
+        self._end_token = 0
         self._key = secrets.token_hex()  # other users of the machine can reach the port
         self._prefixes = PrefixCache(SLOTS, self._key)
 
@@ -42,6 +45,7 @@ class LocalModel:
                 self._server = self._serve(str(gguf_file(self._source, self._notify)))
             except SchemalintError as error:
                 raise FatalProviderError(str(error)) from None
+            self._end_token = self._ask_for_end_token()
 
     def stop(self) -> None:
         self._server = None  # its destructor stops the threads and frees the model
@@ -52,6 +56,9 @@ class LocalModel:
         """The request, addressed to a slot that is kept for it."""
         if (grammar := grammar_of(request)) and (flaw := _flaw_in(grammar)):
             raise RequestRejected(f"the embedded model can't enforce this schema: {flaw}")
+        extra_body = dict(request.get("extra_body", {}))
+        if grammar:
+            extra_body["grammar"] = ending_with(grammar, self._end_token)
         address = self._server.listening_address
         async with self._prefixes.slot_for(request, address) as slot:
             yield {
@@ -60,8 +67,18 @@ class LocalModel:
                 "api_base": f"{address}/v1",
                 "api_key": self._key,
                 "timeout": _TIMEOUT,
-                "extra_body": {**request.get("extra_body", {}), "id_slot": slot},
+                "extra_body": {**extra_body, "id_slot": slot},
             }
+
+    def _ask_for_end_token(self) -> int:
+        with httpx.Client(
+            base_url=self._server.listening_address,
+            headers={"Authorization": f"Bearer {self._key}"},
+            trust_env=False,
+            timeout=_TIMEOUT,
+        ) as http:
+            text = http.get("/props").json()["eos_token"]
+            return int(http.post("/tokenize", json={"content": text}).json()["tokens"][-1])
 
     def _serve(self, path: str) -> Any:
         # OpenMP's threads otherwise spin for so long that any other work starves the model.

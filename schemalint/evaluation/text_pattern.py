@@ -20,10 +20,12 @@ _MAX_DEPTH = 8
 
 def pattern_for(schema: Node) -> str:
     """Matches the layout of `text_format`, with types, labels and bounds on length enforced."""
-    return r"\n".join(
+    lines = [
         f"{_escape(name)}: {_value(node, schema, depth=0)}"
         for name, node in fields_of(schema).items()
-    )
+    ]
+    # A model that has more to say would otherwise have to say it inside the last value.
+    return r"\n".join(lines) + r"\n?"
 
 
 def _value(node: Node, root: Node, depth: int) -> str:

@@ -1,4 +1,4 @@
-"""The embedded model. One test runs the real 135M model, fetching it if need be."""
+"""The embedded model. Some tests run the real 135M model, fetching it if need be."""
 
 import asyncio
 import json
@@ -6,7 +6,7 @@ import socket
 from typing import Literal
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, RootModel
 
 from schemalint.errors import SchemalintError
 from schemalint.evaluation import gguf_conversion, local_model, model_files
@@ -16,10 +16,20 @@ from schemalint.evaluation.records import Mode, Price
 from schemalint.evaluation.replies import read_reply
 from tests.providers.wire import request_for, variant_of
 
+SMALL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
+
 
 class Capital(BaseModel):
     city: str = Field(max_length=12)
     size: Literal["big/old", "small"]
+
+
+class Legs(BaseModel):
+    legs: int
+
+
+class City(BaseModel):
+    city: str
 
 
 def test_the_real_model(capfd):
@@ -38,12 +48,27 @@ def test_the_real_model(capfd):
         with pytest.raises(RequestRejected, match="can't enforce"):
             await send(client, Mode.JSON_SCHEMA, "Peru", {"type": "string", "pattern": "(?=a)b"})
 
-    with open_client("local/HuggingFaceTB/SmolLM2-135M-Instruct") as client:
+    with open_client(SMALL) as client:
         asyncio.run(run(client))
         port = int(client._server._server.listening_address.rpartition(":")[2])
     with socket.socket() as probe:
         assert probe.connect_ex(("127.0.0.1", port)) != 0
     assert capfd.readouterr().out == ""
+
+
+@pytest.mark.parametrize(
+    ("model", "mode", "answer", "expected"),
+    [
+        (Legs, Mode.REGEX, {"legs": 4}, "legs: 4"),
+        (City, Mode.REGEX, {"city": "Rome"}, "city: Rome"),
+        (RootModel[int], Mode.JSON_SCHEMA, 4, "4"),
+    ],
+)
+def test_the_real_model_can_stop_after_an_open_ended_value(model, mode, answer, expected):
+    schema, shots = variant_of(model).json_schema, [("Again.", answer)] * 3
+    with open_client(SMALL) as client:
+        reply = asyncio.run(client.send(client.build(schema, "A", mode, None, "Again.", shots)))
+    assert (reply.text, reply.finish) == (expected, "stop")
 
 
 @pytest.mark.parametrize("mode", Mode)

@@ -180,6 +180,7 @@ def test_the_text_layout_matches_its_pattern_and_reads_back(team, price, steps):
     values = {"team_name": team, "urgent": False, "price": price, "summary": "a: b", "steps": steps}
     text = text_format.render(values)
     assert re.fullmatch(pattern_for(TICKET.json_schema), text)
+    assert re.fullmatch(pattern_for(TICKET.json_schema), text + "\n")
     assert read(text, TICKET, Mode.REGEX).values == values
 
 
