@@ -64,8 +64,9 @@ _ADVICE = {
         "Use a constrained mode, or state the type and unit in the field's description.",
     ),
     Cause.INVENTED_VALUE: (
-        "A value invented where the label is empty",
-        "Say in its description when to leave the field empty, and let it be null.",
+        "A value or a list entry invented where the label has none",
+        "Say in its description when to leave the field empty, and let it be null. "
+        "For a list, say what makes one entry, or bound its length.",
     ),
     Cause.MISSED_VALUE: (
         "Nothing given where the label has a value",
