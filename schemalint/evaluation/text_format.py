@@ -8,6 +8,7 @@ from schemalint.evaluation.endpoint import UnsupportedMode
 from schemalint.evaluation.schema_tree import Node, alternatives, choices, resolve, transform
 
 _NUMBER = re.compile(r"(?<![\w.])-?\$?(?:\d{1,3}(?:,\d{3})+|\d{1,300})(?:\.\d+)?")
+_BULLET = re.compile(r"^\s*(?:[-*•]|\d{1,3}[.)])\s+")
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 _NULLS = ("", "null", "none", "n/a")
 _DECORATION = " \t\r\n*`\"'"
@@ -67,6 +68,10 @@ def parse(text: str, schema: Node) -> dict[str, Any]:
     fields = fields_of(schema)
     preamble, sections = _sections(text, list(fields))
     values = {name: _value(section, fields[name], schema) for name, section in sections.items()}
+    first = next(iter(fields))
+    opens_with_steps = len(fields) > 1 and _is_prose(_entry(fields[first], schema), schema)
+    if opens_with_steps and preamble and first not in values:
+        values, preamble = {first: _value(preamble, fields[first], schema), **values}, ""
     missing = [name for name in fields if name not in values]
     prose = [name for name in missing if _is_prose(fields[name], schema)]
     answers = [name for name in missing if name not in prose]
@@ -111,7 +116,26 @@ def _value(section: str, node: Node, root: Node) -> Any:
         found = _mentions(line, branch) or _mentions(section, branch) or _json(section, branch)
         if found:
             return found[0]
-    return section
+    return _listed(section, _entry(node, root), root)
+
+
+def _entry(node: Node, root: Node) -> Node:
+    """The schema of a list's entries. It is empty for anything but a list."""
+    lists = [branch for branch in alternatives(node, root) if branch.get("type") == "array"]
+    return resolve(lists[0].get("items", {}), root) if lists else {}
+
+
+def _listed(section: str, entry: Node, root: Node) -> list[Any] | str:
+    """A list of scalars that is written out, with or without bullets, in place of JSON."""
+    if not entry or section.lstrip("`").startswith(("[", "{", "json\n")):
+        return section
+    if section.strip(_DECORATION + ".").lower() in _NULLS:
+        return []
+    lines = [_BULLET.sub("", line).strip() for line in section.splitlines() if line.strip()]
+    if _is_prose(entry, root):
+        return lines
+    parts = [part for line in lines for part in re.split(r"[,;] ", line)]
+    return [value for part in parts for value in _mentions(part, entry) or [part]]
 
 
 def _conclusion(text: str, node: Node, root: Node) -> Any:
@@ -148,6 +172,8 @@ def _json(section: str, node: Node) -> list[Any]:
     if node.get("type") not in ("array", "object", None):
         return []
     body = section.removeprefix("```json").strip("` \n")
+    if "type" in node and not body.startswith(("[", "{")):
+        return []  # the 1 of a numbered list is JSON too
     try:
         return [json.JSONDecoder().raw_decode(body)[0]]
     except (ValueError, RecursionError):

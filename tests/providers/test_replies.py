@@ -165,6 +165,48 @@ def test_free_text(text, reasoning, answer):
     assert read(text, mode=Mode.TEXT).values == {"reasoning": reasoning, "answer": answer}
 
 
+class Stepped(BaseModel):
+    steps: list[str]
+    answer: int
+
+
+class Tagged(BaseModel):
+    tags: list[Literal["late", "lost"]]
+    counts: list[int] | None
+
+
+@pytest.mark.parametrize(
+    ("text", "steps"),
+    [
+        ('steps: ["Add.", "So 4."]\nanswer: 4', ["Add.", "So 4."]),
+        ("Steps:\n1. Add.\n\n2) So 4.\nAnswer: 4", ["Add.", "So 4."]),
+        ("- steps:\n  - Add.\n  * -2 + 6\n- answer: 4", ["Add.", "-2 + 6"]),
+        ("Add 2 and 2.\nSo 4.", ["Add 2 and 2.", "So 4."]),
+        ("steps: none\nanswer: 4", []),
+    ],
+)
+def test_free_text_may_write_out_a_list_of_steps(text, steps):
+    assert read(text, variant_of(Stepped), Mode.TEXT).values == {"steps": steps, "answer": 4}
+
+
+def test_free_text_may_write_out_lists_of_labels_and_numbers():
+    text = "tags: Late, lost\ncounts:\n1. 30\n2. 40"
+    expected = {"tags": ["late", "lost"], "counts": [30, 40]}
+    assert read(text, variant_of(Tagged), Mode.TEXT).values == expected
+
+
+@pytest.mark.parametrize(
+    ("model", "text"),
+    [
+        (Stepped, 'steps: ["Add.", "So\nanswer: 4'),
+        (Stepped, "answer: 4"),
+        (Tagged, "tags: late, broken\ncounts: [1]"),
+    ],
+)
+def test_a_list_that_is_broken_or_absent_is_not_made_up(model, text):
+    assert read(text, variant_of(model), Mode.TEXT).failure is Failure.OFF_SCHEMA
+
+
 def test_free_text_that_gives_no_answer():
     assert read("reasoning: hmm\nanswer: many", mode=Mode.TEXT).failure is Failure.OFF_SCHEMA
     assert read("Hmm.", mode=Mode.TEXT).failure is Failure.OFF_SCHEMA
