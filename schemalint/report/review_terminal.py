@@ -101,7 +101,7 @@ def _place(place: AffectedPlace) -> Text:
 def _side_by_side(pairs: Sequence[ItemPair]) -> Table:
     headings = ("Input", "Expected", "Original", "Rewrite")
     table = Table(
-        Column("Row", justify="right", no_wrap=True),
+        Column("Item", justify="right", no_wrap=True),
         *(Column(heading, overflow="fold") for heading in headings),
         box=box.HORIZONTALS,
         show_edge=False,

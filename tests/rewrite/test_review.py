@@ -54,6 +54,7 @@ def test_a_partly_accepted_rewrite_loads_and_is_called_unmeasured(script):
     assert status == 0
     overview, first, second, last = re.split(r"Edit \d of 2|Accept edit 2", screen)
     assert all(text in overview for text in ("Improved", "+50", "Items fixed", "Items broken"))
+    assert re.search(r"Item +Input +Expected", overview)  # its number is not the spreadsheet's row
     assert all(
         text in first for text in (improved().evidence[0].reason, "+    reasoning", "solve.py:10")
     )
