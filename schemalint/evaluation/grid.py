@@ -145,14 +145,17 @@ class _Run:
             outcome = outcome_of(item, request, reply, reading, scorer)
             outcome.error = str(error)
         self._done += 1
-        if self._done == self._total or time.monotonic() - self._reported_at > PROGRESS_SECONDS:
+        if self._done == self._total or self._report_is_due():
             self._report()
         return outcome
 
     def _count_reask(self) -> None:
         self._reasked += 1
-        if time.monotonic() - self._reported_at > PROGRESS_SECONDS:
+        if self._report_is_due():
             self._report()
+
+    def _report_is_due(self) -> bool:
+        return time.monotonic() - self._reported_at > PROGRESS_SECONDS
 
     def _report(self) -> None:
         self._reported_at = time.monotonic()

@@ -13,6 +13,7 @@ import httpx
 from schemalint.errors import SchemalintError
 from schemalint.evaluation.endpoint import FatalProviderError, RequestRejected
 from schemalint.evaluation.grammars import ending_with, grammar_of
+from schemalint.evaluation.local_http import client_settings
 from schemalint.evaluation.model_files import gguf_file, source_of
 from schemalint.evaluation.prefix_cache import PrefixCache
 from schemalint.evaluation.records import Request
@@ -71,12 +72,8 @@ class LocalModel:
             }
 
     def _ask_for_end_token(self) -> int:
-        with httpx.Client(
-            base_url=self._server.listening_address,
-            headers={"Authorization": f"Bearer {self._key}"},
-            trust_env=False,
-            timeout=_TIMEOUT,
-        ) as http:
+        address = self._server.listening_address
+        with httpx.Client(base_url=address, timeout=_TIMEOUT, **client_settings(self._key)) as http:
             text = http.get("/props").json()["eos_token"]
             return int(http.post("/tokenize", json={"content": text}).json()["tokens"][-1])
 

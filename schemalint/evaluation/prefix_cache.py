@@ -15,6 +15,7 @@ from typing import Any
 
 import httpx
 
+from schemalint.evaluation.local_http import client_settings
 from schemalint.evaluation.records import Request
 from schemalint.evaluation.recovery import before_reasks
 
@@ -67,9 +68,8 @@ class PrefixCache:
             (self.folder / self._saved.pop(0)).unlink(missing_ok=True)
 
     async def _post(self, url: str, body: dict[str, Any]) -> None:
-        # Plain HTTP on loopback: no proxy applies, and loading certificates would be wasted.
-        async with httpx.AsyncClient(trust_env=False, verify=False, timeout=None) as http:
-            await http.post(url, json=body, headers={"Authorization": f"Bearer {self._key}"})
+        async with httpx.AsyncClient(timeout=None, **client_settings(self._key)) as http:
+            await http.post(url, json=body)
 
 
 def _primer(request: Request) -> Request:

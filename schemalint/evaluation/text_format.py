@@ -104,9 +104,13 @@ def _is_prose(node: Node, root: Node) -> bool:
     return any(b.get("type") == "string" and not choices(b) for b in alternatives(node, root))
 
 
+def _says_nothing(section: str) -> bool:
+    return section.strip(_DECORATION + ".").lower() in _NULLS
+
+
 def _value(section: str, node: Node, root: Node) -> Any:
     branches = alternatives(node, root)
-    if {"type": "null"} in branches and section.strip(_DECORATION + ".").lower() in _NULLS:
+    if {"type": "null"} in branches and _says_nothing(section):
         return None
     if _is_prose(node, root):
         return section
@@ -129,7 +133,7 @@ def _listed(section: str, entry: Node, root: Node) -> list[Any] | str:
     """A list of scalars that is written out, with or without bullets, in place of JSON."""
     if not entry or section.lstrip("`").startswith(("[", "{", "json\n")):
         return section
-    if section.strip(_DECORATION + ".").lower() in _NULLS:
+    if _says_nothing(section):
         return []
     lines = [_BULLET.sub("", line).strip() for line in section.splitlines() if line.strip()]
     if _is_prose(entry, root):
