@@ -68,18 +68,16 @@ def parse(text: str, schema: Node) -> dict[str, Any]:
     fields = fields_of(schema)
     preamble, sections = _sections(text, list(fields))
     values = {name: _value(section, fields[name], schema) for name, section in sections.items()}
-    first = next(iter(fields))
-    opens_with_steps = len(fields) > 1 and _is_prose(_entry(fields[first], schema), schema)
-    if opens_with_steps and preamble and first not in values:
-        values, preamble = {first: _value(preamble, fields[first], schema), **values}, ""
     missing = [name for name in fields if name not in values]
-    prose = [name for name in missing if _is_prose(fields[name], schema)]
+    steps = _opening_steps(fields, schema) if preamble else None
+    prose = [name for name in missing if name == steps or _is_prose(fields[name], schema)]
     answers = [name for name in missing if name not in prose]
     if len(prose) > 1 and not answers:
         answers = [prose.pop()]
     # A model that ignores the layout still reasons first and concludes last.
     if prose and preamble:
-        values = {prose[0]: preamble, **values}
+        opening = _value(preamble, fields[prose[0]], schema) if prose[0] == steps else preamble
+        values = {prose[0]: opening, **values}
     if len(answers) == 1:
         conclusion = _conclusion(text, fields[answers[0]], schema)
         if conclusion is not _UNREAD:
@@ -102,6 +100,12 @@ def _sections(text: str, names: list[str]) -> tuple[str, dict[str, str]]:
 
 def _is_prose(node: Node, root: Node) -> bool:
     return any(b.get("type") == "string" and not choices(b) for b in alternatives(node, root))
+
+
+def _opening_steps(fields: dict[str, Node], root: Node) -> str | None:
+    """The first field's name, if it is a list of texts that leads to other fields."""
+    first, *others = fields
+    return first if others and _is_prose(_entry(fields[first], root), root) else None
 
 
 def _says_nothing(section: str) -> bool:

@@ -189,6 +189,15 @@ def test_free_text_may_write_out_a_list_of_steps(text, steps):
     assert read(text, variant_of(Stepped), Mode.TEXT).values == {"steps": steps, "answer": 4}
 
 
+def test_a_text_answer_is_found_after_unlabelled_steps():
+    class Located(BaseModel):
+        steps: list[str]
+        answer: str
+
+    reading = read("Think.\nThe answer is Rome.", variant_of(Located), Mode.TEXT)
+    assert reading.values == {"steps": ["Think.", "The answer is Rome."], "answer": "Rome"}
+
+
 def test_free_text_may_write_out_lists_of_labels_and_numbers():
     text = "tags: Late, lost\ncounts:\n1. 30\n2. 40"
     expected = {"tags": ["late", "lost"], "counts": [30, 40]}
