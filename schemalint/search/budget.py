@@ -11,6 +11,7 @@ from schemalint.search.history import Candidate, History
 SPARE_CALLS = 3
 COST_MARGIN = 1.5
 LEAST_SEARCH_CALLS = 60
+FAIR_SEARCH_ITEMS = 80  # to quote some, and score candidates on the others
 ENOUGH_FOR_A_LARGE_GAIN = 50  # held-out items
 ENOUGH_FOR_A_FAIR_GAIN = 90  # of 25 points
 LIKELY_GAIN = 0.7  # in standard errors: from here on, the leader's gain sizes the check
@@ -31,9 +32,10 @@ class CheckSize(NamedTuple):
 
     @classmethod
     def for_gain(cls, items: int, calls: int, calls_per_pair: float) -> "CheckSize":
-        """A third of the items at most, and usually a third of the calls."""
+        """Usually a third of the calls."""
         pairs = calls / calls_per_pair
-        held_out = min(items // 3, int(max(pairs - LEAST_SEARCH_CALLS / 2, pairs / 3, 1)))
+        affordable = int(max(pairs - LEAST_SEARCH_CALLS / 2, pairs / 3, 1))
+        held_out = min(most_held_out(items), affordable)
         usual = min(max(int(pairs / 3), 1), held_out)
         most = min(max(usual, min(int(0.6 * pairs), ENOUGH_FOR_A_FAIR_GAIN)), held_out)
         return cls(min(usual, ENOUGH_FOR_A_LARGE_GAIN), usual, most, held_out)
@@ -45,6 +47,12 @@ class CheckSize(NamedTuple):
         held_out = min(items // 2, int(max(pairs - LEAST_SEARCH_CALLS / 2, pairs / 3, 1)))
         kept = min(max(int(0.6 * pairs), 1), held_out)
         return cls(kept, kept, kept, held_out)
+
+
+def most_held_out(items: int) -> int:
+    """A third, or up to half if a third could not confirm a fair gain and the rest can search."""
+    spare = min(items // 2, items - FAIR_SEARCH_ITEMS)
+    return max(items // 3, min(spare, ENOUGH_FOR_A_FAIR_GAIN))
 
 
 def items_to_confirm(before: float, after: float) -> int:

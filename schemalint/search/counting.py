@@ -15,7 +15,8 @@ from schemalint.search.history import History
 from schemalint.search.parameters import MAX_EXAMPLE_LENGTH, extended
 from schemalint.search.suggestions import Quotations, Suggestion, with_lines
 
-EXAMPLES = 3
+EXAMPLES, MORE_EXAMPLES = 3, 5  # of a label
+MOST_QUOTED = 40  # in one description
 EXCERPT = 160
 TYPICAL_WORDS = 5
 OFTEN_EMPTY = 0.1
@@ -39,6 +40,7 @@ def counted(
     for data in [data for data in fields if data.labels or data.field.objects][:MOST_FIELDS]:
         if not history.space.has(data.parameter, "examples"):
             yield from _label_examples(data, quotations) if data.labels else ()
+            yield from _labelled_inputs(data, quotations)
             yield from _worked_examples(history, data, quotations) if data.field.objects else ()
 
 
@@ -88,20 +90,43 @@ def _bound(data: FieldData) -> Iterator[Edit]:
         yield BoundLength(*data.place, data.field.value.get("minItems"), longest)
 
 
-def _label_examples(data: FieldData, quotations: Quotations) -> Iterator[Suggestion]:
-    """One example for each label, then a second and a third, while items can be spared."""
-    labels = data.labels_to_describe[:MOST_LABELS]
-    shown: dict[Label, list[str]] = {label: [] for label in data.labels if label in labels}
-    for label in labels * EXAMPLES:
+def _quoted(data: FieldData, quotations: Quotations, most: int) -> list[tuple[Label, str]]:
+    """One example for each label, then a second and so on, while items can be spared."""
+    shown: list[tuple[Label, str]] = []
+    for label in (data.labels_to_describe[:MOST_LABELS] * most)[:MOST_QUOTED]:
         spare = sorted(
             data.examples_of(label),
             key=lambda e: (e.index not in quotations.taken, len(e.context) > EXCERPT),
         )
         for example in spare:
-            text = json.dumps(excerpt(example.context, EXCERPT), ensure_ascii=False)
-            if text not in shown[label] and quotations.take(example.index):
-                shown[label].append(text)
+            pair = label, excerpt(example.context, EXCERPT)
+            if pair not in shown and quotations.take(example.index):
+                shown.append(pair)
                 break
+    return shown
+
+
+def _labelled_inputs(data: FieldData, quotations: Quotations) -> Iterator[Suggestion]:
+    """Each input ahead of its label. Which layout a model follows best depends on the task."""
+    is_whole_answer = data.owner.is_root and data.field.kind != "list"
+    if is_whole_answer and (shown := _quoted(data, quotations, MORE_EXAMPLES)):
+        lines = (f"{text} -> {as_text(label)}" for label, text in shown)
+        text = "\n".join([extended(data.field.description, "Examples:"), *lines])
+        yield _counted(
+            edits=[Describe(*data.place, text)],
+            family="examples",
+            reason="The search items show which inputs get which label.",
+            title="labelled inputs",
+            quotes=True,
+        )
+
+
+def _label_examples(data: FieldData, quotations: Quotations) -> Iterator[Suggestion]:
+    """A line for each label."""
+    labels = data.labels_to_describe[:MOST_LABELS]
+    shown: dict[Label, list[str]] = {label: [] for label in data.labels if label in labels}
+    for label, text in _quoted(data, quotations, EXAMPLES):
+        shown[label].append(json.dumps(text, ensure_ascii=False))
     lines = {
         as_text(label): f"such as {', '.join(texts)}" for label, texts in shown.items() if texts
     }

@@ -121,6 +121,7 @@ class History:
             self.candidates[number].pruned = False  # it has become a part of the leader
 
     def configure(self, choices: Choices) -> Configuration:
+        choices = self.space.consistent(choices)
         return self.space.configure({**choices, KEY_ORDER: 0} if self.keys_sorted else choices)
 
     def add(self, config: Configuration, origin: str) -> Candidate | None:

@@ -21,7 +21,13 @@ from schemalint.runs.options import RunOptions
 from schemalint.runs.store import Store
 from schemalint.runs.task import Task
 from schemalint.scoring.statistics import items_to_rule_out, smallest_confirmable_gain
-from schemalint.search.budget import LEAST_SEARCH_CALLS, Budget, CheckSize, likely_confirmable_gain
+from schemalint.search.budget import (
+    LEAST_SEARCH_CALLS,
+    Budget,
+    CheckSize,
+    likely_confirmable_gain,
+    most_held_out,
+)
 from schemalint.search.catalog import catalog
 from schemalint.search.initial import start
 from schemalint.search.options import DEFAULT_MAX_CALLS, SearchOptions
@@ -180,7 +186,7 @@ class Job:
                 f"{2 * needed:,} rows and --max-calls {int(needed * per_pair / 0.6):,}, "
                 "or a wider --margin."
             ]
-        possible = min(items // 3, AMPLE_CHECK)
+        possible = min(most_held_out(items), AMPLE_CHECK)
         now, then = map(likely_confirmable_gain, (checked, possible))
         if self.search.holdout or then is None or (now or 1) < then + 0.03:
             return []

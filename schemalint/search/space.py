@@ -19,6 +19,7 @@ Choices = dict[str, int]
 MODE, KEY_ORDER = "mode", "key-order"
 UNCHANGED = "unchanged"
 MOST_EXAMPLES = 150  # search items, from the end, that edits are derived from
+_NAME_LABELS = ("meanings", "examples")  # the families whose descriptions do
 _ASPECTS = {Effect.WIRE_NAME: "name", Effect.TEXT: "description", Effect.LABEL_ORDER: "labels"}
 
 
@@ -187,6 +188,16 @@ class Space:
                 schema = schema.edited(edits[-1:])
             self._edited[edits] = schema
         return self._edited[edits]
+
+    def consistent(self, choices: Choices) -> Choices:
+        """Without new names for labels that a derived description calls by their old ones."""
+        options = {name: self.parameters[name][index] for name, index in choices.items()}
+        described = {e.path for o in options.values() if o.family in _NAME_LABELS for e in o.edits}
+        return {
+            name: choices[name]
+            for name, option in options.items()
+            if not any(Effect.WIRE_LABEL in e.effects and e.path in described for e in option.edits)
+        }
 
     def configure(self, choices: Choices) -> Configuration:
         config = Configuration({}, (), (), None)

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from schemalint.edits import Edit
 from schemalint.search.history import History
 
-QUOTED_SHARE = 1 / 3  # of the search items, at most
+ENOUGH_TO_SCORE = 40  # search items
 QUOTED_WORDS = 8  # in a row, for a text to count as quoting a longer input
 
 
@@ -39,12 +39,14 @@ class Quotations:
         self._history = history
         self._scored = {index for candidate in history.candidates for index in candidate.outcomes}
         self.taken = set(history.quoted)
+        items = len(history.items)
+        self._most = items // 2 if items >= 2 * ENOUGH_TO_SCORE else items // 3
 
     def take(self, *indices: int) -> bool:
         """All of them or none."""
         if not indices:
             return True
-        fits = len(self.taken.union(indices)) <= QUOTED_SHARE * len(self._history.items)
+        fits = len(self.taken.union(indices)) <= self._most
         if self._history.space.restrictions.may_quote and fits and self._scored.isdisjoint(indices):
             self.taken.update(indices)
             return True

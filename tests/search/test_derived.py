@@ -7,7 +7,14 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel
 
-from schemalint.edits import BoundLength, Describe, MakeNullable, NarrowToLabels, SetLabels
+from schemalint.edits import (
+    BoundLength,
+    Describe,
+    MakeNullable,
+    NarrowToLabels,
+    RenameLabels,
+    SetLabels,
+)
 from schemalint.llm.endpoint import FatalProviderError
 from schemalint.search.forms import form_of
 from schemalint.search.options import SearchOptions
@@ -69,6 +76,26 @@ def test_an_item_that_an_edit_quotes_is_marked_and_never_scored(labelled):
     for row in result.leaderboard:
         assert row.quotes_input == bool(cases_in(repr(row.edits)))
         assert not cases_in(row.summary)
+
+
+@pytest.mark.slow
+def test_examples_are_tried_by_label_and_as_labelled_inputs(labelled):
+    result, _ = labelled
+    by_label, by_input = (edit.description for edit in tried(result, "data"))
+    pairs = re.findall(r"^Case (\d+) -> (.*)$", by_input, re.MULTILINE)
+    assert sorted(label for _, label in pairs) == sorted(CODES * 5)
+    assert all(CODES[int(number) % 8] == label for number, label in pairs)
+    assert len(cases_in(by_label)) == 24
+    assert cases_in(by_label) < cases_in(by_input)
+
+
+@pytest.mark.slow
+def test_no_description_names_a_label_that_is_sent_under_another_name(labelled):
+    result, _ = labelled
+    renaming = [r.edits for r in result.leaderboard if RenameLabels in map(type, r.edits)]
+    texts = [edit.description for edits in renaming for edit in edits if type(edit) is Describe]
+    assert renaming
+    assert not any("queue_a" in text and "queue_b" in text for text in texts)
 
 
 def test_held_out_labels_shape_nothing(tmp_path):

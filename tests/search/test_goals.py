@@ -157,9 +157,17 @@ def test_against_is_searched_with_the_rest(tmp_path):
 
 @pytest.mark.parametrize(
     ("items", "calls", "size"),
-    [(30, 90, (10, 10, 10, 10)), (150, 200, (33, 33, 50, 50)), (600, 300, (50, 50, 90, 120))],
+    [
+        (30, 90, (10, 10, 10, 10)),
+        (120, 500, (40, 40, 40, 40)),
+        (150, 200, (33, 33, 60, 70)),
+        (170, 500, (50, 83, 85, 85)),
+        (240, 900, (50, 90, 90, 90)),
+        (600, 300, (50, 50, 90, 120)),
+        (600, 3000, (50, 200, 200, 200)),
+    ],
 )
-def test_the_check_takes_a_third_of_the_items_at_most(items, calls, size):
+def test_the_check_takes_a_third_of_the_items_or_more_of_a_few(items, calls, size):
     assert CheckSize.for_gain(items, calls, 2) == size
 
 
