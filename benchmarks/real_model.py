@@ -80,12 +80,12 @@ def arguments(description: str | None) -> tuple[Task, Path]:
     parser.add_argument("--out", type=Path, default=Path(".schemalint", "benchmarks"))
     parser.add_argument("--model", help="in the place of the task's own")
     parser.add_argument("--api-base")
+    parser.add_argument("--calls", type=int, help="in the place of the task's budget")
     args = parser.parse_args()
     (args.out / args.task).mkdir(parents=True, exist_ok=True)
     task = TASKS[args.task](args.data)
-    return replace(
-        task, model=args.model or task.model, api_base=args.api_base
-    ), args.out / args.task
+    model, calls = args.model or task.model, args.calls or task.calls
+    return replace(task, model=model, api_base=args.api_base, calls=calls), args.out / args.task
 
 
 def target_in(folder: Path, task: Task) -> Target:
