@@ -25,7 +25,8 @@ def run(world, folder, extra=None, **options):
 @pytest.mark.parametrize("name", ["reasoning-hurts", "sorted-keys", "answer-wording"])
 def test_finds_what_the_obvious_fix_does_not(name, tmp_path):
     world = WORLDS[name](0)
-    result, client = run(world, tmp_path, max_calls=600)
+    check = SearchOptions(holdout=100)  # the smallest check, of 50, can miss this gain by chance
+    result, client = run(world, tmp_path, check, max_calls=600)
     assert world.accuracy(result.json_schema) == world.best
     assert any("keys sorted" in notice for notice in result.notices) == world.sorts_keys
     assert len({json.dumps(request) for request in client.requests}) == len(client.requests) <= 600
