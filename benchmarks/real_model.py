@@ -82,10 +82,12 @@ def arguments(description: str | None) -> tuple[Task, Path]:
     parser.add_argument("--api-base")
     parser.add_argument("--calls", type=int, help="in the place of the task's budget")
     args = parser.parse_args()
-    (args.out / args.task).mkdir(parents=True, exist_ok=True)
+    # A finished search is sealed, so another budget needs its own folder.
+    folder = args.out / (f"{args.task}-{args.calls}" if args.calls else args.task)
+    folder.mkdir(parents=True, exist_ok=True)
     task = TASKS[args.task](args.data)
     model, calls = args.model or task.model, args.calls or task.calls
-    return replace(task, model=model, api_base=args.api_base, calls=calls), args.out / args.task
+    return replace(task, model=model, api_base=args.api_base, calls=calls), folder
 
 
 def target_in(folder: Path, task: Task) -> Target:
