@@ -38,6 +38,7 @@ class OptimizeOptions(Options, total=False):
     proposer: str | None
     proposer_api_base: str
     proposer_price: tuple[float, float]
+    examples: bool
     no_examples: bool
     holdout: int
     objective: Literal["accuracy", "cost"]
@@ -77,6 +78,8 @@ def optimize(
     from schemalint.search.optimizer import run_search
     from schemalint.search.options import SearchOptions
 
+    if options.pop("no_examples", False):
+        options["examples"] = False
     own = {each.name for each in fields(SearchOptions)}
     run = build(RunOptions, {name: value for name, value in options.items() if name not in own})
     search = build(SearchOptions, {name: value for name, value in options.items() if name in own})

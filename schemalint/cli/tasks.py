@@ -58,7 +58,8 @@ def _usage(command: str, words: list[str], config: Config) -> str:
 
 def _options(command: Any) -> dict[str, Any]:
     shown = (option for option in command.params if not option.hidden)
-    return {flag[2:]: option for option in shown for flag in option.opts if flag.startswith("--")}
+    flags = ((flag, option) for option in shown for flag in (*option.opts, *option.secondary_opts))
+    return {flag[2:]: option for flag, option in flags if flag.startswith("--")}
 
 
 class _Task:

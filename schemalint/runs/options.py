@@ -131,6 +131,12 @@ class RunOptions:
     slice_column: Annotated[
         str | None, Flag("--slice", "COLUMN", DATA, "Also give rates for each value.")
     ] = None
+    group: Annotated[
+        str | None,
+        Flag(
+            "--group", "COLUMN", DATA, "Rows that share this value stay together, and count once."
+        ),
+    ] = None
     compare: Annotated[
         Mapping[str, str | Function], _by_field("--compare", "FIELD=HOW", "How to compare a field.")
     ] = field(default_factory=dict)
@@ -225,6 +231,7 @@ class Options(TypedDict, total=False):
     labels: Mapping[str, str]
     label_names: Mapping[str, Sequence[str]]
     slice_column: str
+    group: str
     compare: Mapping[str, str | Function]
     scorer: Function
     metric: str

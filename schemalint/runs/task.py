@@ -55,6 +55,7 @@ class Task:
         """Under the names that a refusal to resume shows. Stored runs are found by it."""
         added = {
             "metric": "" if self.options.metric in (None, "accuracy") else self.options.metric,
+            "group": self.options.group,
             "guard": ",".join(sorted(set(self.options.guard))),
         }
         return {

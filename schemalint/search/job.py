@@ -120,7 +120,7 @@ class Job:
         later = {
             "against": search.against
             and digest([target_of(x).fingerprint for x in search.against]),
-            "no-examples": search.no_examples,
+            "examples": search.examples,
             "holdout": search.holdout,
             "margin of --objective cost": search.accepted_loss,
             "replaces": search.replaces,

@@ -59,9 +59,15 @@ class SearchOptions:
         Price | None,
         Flag("--proposer-price", "IN,OUT", SEARCH, "The proposer's price.", str, parse_price),
     ] = None
-    no_examples: Annotated[
+    examples: Annotated[
         bool,
-        Flag("--no-examples", None, SEARCH, "Try no edit that quotes one of your inputs.", bool),
+        Flag(
+            "--examples/--no-examples",
+            None,
+            SEARCH,
+            "Let edits quote your real inputs, which `apply` then writes into source code.",
+            bool,
+        ),
     ] = False
     holdout: Annotated[
         int | None,
@@ -124,6 +130,10 @@ class SearchOptions:
         for model in ("replaces", "teacher"):
             if getattr(self, model) is None:
                 refuse_set(self, [f"{model}_api_base", f"{model}_price"], f"no --{model}: add one")
+
+    @property
+    def no_examples(self) -> bool:
+        return not self.examples
 
     @property
     def saves_tokens(self) -> bool:
