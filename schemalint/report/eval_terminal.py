@@ -38,7 +38,7 @@ def print_eval(result: EvalResult, console: Console) -> None:
         ("Fields", _fields(ran), ""),
         ("Slices", _slices(ran, axes), f"by {result.slice_column}"),
         ("Recovery", _recovery(ran), "the rates above are before it"),
-        ("Spread across prompts", _spreads(result), "accuracy"),
+        ("Spread across prompts", _spreads(result), "wholly right"),
         ("Usage", _usage(ran), "tokens and latency are means for a call"),
     ]
     for title, table, aside in sections:
@@ -153,7 +153,7 @@ def _recovery(rows: Sequence[Row]) -> Table:
             table.add_row(number, name, *(f"{n:,}" for n in counts), figures.dollars(step.cost))
         if cell.recovered is not None and cell.recovered.accuracy is not None:
             after = figures.percent(cell.recovered.accuracy)
-            table.add_row(number, Text(f"accuracy afterwards {after}", style="bold"))
+            table.add_row(number, Text(f"wholly right afterwards {after}", style="bold"))
     return table
 
 

@@ -9,7 +9,9 @@ from schemalint.report.next_steps import Step
 
 
 def scale(result: EvalResult) -> figures.Scale:
-    return figures.Scale(result.metric.title, result.metric.is_rate, result.metric.lower_is_better)
+    names = {"accuracy": "share wholly right", "score": "field score"}
+    title = names.get(result.metric.name, result.metric.title)
+    return figures.Scale(title, result.metric.is_rate, result.metric.lower_is_better)
 
 
 def axes(result: EvalResult) -> dict[str, figures.Scale]:

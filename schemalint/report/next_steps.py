@@ -76,7 +76,7 @@ def _search_again(result: OptimizeResult) -> Step:
         return Step("Search again with a wider --margin, or try a cheaper --model with --replaces.")
     if result.metric.name == "accuracy" and (result.holdout.baseline or 0) >= _NEARLY_PERFECT:
         return Step(
-            "Little accuracy is left to gain. To look for a cheaper schema that is as good, "
+            "Little is left to gain. To look for a cheaper schema that is as good, "
             "run the search again with --objective cost."
         )
     return Step(

@@ -97,7 +97,7 @@ def _before_and_after(decision: Decision) -> Table:
 
 def _leaderboard(result: OptimizeResult) -> RenderableType:
     shown, hidden = wording.leaders(result, _LEADERS)
-    table = numbered_table("Schema", "n", "Accuracy", "Tokens", "Latency")
+    table = numbered_table("Schema", "n", "Field score", "Tokens", "Latency")
     for row in shown:
         table.add_row(
             str(row.number),

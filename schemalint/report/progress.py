@@ -35,6 +35,7 @@ class RunProgress:
         self._task = self._bar.add_task("Starting", total=None)
         self._unlogged: str | None = None
         self._next_line_at = 0.0
+        self.said: set[str] = set()
 
     def __enter__(self) -> Self:
         if self._console.is_interactive:
@@ -63,8 +64,10 @@ class RunProgress:
         return lambda calls, cost, status: self.update(calls, max_calls, cost, status)
 
     def notify(self, message: str) -> None:
-        """Print a message that stays, above the bar."""
-        self._console.print(plain(message), soft_wrap=True)
+        """Print a message that stays, above the bar. None is printed twice."""
+        if message not in self.said:
+            self.said.add(message)
+            self._console.print(plain(message), soft_wrap=True)
 
     def _log(self) -> None:
         if self._unlogged is not None:

@@ -62,7 +62,9 @@ def print_rewrite(plan: RewritePlan, console: Console) -> None:
         print_section(console, "Places to check", Group(*map(_place, plan.usages)))
 
 
-def print_outcome(result: OptimizeResult, plan: RewritePlan | None, console: Console) -> None:
+def print_outcome(
+    result: OptimizeResult, plan: RewritePlan | None, console: Console, changed: str = ""
+) -> None:
     """The diff that would be written, and what is known of its effect."""
     if plan is not None:
         print_rewrite(plan, console)
@@ -71,8 +73,8 @@ def print_outcome(result: OptimizeResult, plan: RewritePlan | None, console: Con
         console.print(diff(patch), soft_wrap=True)
     console.print()
     accepted = plan.edits if plan else result.edits
-    style = "green" if accepted == result.edits else "yellow"
-    console.print(one_line(_how_measured(result, accepted), style=style))
+    style = "green" if accepted == result.edits and not changed else "yellow"
+    console.print(one_line(changed or _how_measured(result, accepted), style=style))
     if change := wording.mode_change(result):
         console.print(Text(change, style="yellow"))
 

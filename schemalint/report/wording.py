@@ -11,8 +11,8 @@ from schemalint.search.result import EditEvidence, Holdout, LeaderboardRow, Opti
 AXES = {
     "valid_json": "Valid JSON",
     "schema_valid": "Fits schema",
-    "field_accuracy": "Fields right",
-    "accuracy": "Accuracy",
+    "field_accuracy": "Field score",
+    "accuracy": "Wholly right",
 }
 CALLERS = {
     "prompt": "with a prompt that schemalint built",
@@ -35,7 +35,7 @@ def scale(result: OptimizeResult) -> figures.Scale:
     """The result's metric. Against a teacher's labels, it is a measure of agreement."""
     own = figures.Scale(result.metric.title, result.metric.is_rate, result.metric.lower_is_better)
     if result.labelled_by == "data":
-        return own
+        return replace(own, title="field score") if result.metric.name == "accuracy" else own
     kind = "" if result.metric.name == "accuracy" else f" ({own.title})"
     return replace(own, title=f"agreement with the teacher{kind}")
 

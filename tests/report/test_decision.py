@@ -69,7 +69,7 @@ SAYS = {
     "confirmed": [
         "97.5% interval +2.0 to +8.0",
         "on 3,000 held-out items. The two schemas differ on 300, of which 60 were labelled",
-        "Accuracy +5.0 points",
+        "Field score +5.0 points",
         "urgency, by 2.1 points, which may be chance",
     ],
     "by_error": [

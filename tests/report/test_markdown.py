@@ -22,7 +22,7 @@ def structure(markdown):
 @pytest.mark.parametrize("accepted", [None, [samples.ADD, samples.RENAME]])
 def test_the_whole_rewrite_claims_its_gain(accepted):
     text = review_markdown(samples.improved(), accepted, samples.PATCH)
-    assert "**Accuracy +50.0 points (95% interval +29.0 to +66.0, p < 0.001).**" in text
+    assert "**Field score +50.0 points (95% interval +29.0 to +66.0, p < 0.001).**" in text
     assert f"```diff\n{samples.PATCH}```" in text
     assert "| `final_choice` | 20.0% | 70.0% |" in text
     assert "The model has nowhere to think. Worth +33.0 points" in text

@@ -103,7 +103,7 @@ def test_eval_keeps_the_axes_apart():
         "final_choice 25.0%, unit 40.0%",
         "plain: hard 10 45.0% 20.0%",
         "plain: re-ask 1 9 5 2 9 0 unknown",
-        "accuracy afterwards 45.0%",
+        "wholly right afterwards 45.0%",
         "plain 3 15.0% 25.0% 35.0% 20.0 points",
         "Wrong answers in #3 (plain) 30 A position",
     ]:
