@@ -21,12 +21,12 @@ class _AllRight(Accuracy):
 
 
 def grid_metric(spec: str | None, metric: Metric) -> Metric:
-    """In `eval`, accuracy gives no partial credit. The mean with it is called the score."""
+    """`eval` judges by the share of wholly right items, or by the field score if that is named."""
     if metric != ACCURACY:
         return metric
     if (spec or "accuracy").strip().lower() == "accuracy":
-        return _AllRight()
-    return Accuracy(MetricInfo(name="score", title="mean score"))
+        return _AllRight(MetricInfo(title="wholly right"))
+    return Accuracy(MetricInfo(name="score", title="field score"))
 
 
 def labelled(outcomes: Iterable[Outcome]) -> list[Outcome]:
