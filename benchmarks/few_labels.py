@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from schemalint.confirmation.gain import from_disagreements, level, more_labels
+from schemalint.compare.gain import from_disagreements, level, more_labels
 from schemalint.scoring.statistics import Paired, paired
 from tests.confirmation import service as commands
 

@@ -25,7 +25,7 @@ def grid_metric(spec: str | None, metric: Metric) -> Metric:
     if metric != ACCURACY:
         return metric
     if (spec or "accuracy").strip().lower() == "accuracy":
-        return _AllRight(MetricInfo(title="wholly right"))
+        return _AllRight(MetricInfo(title="share wholly right"))
     return Accuracy(MetricInfo(name="score", title="field score"))
 
 

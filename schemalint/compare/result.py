@@ -83,6 +83,7 @@ class Cell(Rates):
     input_tokens: float = 0.0  # the mean for a call
     output_tokens: float = 0.0
     seconds: float = 0.0
+    requests: float = 1.0  # the mean for an item
     cost: float | None = None  # of the first replies together; None if the price is unknown
     comparison: Comparison | None = None  # with the first cell that ran, like the last three
     diagnosis: list[Diagnosis] = []

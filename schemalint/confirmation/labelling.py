@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from schemalint.compare.gain import USUAL_LABELS
 from schemalint.confirmation.asking import affordable, open_asker
 from schemalint.confirmation.comparison import Comparison, digest_of
-from schemalint.confirmation.gain import USUAL_LABELS
 from schemalint.confirmation.record import Labels
 from schemalint.confirmation.settings import Settings
 from schemalint.data.agreement import compared_fields

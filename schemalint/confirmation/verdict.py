@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from schemalint.confirmation import gain
+from schemalint.compare import gain
 from schemalint.confirmation.comparison import Comparison
 from schemalint.confirmation.record import count_look
 from schemalint.data.item import Item
@@ -55,8 +55,8 @@ def from_sample(comparison: Comparison, pairs: Mapping[str, ItemPair]) -> Optimi
     result = _result(comparison, pairs, holdout, fallen, look, MetricInfo())
     if options.metric not in (None, "accuracy"):
         result.notices.append(
-            f"This is the gain in accuracy. To test {options.metric}, label a random sample of "
-            "all rows, and give it as DATA."
+            f"This is the gain in field score. To test {options.metric}, label a random sample "
+            "of all rows, and give it as DATA."
         )
     return result
 
@@ -133,6 +133,7 @@ def _result(
             "new_model": new.caller.client.model if other_model else None,
             "json_schema": chosen.variant.json_schema,
             "original_json_schema": old.variant.json_schema,
+            "challenger_json_schema": new.variant.json_schema,
             "rewrite": final_plan(comparison.task.target, edits) if edits else None,
             "evidence": _evidence(comparison) if improved else [],
             "cheaper": None,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from schemalint.callers.placeholders import placeholders
+from schemalint.compare.gain import level
 from schemalint.scoring.diagnosis import causes, diagnose
 from schemalint.search import leaderboard
 from schemalint.search.history import Candidate, History
@@ -18,10 +19,11 @@ def conclude(
     winner: Candidate,
     pairs: Sequence[ItemPair],
     used_before: int | None,
+    look: int = 1,
 ) -> OptimizeResult:
     """`used_before` counts the held-out items that another search was checked on, if known."""
     task, search = job.task, job.search
-    holdout, fallen = judge(pairs, task.metric), fallen_fields(pairs, job.run.guard)
+    holdout, fallen = judge(pairs, task.metric, level(look)), fallen_fields(pairs, job.run.guard)
     baseline_call, best_call = (
         call_figures([p.baseline for p in pairs]),
         call_figures([p.best for p in pairs]),
@@ -67,7 +69,9 @@ def conclude(
         baseline_call=baseline_call,
         best_call=best_call,
         new_model=task.caller.client.model if search.replaces else None,
+        looks=look,
         original_json_schema=before.json_schema,
+        challenger_json_schema=after.json_schema,
         holdout_used_before=bool(used_before),
         challenger=None if winner is history.original and not search.replaces else winner.number,
         new_mode=chosen.config.mode,

@@ -59,6 +59,7 @@ class CallFigures(BaseModel):
     output_tokens: float
     seconds: float
     cost: float | None  # dollars
+    requests: float = 1.0  # to the model
 
 
 def call_figures(outcomes: Sequence[Outcome]) -> CallFigures:
@@ -147,6 +148,7 @@ class OptimizeResult(BaseModel):
     looks: int = 1  # the tests that this run has had, which share one 5% chance of a false gain
     labels_to_settle: int | None = None  # about how many more would settle an open verdict
     unused_rows: int = 0  # labelled rows that the run never used, for a second test
+    stopped_by: str | None = None  # the cap that cut the search short, such as "--max-cost 0.5"
     baseline_call: CallFigures | None = None
     best_call: CallFigures | None = None
     holdout_used_before: bool = False  # by another search, which makes the verdict less sure
@@ -155,6 +157,7 @@ class OptimizeResult(BaseModel):
     new_model: str | None = None  # likewise
     json_schema: dict[str, Any] = {}  # as measured, for the schema that is recommended
     original_json_schema: dict[str, Any] = {}
+    challenger_json_schema: dict[str, Any] = {}  # the one that was checked, whatever the verdict
     rewrite: RewritePlan | None = None  # None on "keep", and for a class with no source
     evidence: list[EditEvidence] = []
     leaderboard: list[LeaderboardRow] = []

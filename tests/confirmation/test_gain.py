@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from schemalint.confirmation.gain import from_disagreements, level, more_labels
+from schemalint.compare.gain import from_disagreements, level, more_labels
 
 
 def estimate(fixed, broken, differing=300, asked=3000, look=1, neither=0):

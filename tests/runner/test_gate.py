@@ -1,12 +1,12 @@
 """`eval` against a baseline, under a metric, and without labels."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from schemalint.errors import SchemalintError
-from schemalint.report import eval_wording
-from schemalint.report.eval_markdown import eval_markdown
+from schemalint.report.output import show
 from tests.runner.grids import Model, Renamed, Ticket, cases, evaluate
 
 ROWS = cases(range(60))
@@ -14,6 +14,15 @@ ROWS = cases(range(60))
 
 def wrong_on(numbers, *fields):
     return Model(lambda number, field: number in numbers and field in fields)
+
+
+@pytest.fixture
+def markdown(capsys):
+    def shown(result):
+        show(result, Path("run"), "markdown")
+        return capsys.readouterr().out
+
+    return shown
 
 
 @pytest.fixture
@@ -32,13 +41,13 @@ def test_only_a_significant_fall_fails(baseline, errors, passed):
     assert check.gain == pytest.approx((20 - errors) / 60)
 
 
-def test_a_guarded_field_fails_though_accuracy_holds(baseline):
+def test_a_guarded_field_fails_though_accuracy_holds(baseline, markdown):
     model = wrong_on(range(20), "urgent")
     assert evaluate(model, ROWS, baseline=baseline).gate.passed
     result = evaluate(model, ROWS, baseline=baseline, guard=["team", "urgent"])
     assert [check.field for check in result.gate.checks if check.failed] == ["urgent"]
     assert sum(1 - check.confidence for check in result.gate.checks) / 2 == pytest.approx(0.05)
-    assert "guarded field urgent is 66.7% against the baseline's 100.0%" in eval_markdown(result)
+    assert "guarded field urgent is 66.7% against the baseline's 100.0%" in markdown(result)
 
 
 def test_items_are_paired_whatever_their_order_template_and_field_names(baseline):
@@ -104,28 +113,29 @@ def test_a_baseline_that_does_not_fit_is_refused_unpaid(baseline, spoil, setting
 
 
 @pytest.mark.parametrize(("errors", "tied"), [(3, [0]), (12, [])])
-def test_the_best_cell_is_tested_against_the_runner_up(errors, tied):
+def test_the_best_cell_is_tested_against_the_runner_up(errors, tied, markdown):
     result = evaluate(wrong_on(range(errors), "team"), ROWS, Ticket, Renamed)
     found = result.ranking
     assert (found.best, found.lead.against, found.lead.fixed, found.tied) == (1, 0, errors, tied)
-    assert eval_wording.ranking(result)[0].startswith("#2 Renamed has the best accuracy, 100.0%")
+    assert "Renamed has the best share wholly right, 100.0%" in markdown(result)
 
 
-def test_a_cell_that_breaks_a_guard_is_not_the_best():
+def test_a_cell_that_breaks_a_guard_is_not_the_best(markdown):
     model = wrong_on(range(9), "queue")
     result = evaluate(model, ROWS, Ticket, Renamed, guard=["team"])
     assert [fall.field for fall in result.results[1].regressions] == ["team"]
-    assert eval_wording.ranking(result) == ["#2 Renamed is ruled out: the guarded team fell."]
+    assert result.ranking is None
+    assert "Renamed is ruled out: the guarded team fell." in markdown(result)
 
 
-def test_without_labels_it_gives_validity_and_how_often_schemas_differ():
+def test_without_labels_it_gives_validity_and_how_often_schemas_differ(markdown):
     logs = [{"text": row["text"]} for row in ROWS]
     result = evaluate(wrong_on(range(6), "queue"), logs, Ticket, Renamed)
     first, second = result.results
     assert (first.n, first.labelled, first.schema_valid, first.accuracy) == (60, 0, 1, None)
     assert (second.difference.count, second.comparison, result.ranking) == (6, None, None)
-    assert "differently on 6 of 60 items" in (text := eval_markdown(result))
-    assert "Accuracy" not in text and "Case" not in text
+    assert "differently on 6 of 60 items" in (text := markdown(result))
+    assert "wholly right" not in text.lower() and "Case" not in text
 
 
 def test_rows_without_labels_are_asked_on_request_and_never_marked():
