@@ -21,8 +21,9 @@ CallerKind = Literal["prompt", "call", "replay"]
 @dataclass(frozen=True)
 class Answer:
     request: Request
-    reply: Reply
+    reply: Reply  # with the tokens, cost and time of all the item's requests
     reading: Reading
+    requests: int = 1  # how many the item took
 
 
 class HttpReply(Reply):

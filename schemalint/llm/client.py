@@ -25,6 +25,7 @@ from schemalint.llm.endpoint import (
     UnsupportedMode,
 )
 from schemalint.llm.exchange import Exchange, detail
+from schemalint.llm.places import place_of, routing
 from schemalint.llm.pricing import tariff_from
 from schemalint.llm.provider_errors import redact, refused_setting
 from schemalint.llm.providers import COMPATIBLE_PREFIX, EMBEDDED, provider_for
@@ -36,6 +37,13 @@ THINKING_MAX_TOKENS = 8192  # a model's hidden thinking counts against the same 
 
 _STRICT = "'strict': True"
 _JSON_MODE = re.compile("json_object|application/json|'format': 'json'")
+# With no address given, litellm finds one in these variables, after the provider's prefix.
+_ADDRESS_SUFFIXES = ("_BASE_URL", "_API_BASE")
+_PLACE_VARIABLES = {
+    "azure": "AZURE_API_VERSION|AZURE_OPENAI_ENDPOINT",
+    "bedrock": "AWS_(DEFAULT_)?REGION(_NAME)?|AWS_PROFILE|AWS_BEDROCK_RUNTIME_ENDPOINT",
+    "vertex_ai": "VERTEX(AI)?_(PROJECT|LOCATION|API_BASE)",
+}
 _NO_KEY = "no-key"  # SDKs insist on a key even when the server wants none
 
 
@@ -65,6 +73,11 @@ class _Hosted:
         self.where = f"{model} at {redact(api_base)}" if api_base else model
         self._api_base, self._key = api_base, key
         self._timeout = timeout
+        named = (self.prefix.removesuffix("_chat").upper() + end for end in _ADDRESS_SUFFIXES)
+        self.address = api_base or next(filter(None, map(os.environ.get, named)), "")
+        chosen = _PLACE_VARIABLES.get(self.prefix, "")
+        settings = [pair for pair in os.environ.items() if re.fullmatch(chosen, pair[0])]
+        self.place = place_of(self.address, routing(self.address, settings))
         table = _litellm().model_cost
         self.facts: dict[str, Any] = table.get(self.model) or {}
         if table.get(self.name, {}).get("litellm_provider", "").startswith(self.prefix):
@@ -182,6 +195,15 @@ class ModelClient:
     @property
     def price(self) -> Price | None:
         return self._tariff.price if self._tariff else None
+
+    @property
+    def addresses(self) -> dict[str, str]:
+        if isinstance(self._server, LocalModel):
+            return {self.model: ""}
+        return {self._server.name: self._server.address}
+
+    def place(self, request: Request) -> str:
+        return place_of("") if isinstance(self._server, LocalModel) else self._server.place
 
     def worst_cost(self, request: Request) -> float | None:
         return self._tariff.worst_cost(request, request["max_tokens"]) if self._tariff else None

@@ -1,6 +1,6 @@
 """What an evaluation needs of a model, and the ways in which a call can fail."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from schemalint.errors import SchemalintError
@@ -59,6 +59,13 @@ class Endpoint(Protocol):
     @property
     def price(self) -> Price | None:
         """None when unknown, which is never the same as free."""
+
+    @property
+    def addresses(self) -> Mapping[str, str]:
+        """Each model that answers the schema, with its address, or "" for its provider's own."""
+
+    def place(self, request: Request) -> str:
+        """A digest of where this request goes. A stored reply belongs to both."""
 
     async def send(self, request: Request) -> Reply:
         """One HTTP request. Raises TransientError, RequestRejected or FatalProviderError."""

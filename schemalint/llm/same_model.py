@@ -1,4 +1,4 @@
-"""A client for the model that a program's own request, or a logged one, is addressed to."""
+"""Reaches the model that a program's request is addressed to, and knows it under other names."""
 
 import re
 from contextlib import AbstractContextManager
@@ -6,9 +6,38 @@ from urllib.parse import urlsplit
 
 from schemalint.errors import SchemalintError
 from schemalint.llm.client import open_client
-from schemalint.llm.endpoint import Client
+from schemalint.llm.endpoint import Client, Endpoint
+from schemalint.llm.places import origin_of
+from schemalint.llm.pricing import tariff_for
 from schemalint.llm.records import Price
-from schemalint.llm.wire_formats import WireFormat
+from schemalint.llm.wire_formats import FORMATS, WireFormat
+
+_SNAPSHOT = re.compile(r"[-@:](\d{4}-?\d\d-?\d\d|00\d|latest)(-v\d:\d)?$")
+
+
+def is_same_model(one: Endpoint, other: Endpoint) -> bool:
+    """Whether both ask one model, however each spells it.
+
+    A provider's published name means one model at any address. Any other name, such as
+    `default`, means one model only on one server.
+    """
+    return any(
+        _bare(name) == _bare(other_name)
+        and (_server(address) == _server(other_address) or tariff_for(_bare(name)) is not None)
+        for name, address in one.addresses.items()
+        for other_name, other_address in other.addresses.items()
+    )
+
+
+def _bare(model: str) -> str:
+    """The name without a gateway's prefix, or the date of a snapshot."""
+    return _SNAPSHOT.sub("", model.rpartition("/")[2].lower())
+
+
+def _server(address: str) -> str:
+    """It is empty for the usual address of a provider."""
+    origin = origin_of(address).replace("//127.0.0.1", "//localhost")
+    return "" if origin in {origin_of(wire.address or "") for wire in FORMATS.values()} else origin
 
 
 def client_like(

@@ -12,6 +12,7 @@ from typing import Any
 
 from schemalint.callers.own_function.messages import Intercepted, Response, Resume
 from schemalint.callers.own_function.project import raised
+from schemalint.llm.places import routing
 from schemalint.llm.wire_formats import format_of
 
 CALL: ContextVar[int | None] = ContextVar("call", default=None)  # the one that this code serves
@@ -101,9 +102,10 @@ class Interceptor:
                 'put that under `if __name__ == "__main__":`'
             )
         number = next(self._numbers)
+        route = routing(url, ((str(k), str(v)) for k, v in dict(headers or ()).items()))
         future: Future[Response] = Future()
         self._waiting[number] = future, start
-        self._tell(call, Intercepted(number, url, body, _key_in(headers)))
+        self._tell(call, Intercepted(number, url, body, route, _key_in(headers)))
         return future
 
 

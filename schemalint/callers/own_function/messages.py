@@ -67,6 +67,7 @@ class Intercepted:
     number: int
     url: str
     body: dict[str, Any]
+    route: dict[str, str]  # digests of the headers that may choose the model
     key: str | None = field(repr=False)  # for the proposer's calls to the same address
 
 

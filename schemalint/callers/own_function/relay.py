@@ -13,6 +13,7 @@ from schemalint.callers.own_function.workers import Worker, WorkerEnded
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import Client, RequestLost, RequestRejected, TransientError
 from schemalint.llm.exchange import timed_out, unreachable
+from schemalint.llm.places import place_of
 from schemalint.llm.pricing import tariff_for
 from schemalint.llm.provider_errors import excerpt
 from schemalint.llm.records import Price, Reply, Request
@@ -32,7 +33,7 @@ class OwnRequest(dict[str, Any]):
         model = wire.model(seen.body, seen.url) or "an unnamed model"
         super().__init__(model=model, path=url.path, body=seen.body)
         self.worker, self.number, self.wire = worker, seen.number, wire
-        self.url, self.key = seen.url, seen.key
+        self.url, self.route, self.key = seen.url, seen.route, seen.key
         self.address = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
 
 
@@ -47,6 +48,14 @@ class Relay:
         self._first = first
         tariff = tariff_for(self.model, first.address, price)
         self.price = tariff.price if tariff else None
+
+    @property
+    def addresses(self) -> dict[str, str]:
+        return {self.model: self._first.address}
+
+    def place(self, request: Request) -> str:
+        assert isinstance(request, OwnRequest)
+        return place_of(request.url, request.route)
 
     def open_model(self) -> AbstractContextManager[Client]:
         first = self._first

@@ -29,15 +29,20 @@ def answer_of(transcript: Transcript, variant: Variant, labelled: Sequence[str])
     reply = _totalled(last, [reply for _, reply in exchanges])
     values = _values(end.value, variant, labelled) if isinstance(end, m.Returned) else None
     if values is not None:
-        return Answer(request, reply, Reading(_parsed(last, variant), values, True, True))
+        return Answer(
+            request, reply, Reading(_parsed(last, variant), values, True, True), len(exchanges)
+        )
     if exchanges and isinstance(final := exchanges[-1][1], HttpReply) and final.rejection:
         raise RequestRejected(final.rejection)
     reading = read_reply(last, Mode.JSON_SCHEMA, variant) if exchanges else Reading()
     if isinstance(end, m.Returned):
         error = f"it returned {end.value!r:.80}, which gives no value for {', '.join(labelled)}"
-        return Answer(request, reply, _failed(reading, reading.failure, error))
+        return Answer(request, reply, _failed(reading, reading.failure, error), len(exchanges))
     return Answer(
-        request, reply, _failed(reading, _cause(end, reading, bool(exchanges)), end.summary)
+        request,
+        reply,
+        _failed(reading, _cause(end, reading, bool(exchanges)), end.summary),
+        len(exchanges),
     )
 
 

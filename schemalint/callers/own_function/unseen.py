@@ -32,6 +32,13 @@ class WholeCalls:
         self.code = code  # its fingerprint, since no request shows when it changes
         self._program = program
 
+    @property
+    def addresses(self) -> dict[str, str]:
+        return {}
+
+    def place(self, request: Request) -> str:
+        return self.code
+
     async def send(self, request: Request) -> Reply:
         assert isinstance(request, WholeCall)
         started = time.perf_counter()
@@ -61,7 +68,7 @@ class UnseenFunction(OwnFunction):
         request = self.request(variant, item)
         reply = await send(request)
         answer = await super().answer(variant, item, send)  # from the reply just stored
-        return replace(answer, request=dict(request), reply=reply)
+        return replace(answer, request=dict(request), reply=reply, requests=1)
 
     async def _transcript(self, overlay: Overlay, item: Item, send: Send) -> Transcript:
         reply = await send(self._whole_call(overlay, item))
