@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 
 from schemalint.callers.caller import Answer, CallerKind, Send
+from schemalint.callers.logged_effects import disarmed
 from schemalint.callers.logged_schemas import Log
 from schemalint.callers.replies import read_reply
 from schemalint.data.item import Item
@@ -48,7 +49,7 @@ class LoggedRequest:
         if self.is_stand_in and slot.strict:
             schema = provider_for(f"{entry.wire.prefix}/").repair(schema)
         tool = slot.name if slot.kind == "tool" else None
-        return self.client.request(slot.replace(entry.body, schema), entry.url, tool)
+        return self.client.request(disarmed(slot.replace(entry.body, schema)), entry.url, tool)
 
     async def answer(self, variant: Variant, item: Item, send: Send) -> Answer:
         request = self.request(variant, item)

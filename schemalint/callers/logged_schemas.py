@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from schemalint.callers.logged_effects import taken_out
 from schemalint.data import paths
 from schemalint.data.formats import Source, read_table
 from schemalint.data.item import Item
@@ -76,8 +77,12 @@ def read_log(data: Source, column: str | None, choice: str | None, target: Targe
         )
     key = _choose(table.name, [each for each in entries if each], choice, target)
     others = [not each or key not in each.slots for each in entries]
-    kept = (entries[at] for at in table.skip(others, "another schema, or none"))
-    return Log(table, logged.column, url_column, [each for each in kept if each], key)
+    kept = [each for at in table.skip(others, "another schema, or none") if (each := entries[at])]
+    if names := dict.fromkeys(name for each in kept for name in taken_out(each.body)):
+        table.notices.append(
+            f"Replayed without {', '.join(names)}, so that nothing is recorded in your accounts."
+        )
+    return Log(table, logged.column, url_column, kept, key)
 
 
 def _choose(name: str, entries: list[Entry], choice: str | None, target: Target | None) -> str:

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -19,7 +20,9 @@ from schemalint.llm.records import Failure, Mode, Reply
 from schemalint.schema.json_tree import Node, resolve, transform, without
 from schemalint.targets.variant import Variant
 
-_THINKING = re.compile(r"\A\s*<think>.*?</think>", re.S)
+# Many chat templates put the opening tag into the prompt, so a reply may have only the closing one.
+_THINKING_START = re.compile(r"\s*(<(think|thinking|thought|reasoning|seed:think)>|\[THINK\])")
+_THINKING_END = re.compile(r"</(think|thinking|thought|reasoning|seed:think)>|\[/THINK\]")
 _FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.S | re.I)
 # Where JSON starts, unlike the brackets of prose such as "{name}" or "[see below]".
 _OBJECT_START = re.compile(r"""\{\s*(?:["'}]|\w+\s*:)""")
@@ -74,7 +77,7 @@ def check(parsed: Any, variant: Variant) -> Reading:
 
 def json_part(text: str, schema: Node) -> str:
     """A reply from where its JSON starts: without thinking, a preamble or a fence."""
-    text = _THINKING.sub("", text).strip()
+    text = _after_thinking(text).strip()
     if text.startswith(("{", "[")) and _opening(text, schema) == 0:
         return text
     for fenced in _FENCED.findall(text):
@@ -98,9 +101,27 @@ def load_json(text: str) -> Any:
     return value
 
 
+def _after_thinking(text: str) -> str:
+    """Thinking often holds drafts of the answer. If it never ends, there is no answer."""
+    opened = _THINKING_START.match(text)
+    for end in _THINKING_END.finditer(text):
+        if opened or not _is_inside_json(text, end.start()):
+            rest = text[end.end() :]
+            return _after_thinking(rest) if _THINKING_START.match(rest) else rest
+    return "" if opened else text
+
+
+def _is_inside_json(text: str, position: int) -> bool:
+    """An answer may quote a tag in one of its strings."""
+    if start := _OBJECT_START.search(text, 0, position):
+        with suppress(ValueError, RecursionError):
+            return json.JSONDecoder().raw_decode(text, start.start())[1] > position
+    return False
+
+
 def _parse(text: str, mode: Mode, schema: Node) -> Any:
     if mode in TEXT_MODES:
-        text = _THINKING.sub("", text)
+        text = _after_thinking(text)
         if not text.lstrip().startswith(("{", "```")):
             if values := text_format.parse(text, schema):
                 return load_json(json.dumps(values))

@@ -9,6 +9,7 @@ from schemalint.data.item import Item
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import UnsupportedMode
 from schemalint.llm.records import Request
+from schemalint.llm.secrets import hide_secrets
 from schemalint.runs.dispatcher import request_key, require_price
 from schemalint.runs.session import likely_cost
 from schemalint.runs.store import Store
@@ -60,6 +61,6 @@ def _count(
             preview.stored += 1
             continue
         preview.calls += alike
-        preview.first_request = preview.first_request or request
+        preview.first_request = preview.first_request or hide_secrets(request)
         preview.cost = total_cost([preview.cost, *[likely_cost(client, request)] * alike])
         preview.worst_cost = total_cost([preview.worst_cost, *[client.worst_cost(request)] * alike])

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import ssl
 import time
 from collections.abc import Callable, Iterable
@@ -25,6 +26,10 @@ from schemalint.llm.records import Price, Reply, Request
 from schemalint.llm.same_model import client_like
 from schemalint.llm.wire_formats import FORMATS, Body, WireFormat, format_of
 from schemalint.llm.wire_formats.openai_chat import OpenAIChat
+from schemalint.llm.wire_formats.openai_responses import OpenAIResponses
+
+# These keep a response unless told not to. Other servers may not know the key.
+_STORES_BY_DEFAULT = re.compile(r"https://([^/]+\.)?(openai\.com|azure\.com|x\.ai)(/|$)")
 
 
 @dataclass(frozen=True)
@@ -111,6 +116,8 @@ class ReplayClient:
         wire, to = FORMATS[request["format"]], self._destination(request)
         address, key = self._access(to)
         body = wire.for_model(request["body"], to.model)
+        if wire.name == OpenAIResponses.name and _STORES_BY_DEFAULT.match(address):
+            body = {**body, "store": False}
         where = f"{to.model} at {redact(address)}"
         headers = {"Content-Type": "application/json", **wire.headers(key, body)}
         url = wire.url(address, to.model, body)

@@ -4,7 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from schemalint.llm.records import Failure, Reply, Request
+from schemalint.llm.records import Failure, Reply
+from schemalint.llm.secrets import ShownRequest
 
 
 class Outcome(BaseModel):
@@ -14,7 +15,7 @@ class Outcome(BaseModel):
     input: str
     expected: dict[str, Any]
     slice: str | None = None
-    request: Request
+    request: ShownRequest
     reply: Reply
     parsed: Any = None  # the reply's JSON: wire names, in the order of arrival
     values: dict[str, Any] | None = None  # once validated: attribute names

@@ -13,6 +13,7 @@ from schemalint.data.split import MIN_CALLS, input_digest, shuffled, split
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import Endpoint
 from schemalint.llm.records import Request
+from schemalint.llm.secrets import ShownRequest
 from schemalint.runs import session
 from schemalint.runs.dispatcher import require_price
 from schemalint.runs.flags import refuse_set
@@ -75,7 +76,7 @@ class Preview(BaseModel):
     calls: int
     cost: float | None
     calls_so_far: int
-    first_request: Request
+    first_request: ShownRequest
     notices: list[str]
 
 

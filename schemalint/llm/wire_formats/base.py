@@ -11,6 +11,7 @@ from urllib.parse import unquote, urlsplit
 from schemalint.llm.endpoint import TransientError
 from schemalint.llm.provider_errors import excerpt, read_error
 from schemalint.llm.records import Finish, Mode, Reply, Usage
+from schemalint.llm.secrets import without_secrets
 from schemalint.llm.wire_formats.streams import Event, events_in
 from schemalint.schema.json_tree import Node
 from schemalint.schema.paths import Path, find, first, with_value
@@ -142,7 +143,8 @@ class WireFormat(ABC):
         first call, or else the model's text. `where` names the model in messages.
         """
         if not 200 <= status < 300:
-            return read_error(status, headers, content, where)
+            said = without_secrets(content.decode(errors="replace"), body)
+            return read_error(status, headers, said, where)
         try:
             events = events_in(content)
             if error := next(filter(None, map(self.error_in, events)), None):

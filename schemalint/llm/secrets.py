@@ -1,0 +1,73 @@
+"""Keeps the keys that a request's body holds out of everything that is shown or saved."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
+from pydantic.alias_generators import to_snake
+
+from schemalint.llm.records import Request
+from schemalint.schema.paths import Path, with_value
+
+HIDDEN = "[redacted]"
+_LEAST_LENGTH = 6  # A shorter text may stand in an error by chance.
+_SECRET_NAME = re.compile(
+    r"(^|_)(authori[sz]ation|auth|bearer|cookie|credentials?|jwt|pass(word|wd|phrase)|pwd|secret"
+    r"|signature|token|connection_string|dsn|(api|access)?key(_id|_string)?)s?$"
+)
+# Every text under such a name is taken for a secret, whatever its own name is.
+_SECRET_GROUP = re.compile(
+    r"(^|_)(auth|authentication|authori[sz]ation|auth_config|credentials?|headers|secrets|env)$"
+)
+_HARMLESS_NAMES = {"type", "prompt_cache_key"}
+# The model reads these, so they hold no key, and a field in them may well be called "token".
+_FOR_THE_MODEL = {"messages", "contents", "input", "schema", "input_schema"}
+# A server's address may hold its key as a password, in its path or in its query.
+_ADDRESS = re.compile(r"([a-z][a-z0-9+.-]*://)(?:[^/@\s]*@)?([^/?#\s]*)(\S*)", re.I)
+_PLAIN_PATH = re.compile(r"(/[a-z][a-z_.-]{0,19}\d?)*/?")
+
+
+def hide_secrets(request: Request) -> Request:
+    """A copy that is fit to show. The request is returned as it is if it holds no secret."""
+    for path, _, shown in _secrets(request):
+        request = with_value(request, path, shown)
+    return request
+
+
+# A request in a result or a preview.
+ShownRequest = Annotated[Request, AfterValidator(hide_secrets)]
+
+
+def without_secrets(text: str, request: Request) -> str:
+    """A provider's error may repeat the request that caused it."""
+    for _, secret, _ in _secrets(request):
+        if len(secret) >= _LEAST_LENGTH:
+            text = text.replace(secret.removeprefix("Bearer "), HIDDEN)
+    return text
+
+
+def _secrets(
+    data: Any, path: Path = (), name: str = "", in_group: bool = False
+) -> Iterator[tuple[Path, str, str]]:
+    """Each secret's place, its text, and what is shown for it. A JSON Schema holds none."""
+    if isinstance(data, dict) and not {"type", "properties"} <= data.keys():
+        for key, value in data.items():
+            name = to_snake(str(key))
+            if key not in _FOR_THE_MODEL:
+                is_group = in_group or bool(_SECRET_GROUP.search(name))
+                yield from _secrets(value, (*path, key), name, is_group)
+    elif isinstance(data, list):
+        for index, value in enumerate(data):
+            yield from _secrets(value, (*path, index), name, in_group)
+    elif isinstance(data, str) and data and name not in _HARMLESS_NAMES:
+        shown = HIDDEN if in_group or _SECRET_NAME.search(name) else _shown_address(data)
+        if shown != data:
+            yield path, data, shown
+
+
+def _shown_address(text: str) -> str:
+    if not (found := _ADDRESS.fullmatch(text)):
+        return text
+    scheme, host, rest = found.groups()
+    return scheme + host + (rest if _PLAIN_PATH.fullmatch(rest) else f"/{HIDDEN}")
