@@ -13,6 +13,7 @@ from schemalint.data import exports, paths, templates
 from schemalint.data.cells import as_structure, as_text
 from schemalint.data.conversations import has_no_question
 from schemalint.data.formats import Source, read_table
+from schemalint.data.groups import grouped
 from schemalint.data.input_columns import Parameters, reasoning_column
 from schemalint.data.input_plan import InputOptions, Plan, build_inputs, plan_inputs
 from schemalint.data.item import Item
@@ -60,6 +61,7 @@ def load_dataset(
     template: str | None = None,
     labels: Mapping[str, str] | None = None,
     slice_column: str | None = None,
+    group: str | None = None,
     label_names: Mapping[str, Sequence[str]] | None = None,
     extra_columns: Sequence[str] = (),
     optional_columns: Sequence[str] = (),
@@ -93,17 +95,20 @@ def load_dataset(
             raise SchemalintError(f"{problem}. To search without labels, pass --teacher MODEL")
         table.notices.append(problem)
     slice_title = paths.require(table, slice_column) if slice_column else None
+    group_title = paths.require(table, group) if group else None
     reasoning_title = reasoning_column(table, {*named.values(), *label_titles, *layout.replies})
     visible = Unlabelled(table, label_titles)
     options = InputOptions(
         named, pieces, extra_columns, optional_columns, parameters, request_column is not None
     )
-    plan = plan_inputs(visible, shapes, layout, options, {*label_titles, slice_title or ""})
+    taken = {*label_titles, slice_title or "", group_title or ""}
+    plan = plan_inputs(visible, shapes, layout, options, taken)
 
     _drop_rows_without_input(visible, plan)
     expected = _labels(table, shapes, label_columns, label_names or {}, unlabelled)
     built = build_inputs(visible, shapes, plan, expected)
     slices, reasonings = _texts(table, slice_title), _texts(table, reasoning_title)
+    owners = _texts(table, group_title)
     unlabelled = not any(expected) if unlabelled == "if-all" else unlabelled
     without = [index for index, row in enumerate(expected) if unlabelled and not row]
     order = [*sorted(set(range(len(expected))).difference(without)), *without]
@@ -116,9 +121,16 @@ def load_dataset(
             reasonings[index] or None,
             Row(visible, index),
             built.messages[index],
+            owners[index],
         )
         for number, index in enumerate(order, 1)
     ]
+    items = grouped(items)
+    if (groups := len({item.group for item in items})) < len(items):
+        kinds = f"near copies, and rows with the same {group_title!r}," if group else "near copies"
+        table.notices.append(
+            f"{table.name}: {kinds} count once, so its {len(items):,} rows count as {groups:,}"
+        )
     count = len(items) - len(without)
     _report_conflicts(table, [table.rows[index] for index in order[:count]], items[:count])
     if without and label_titles:
@@ -140,6 +152,7 @@ def load_dataset(
             inputs=inputs,
             template=template,
             labels=labels,
+            group=group,
             label_names=label_names,
             extra_columns=list(plan.extras),
             parameters=parameters,

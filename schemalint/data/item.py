@@ -24,6 +24,9 @@ class Item:
     reasoning: str | None = None
     columns: Row | dict[str, Any] = field(default_factory=dict)
     messages: list[Turn] | None = None
+    owner: str = ""  # the row's cell in the `--group` column
+    family: str = ""  # Near copies share this hash.
+    group: str = ""  # Items that count as one share this hash. Without it, an item stands alone.
 
     def turns(self) -> list[Turn]:
         """The messages of a request for this item. Files are read here."""

@@ -17,7 +17,7 @@ def draw(
     seed: int,
     by_columns: Sequence[str] | None = None,
 ) -> tuple[list[Item], list[Item]]:
-    """The items to score, in the file's order, and the examples. No input is among both.
+    """The items to score, in the file's order, and the examples. No group is among both.
 
     They come from the two ends of one shuffle, so a larger limit keeps the items of a smaller one.
     With `by_columns`, the shuffle goes by those cells and not by the positions of the rows.
@@ -32,8 +32,10 @@ def draw(
         if len(shown) == examples:
             break
         if item.labels:
-            shown.setdefault(item.input, item)
-    scored = [item for item in shuffled if item.input not in shown][:limit]
+            shown.setdefault(item.family or item.input, item)
+    owners = {item.owner for item in shown.values() if item.owner}
+    scored = [i for i in shuffled if (i.family or i.input) not in shown and i.owner not in owners]
+    scored = scored[:limit]
     if not scored:
         raise SchemalintError(f"--shots {examples} leaves none of the {len(items)} items to score")
     if len(shown) < examples:

@@ -4,9 +4,10 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import mode
 
+from schemalint.data.groups import input_digest as input_digest
 from schemalint.data.item import Item
 from schemalint.errors import SchemalintError
 
@@ -21,28 +22,34 @@ class Split:
     holdout: list[Item]
 
 
-def input_digest(item: Item) -> str:
-    """The same for inputs that differ only in letter case or spacing."""
-    text = " ".join(item.input.casefold().split())
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
-
-
 def shuffled(items: Sequence[Item], seed: int) -> list[Item]:
-    """One item for each distinct input, in an order that the rows' order has no part in.
+    """Items that are independent of each other, in an order that the rows' order has no part in.
 
-    Copies of an input get the same reply, so counting each would overstate the evidence.
+    No two are near copies or have the same owner. Counting both would overstate the evidence.
     """
+
+    def place(digest: str) -> bytes:
+        return hashlib.sha256(f"{seed}:{digest}".encode()).digest()
+
     copies: defaultdict[str, list[Item]] = defaultdict(list)
     for item in items:
         copies[input_digest(item)].append(item)
-    if len(copies) < MIN_ITEMS:
+    usual = [(digest, _most_usual(copies[digest])) for digest in sorted(copies, key=place)]
+    chosen: dict[str, Item] = {}
+    owners: set[str] = set()
+    for digest, item in sorted(usual, key=lambda pair: not pair[1].labels):
+        family = item.family or digest
+        if family not in chosen and item.owner not in owners:
+            chosen[family] = item if item.group in ("", family) else replace(item, group=family)
+            owners.update([item.owner] if item.owner else [])
+    if len(chosen) < MIN_ITEMS:
+        once = " (near copies and rows of one --group count once)" * (len(chosen) < len(copies))
         raise SchemalintError(
-            f"too few items: the data has {len(copies)} distinct labelled inputs, "
+            f"too few items: the data has {len(chosen)} distinct labelled inputs{once}, "
             f"and a search needs at least {MIN_ITEMS}; add labelled rows, "
             "or pass --teacher MODEL to label the others"
         )
-    order = sorted(copies, key=lambda digest: hashlib.sha256(f"{seed}:{digest}".encode()).digest())
-    return [_most_usual(copies[digest]) for digest in order]
+    return [chosen[family] for family in sorted(chosen, key=place)]
 
 
 def _most_usual(copies: list[Item]) -> Item:

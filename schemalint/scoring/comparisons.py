@@ -20,7 +20,7 @@ _CHOICES = "exact, normalized, fuzzy[:0.85], tolerance:0.01, tolerance:1%, order
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Matching:
     """The settings for a field and all that it holds."""
 
     exact_text: bool = False
@@ -93,7 +93,7 @@ class Comparison:
 
 
 def parse_settings(spec: str) -> dict[str, Any]:
-    """Read a comparison such as `fuzzy:0.9` or `ordered,exact` as `Comparison` settings."""
+    """Read a comparison such as `fuzzy:0.9` or `ordered,exact` as `Matching` settings."""
     settings: dict[str, Any] = {}
     for part in spec.split(","):
         settings |= _parse_setting(part)

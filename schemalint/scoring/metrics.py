@@ -20,7 +20,7 @@ from schemalint.scoring.answers import (
 from schemalint.scoring.outcome import MetricInfo, Outcome
 from schemalint.scoring.resampling import Observation
 from schemalint.scoring.scorer import Scorer
-from schemalint.scoring.statistics import ALPHA, Paired
+from schemalint.scoring.statistics import ALPHA, Groups, Paired, group_codes
 
 # Outcomes, or what `Metric.observe` kept of them.
 Sample = Sequence[Outcome | Observation | None]
@@ -49,16 +49,28 @@ class Metric(ABC):
     def value(self, sample: Sample) -> float:
         return self._value(seen) if (seen := self._observed(sample)) else 0.0
 
-    def interval(self, sample: Sample) -> tuple[float, float]:
-        return self._interval(seen) if (seen := self._observed(sample)) else (0.0, 1.0)
+    def interval(self, sample: Sample, groups: Groups = None) -> tuple[float, float]:
+        """`groups` has one for each item of the sample. By default they are the outcomes' own."""
+        seen, _, codes = self._counted(sample, sample, groups)
+        return self._interval(seen, codes) if seen else (0.0, 1.0)
 
-    def compare(self, baseline: Sample, other: Sample, alpha: float = ALPHA) -> Paired:
+    def compare(
+        self, baseline: Sample, other: Sample, alpha: float = ALPHA, groups: Groups = None
+    ) -> Paired:
         """Two answers to the same items, in the same order. The test is two-sided."""
-        pairs = zip(map(self._seen, baseline), map(self._seen, other), strict=True)
-        counted = [(before, after) for before, after in pairs if before and after]
-        if not counted:
-            return _UNKNOWN
-        return self._compare([pair[0] for pair in counted], [pair[1] for pair in counted], alpha)
+        before, after, codes = self._counted(baseline, other, groups)
+        return self._compare(before, after, codes, alpha) if before else _UNKNOWN
+
+    def _counted(
+        self, baseline: Sample, other: Sample, groups: Groups
+    ) -> tuple[list[Observation], list[Observation], list[int]]:
+        """Both sides' observations of the items that count, and the numbers of their groups."""
+        if groups is None:
+            groups = [each.group if isinstance(each, Outcome) else None for each in other]
+        rows = zip(map(self._seen, baseline), map(self._seen, other), groups, strict=True)
+        kept = [(before, after, group) for before, after, group in rows if before and after]
+        codes = group_codes([row[2] for row in kept], len(kept)).tolist()
+        return [row[0] for row in kept], [row[1] for row in kept], codes
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         """For the outcomes of a schema that has other `names` for the top-level fields."""
@@ -69,13 +81,15 @@ class Metric(ABC):
     def _value(self, sample: list[Observation]) -> float:
         return fmean(self._merits(sample))
 
-    def _interval(self, sample: list[Observation]) -> tuple[float, float]:
-        return statistics.interval(self._merits(sample))
+    def _interval(self, sample: list[Observation], groups: list[int]) -> tuple[float, float]:
+        return statistics.interval(self._merits(sample), groups)
 
     def _compare(
-        self, baseline: list[Observation], other: list[Observation], alpha: float
+        self, baseline: list[Observation], other: list[Observation], groups: list[int], alpha: float
     ) -> Paired:
-        return statistics.paired(self._merits(baseline), self._merits(other), alpha=alpha)
+        return statistics.paired(
+            self._merits(baseline), self._merits(other), alpha=alpha, groups=groups
+        )
 
     def _merits(self, sample: list[Observation]) -> list[float]:
         return [self._merit(*seen) for seen in sample]
@@ -127,22 +141,27 @@ class _Resampled(Metric):
     def _value(self, sample: list[Observation]) -> float:
         return resampling.estimate(self.estimator, sample)
 
-    def _interval(self, sample: list[Observation]) -> tuple[float, float]:
+    def _interval(self, sample: list[Observation], groups: list[int]) -> tuple[float, float]:
         added = [seen for pair in self._extremes(sample) for seen in pair]
-        low, high = resampling.jackknife_interval(self.estimator, sample + 2 * added)
+        low, high = resampling.jackknife_interval(
+            self.estimator, *_padded(sample, groups, 2 * added)
+        )
         value = self._value(sample)
         return max(min(low, value), self.lowest), min(max(high, value), 1.0)
 
     def _compare(
-        self, baseline: list[Observation], other: list[Observation], alpha: float
+        self, baseline: list[Observation], other: list[Observation], groups: list[int], alpha: float
     ) -> Paired:
         extremes = self._extremes(baseline)
         right, wrong = [pair[0] for pair in extremes], [pair[1] for pair in extremes]
+        before, all_groups = _padded(baseline, groups, right + wrong)
+        after, _ = _padded(other, groups, wrong + right)
         low, high, p_value = resampling.jackknife_gain(
-            self.estimator, baseline + right + wrong, other + wrong + right, alpha
+            self.estimator, before, after, all_groups, alpha
         )
         if p_value < alpha:
-            p_value = max(p_value, resampling.permutation_test(self.estimator, baseline, other))
+            swapping = resampling.permutation_test(self.estimator, baseline, other, groups)
+            p_value = max(p_value, swapping)
         changes = [b - a for a, b in zip(self._merits(baseline), self._merits(other), strict=True)]
         gain = self._value(other) - self._value(baseline)
         return statistics.reconciled(
@@ -173,9 +192,9 @@ class Agreement(_Resampled):
 class MacroF1(Agreement):
     estimator: estimators.Estimator = estimators.macro_f1
 
-    def _interval(self, sample: list[Observation]) -> tuple[float, float]:
+    def _interval(self, sample: list[Observation], groups: list[int]) -> tuple[float, float]:
         """The F1 of a label with few items runs low, by about this much in simulation."""
-        (low, high), value = super()._interval(sample), self._value(sample)
+        (low, high), value = super()._interval(sample, groups), self._value(sample)
         counts = Counter(label for label, _ in sample).values()
         return low, min(high + value * (1 - value) * fmean(0.5 / (n + 1) for n in counts), 1.0)
 
@@ -224,8 +243,9 @@ class Precision(LabelF1):
     def _merit(self, label: bool, answer: bool) -> float:
         return 0.75 if label and not answer else float(label == answer)
 
-    def _interval(self, sample: list[Observation]) -> tuple[float, float]:
-        return statistics.interval([float(label) for label, answer in sample if answer])
+    def _interval(self, sample: list[Observation], groups: list[int]) -> tuple[float, float]:
+        given = [index for index, (_, answer) in enumerate(sample) if answer]
+        return statistics.interval([float(sample[i][0]) for i in given], [groups[i] for i in given])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -288,25 +308,37 @@ class MeanAbsoluteError(_Numeric):
     def _value(self, sample: list[Observation]) -> float:
         return fmean(abs(label - answer) for label, answer in sample)
 
-    def _interval(self, sample: list[Observation]) -> tuple[float, float]:
+    def _interval(self, sample: list[Observation], groups: list[int]) -> tuple[float, float]:
         # Errors are skewed, so the sample's largest is seldom the largest there is.
         unit = self._unit(sample)
         unit = max(unit, min(2 * unit, self.scale[1] - self.scale[0]))
-        low, high = statistics.interval([abs(label - answer) / unit for label, answer in sample])
+        low, high = statistics.interval(
+            [abs(label - answer) / unit for label, answer in sample], groups
+        )
         return low * unit, high * unit
 
     def _compare(
-        self, baseline: list[Observation], other: list[Observation], alpha: float
+        self, baseline: list[Observation], other: list[Observation], groups: list[int], alpha: float
     ) -> Paired:
         unit = self._unit(baseline + other)
         test = statistics.paired(
             *([1 - abs(label - answer) / unit for label, answer in s] for s in (baseline, other)),
             alpha=alpha,
+            groups=groups,
         )
         return replace(test, gain=test.gain * unit, low=test.low * unit, high=test.high * unit)
 
     def _unit(self, sample: list[Observation]) -> float:
         return max(abs(label - answer) for label, answer in sample) or self.scale[1] - self.scale[0]
+
+
+def _padded(
+    sample: list[Observation], groups: list[int], added: list[Observation]
+) -> tuple[list[Observation], list[int]]:
+    """The sample and its groups, with a group of the usual size for each made-up item."""
+    count = max(groups) + 1
+    extra = list(enumerate(added, count)) * round(len(sample) / count)
+    return sample + [seen for _, seen in extra], groups + [group for group, _ in extra]
 
 
 def _entries(value: Any) -> list[Any]:

@@ -16,6 +16,8 @@ class Outcome(BaseModel):
     expected: dict[str, Any]
     slice: str | None = None
     request: ShownRequest
+    group: str = ""  # `Item.group`
+    requests: int = 1  # how many model requests were made for the row
     reply: Reply
     parsed: Any = None  # the reply's JSON: wire names, in the order of arrival
     values: dict[str, Any] | None = None  # once validated: attribute names
@@ -62,7 +64,9 @@ class Regression(BaseModel):
     """A field whose mean score fell. Unless the fall is `significant`, chance may explain it."""
 
     field: str
-    baseline: float
-    best: float
-    p_value: float = 1.0
+    baseline: float | None
+    best: float | None
+    change: float | None = None  # `best` less `baseline`, which may be known when they are not
+    p_value: float | None = 1.0
     significant: bool = False
+    guarded: bool = False

@@ -1,11 +1,12 @@
 """Single fields that got worse, and the test behind `--guard`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
+from typing import Protocol
 
 from schemalint.data.item import Item
 from schemalint.scoring.metric_specs import unknown_field
-from schemalint.scoring.outcome import Outcome, Regression
+from schemalint.scoring.outcome import Regression
 from schemalint.scoring.scorer import Scorer
 from schemalint.scoring.statistics import ALPHA, paired
 
@@ -14,15 +15,25 @@ _GUARD_P_VALUE = 0.2
 _GUARD_MARGIN = 0.05
 
 
-def regressions(baseline: Sequence[Outcome], best: Sequence[Outcome]) -> list[Regression]:
+class Marked(Protocol):
+    """An outcome, or what a baseline keeps of one."""
+
+    @property
+    def fields(self) -> Mapping[str, float]: ...
+
+    @property
+    def group(self) -> str: ...
+
+
+def regressions(baseline: Sequence[Marked], best: Sequence[Marked]) -> list[Regression]:
     """Every field whose mean score fell on the same items, the largest fall first."""
     names = dict.fromkeys(name for outcome in baseline for name in outcome.fields)
     found = [fall for name in names if (fall := _regression(name, baseline, best))]
-    return sorted(found, key=lambda fall: fall.best - fall.baseline)
+    return sorted(found, key=lambda fall: fall.change or 0.0)
 
 
 def broken_guards(
-    guards: Iterable[str], baseline: Sequence[Outcome], other: Sequence[Outcome], *, final: bool
+    guards: Iterable[str], baseline: Sequence[Marked], other: Sequence[Marked], *, final: bool
 ) -> list[Regression]:
     """The guarded fields that fell by more than chance easily explains.
 
@@ -32,8 +43,8 @@ def broken_guards(
     return [
         fall
         for fall in falls
-        if fall.p_value < _GUARD_P_VALUE
-        or (final and round(fall.baseline - fall.best, 9) > _GUARD_MARGIN)
+        if (fall.p_value or 0.0) < _GUARD_P_VALUE
+        or (final and round(fall.change or 0.0, 9) < -_GUARD_MARGIN)
     ]
 
 
@@ -50,22 +61,23 @@ def check_guards(guards: Sequence[str], items: Iterable[Item]) -> None:
 
 
 def _regression(
-    name: str, baseline: Sequence[Outcome], other: Sequence[Outcome]
+    name: str, baseline: Sequence[Marked], other: Sequence[Marked]
 ) -> Regression | None:
     # A scoring function's own fields are missing from a failed reply, which scores 0 in them.
     pairs = [
-        (before.fields.get(name, 0.0), after.fields.get(name, 0.0))
+        (before.fields.get(name, 0.0), after.fields.get(name, 0.0), after.group)
         for before, after in zip(baseline, other, strict=True)
         if name in before.fields or name in after.fields
     ]
     before, after = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
     if not pairs or round(fmean(before) - fmean(after), 9) <= 0:
         return None
-    p_value = paired(before, after).p_value
+    p_value = paired(before, after, groups=[pair[2] for pair in pairs]).p_value
     return Regression(
         field=name,
         baseline=fmean(before),
         best=fmean(after),
+        change=fmean(after) - fmean(before),
         p_value=p_value,
         significant=p_value < ALPHA,
     )

@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 from schemalint.data.item import Item
 from schemalint.data.values import Entries, is_empty
 from schemalint.errors import SchemalintError
-from schemalint.scoring.comparisons import Comparison, Table, parse_settings
+from schemalint.scoring.comparisons import Matching, Table, parse_settings
 from schemalint.targets import loading
 
 # Called as function(expected, actual).
@@ -44,7 +44,7 @@ class Scorer:
     ) -> None:
         self._function = load_function(function) if isinstance(function, str) else function
         self._settings = {path: _settings(spec) for path, spec in (compare or {}).items()}
-        self._default = Comparison(**self._settings.get(EVERY_FIELD, {}))
+        self._default = Matching(**self._settings.get(EVERY_FIELD, {}))
 
     @property
     def fingerprint(self) -> str:
@@ -90,7 +90,7 @@ class Scorer:
         return sum(bool(right[pair]) for pair in best_pairs(right))
 
     def table(
-        self, expected: Sequence[Any], actual: Sequence[Any], path: str, how: Comparison
+        self, expected: Sequence[Any], actual: Sequence[Any], path: str, how: Matching
     ) -> Table:
         """The score of every answer against every label, with a row for each label."""
         objects = all(map(_is_object, expected)) and all(isinstance(a, dict) for a in actual)
@@ -103,7 +103,7 @@ class Scorer:
         return np.reshape(scores, (len(labels), len(answers)))[np.ix_(rows, columns)]
 
     def _table_of_objects(
-        self, expected: Sequence[Any], actual: Sequence[Any], parent: str, how: Comparison
+        self, expected: Sequence[Any], actual: Sequence[Any], parent: str, how: Matching
     ) -> Table:
         """As `_compare_objects` would fill it, but a field at a time."""
         total, counted = np.zeros((2, len(expected), len(actual)))
@@ -119,7 +119,7 @@ class Scorer:
         return np.divide(total, counted, out=np.ones_like(total), where=counted > 0)
 
     def _field_scores(
-        self, labels: dict[str, Any], values: Any, parent: str, inherited: Comparison
+        self, labels: dict[str, Any], values: Any, parent: str, inherited: Matching
     ) -> Iterator[tuple[str, float]]:
         for name, expected in labels.items():
             path = dotted(parent, name)
@@ -131,10 +131,10 @@ class Scorer:
                 inner = {} if answered and actual is None else actual
                 yield from self._field_scores(expected, inner, path, how)
 
-    def _comparison(self, path: str, inherited: Comparison) -> Comparison:
+    def _comparison(self, path: str, inherited: Matching) -> Matching:
         return replace(inherited, **self._settings[path]) if path in self._settings else inherited
 
-    def _compare(self, expected: Any, actual: Any, path: str, how: Comparison) -> float:
+    def _compare(self, expected: Any, actual: Any, path: str, how: Matching) -> float:
         if how.function is not None:
             return _as_score(_call(how.function, expected, actual), how.function)
         if isinstance(expected, dict) and isinstance(actual, dict):
@@ -146,7 +146,7 @@ class Scorer:
         return float(how.matches(expected, actual))
 
     def _compare_objects(
-        self, expected: dict[str, Any], actual: dict[str, Any], parent: str, how: Comparison
+        self, expected: dict[str, Any], actual: dict[str, Any], parent: str, how: Matching
     ) -> float:
         scores = []
         for name in expected if _is_object(expected) else expected | actual:
@@ -158,7 +158,7 @@ class Scorer:
         return _mean(scores)
 
     def _compare_lists(
-        self, expected: list[Any], actual: list[Any], path: str, how: Comparison
+        self, expected: list[Any], actual: list[Any], path: str, how: Matching
     ) -> float:
         if not expected or not actual:
             return float(not expected and not actual)

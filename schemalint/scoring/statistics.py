@@ -1,18 +1,25 @@
 """Paired tests and 95% intervals for scores between 0 and 1.
 
+A figure is a mean over rows, but the rows of one group are a single piece of evidence for it.
 SciPy takes a second to import, so each function imports it when called.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 ALPHA = 0.05
-_RESAMPLES = 4999
+_RESAMPLES = 9999
+_FINEST_STEP = 0.02
 _TIE_DECIMALS = 9
+
+Array = NDArray[np.float64]
+# The group of each item. An item whose group is empty or None stands alone.
+Groups = Sequence[Hashable] | None
 
 
 @dataclass(frozen=True)
@@ -39,26 +46,28 @@ class Paired:
         return self.low > -margin
 
 
-def paired(baseline: Sequence[float], other: Sequence[float], *, alpha: float = ALPHA) -> Paired:
-    """Compare two scores of the same items, in the same order. The test is two-sided."""
+def paired(
+    baseline: Sequence[float],
+    other: Sequence[float],
+    *,
+    alpha: float = ALPHA,
+    groups: Groups = None,
+) -> Paired:
+    """Compare two scores of the same items, in the same order, by a two-sided sign-flip test."""
     if len(baseline) != len(other):
         raise ValueError(f"cannot pair {len(baseline)} scores with {len(other)}")
     if not len(baseline):
         return Paired(gain=0.0, low=-1.0, high=1.0, p_value=1.0, fixed=0, broken=0)
     differences = np.subtract(other, baseline, dtype=float)
+    codes = group_codes(groups, len(differences))
+    totals = np.bincount(codes, differences).round(_TIE_DECIMALS)
+    # One more gain and one more loss stand for the rare cases that a small sample misses, as in
+    # Bonett and Price's interval. They are as large as the largest change, or one step of a score.
+    step = np.diff(np.unique(np.round([0, 1, *baseline, *other], _TIE_DECIMALS))).min()
+    unseen = max(np.abs(totals).max() * len(totals) / len(codes), step, _FINEST_STEP)
+    low, high, _ = t_test(np.append(_by_group(differences, codes), [-unseen, unseen]), alpha)
     gain = float(differences.mean())
-    differences = differences.round(_TIE_DECIMALS)
-    fixed, broken = int((differences > 0).sum()), int((differences < 0).sum())
-
-    # One item wholly fixed and one wholly broken stand for the rare cases that a small sample
-    # misses (Bonett and Price's adjustment). Without them, skewed gains are badly covered.
-    low, high, t_p_value = t_test(np.append(differences, [-1.0, 1.0]), alpha)
-    if _is_binary(np.abs(differences)):
-        p_value = sign_test(fixed, broken)  # which is McNemar's exact test
-    else:
-        # Flipping signs alone is fooled by many small gains that offset a rare large loss.
-        p_value = max(_sign_flip_test(differences), t_p_value)
-    return reconciled(gain, low, high, p_value, differences, alpha)
+    return reconciled(gain, low, high, _sign_flip_test(totals), differences, alpha)
 
 
 def reconciled(
@@ -70,27 +79,46 @@ def reconciled(
     alpha: float,
     limit: float = 1.0,
 ) -> Paired:
-    """Widen an interval so that it holds the gain, and holds zero unless the test passed."""
+    """Make an interval hold the gain, and hold zero exactly when the test failed."""
     if p_value >= alpha:
         low, high = min(low, 0.0), max(high, 0.0)
+    elif low <= 0 <= high:  # The end that is nearer to zero becomes Miettinen's test-based limit.
+        z = NormalDist().inv_cdf
+        end = gain * (1 - z(alpha / 2) / z(max(p_value, 1e-300) / 2))
+        low, high = (end, high) if gain > 0 else (low, end)
     signs = np.sign(np.asarray(changes).round(_TIE_DECIMALS))
     low, high = max(min(low, gain), -limit), min(max(high, gain), limit)
     return Paired(gain, low, high, p_value, int((signs > 0).sum()), int((signs < 0).sum()))
 
 
-def interval(scores: Sequence[float]) -> tuple[float, float]:
+def interval(scores: Sequence[float], groups: Groups = None) -> tuple[float, float]:
     """Bound a mean score: Wilson's interval for 0/1 scores, else Agresti and Coull's."""
     from scipy import stats
 
     if not len(scores):
         return 0.0, 1.0
-    values = np.asarray(scores, dtype=float)
-    if _is_binary(values):
+    values = _by_group(np.asarray(scores, dtype=float), group_codes(groups, len(scores)))
+    if ((values == 0) | (values == 1)).all():
         low, high = stats.binomtest(int(values.sum()), len(values)).proportion_ci(method="wilson")
     else:
         low, high, _ = t_test(np.append(values, [0.0, 0.0, 1.0, 1.0]))
-    mean = float(values.mean())
+    mean = float(np.mean(scores))
     return max(min(float(low), mean), 0.0), min(max(float(high), mean), 1.0)
+
+
+def group_codes(groups: Groups, count: int) -> NDArray[np.intp]:
+    """Number the groups of `count` items from 0."""
+    if groups is None:
+        return np.arange(count)
+    codes: dict[Hashable, int] = {}
+    names = (object() if group in ("", None) else group for group in groups)
+    return np.array([codes.setdefault(name, len(codes)) for name in names], dtype=np.intp)
+
+
+def _by_group(values: Array, codes: NDArray[np.intp]) -> Array:
+    """A value for each group, such that their mean and its error are those of the rows' mean."""
+    residuals = np.bincount(codes, values - values.mean())
+    return np.asarray(values.mean() + residuals * len(residuals) / len(codes)).round(_TIE_DECIMALS)
 
 
 def smallest_confirmable_gain(n: int) -> float | None:
@@ -113,32 +141,23 @@ def sign_test(up: int, down: int, chance: float = 0.5) -> float:
     return float(stats.binomtest(up, up + down, chance).pvalue) if up + down else 1.0
 
 
-def _is_binary(values: NDArray[np.float64]) -> bool:
-    return bool(((values == 0) | (values == 1)).all())
+def _sign_flip_test(changes: Array) -> float:
+    """The p-value is exact, and is McNemar's, if all the changes have one size."""
+    sizes, counts = np.unique(np.abs(changes[changes != 0]), return_counts=True)
+    if len(sizes) < 2:
+        return sign_test(int((changes > 0).sum()), int((changes < 0).sum()))
+    rng, totals = np.random.default_rng(0), np.zeros(_RESAMPLES)
+    for size, count in zip(sizes, counts, strict=True):
+        totals += size * (2 * rng.binomial(count, 0.5, _RESAMPLES) - count)
+    as_large = np.abs(totals) >= abs(changes.sum()) - 1e-7
+    return (int(as_large.sum()) + 1) / (_RESAMPLES + 1)
 
 
-def _sign_flip_test(differences: NDArray[np.float64]) -> float:
-    from scipy import stats
-
-    changed = np.sort(differences[differences != 0])  # sorted, so item order cannot matter
-    if len(changed) < 2:
-        return 1.0
-    rng = np.random.default_rng(0)
-    result = stats.monte_carlo_test(
-        changed,
-        lambda size: np.where(rng.integers(2, size=size, dtype=bool), changed, -changed),
-        np.mean,
-        vectorized=True,
-        n_resamples=_RESAMPLES,
-        batch=500,
-    )
-    return float(result.pvalue)
-
-
-def t_test(values: NDArray[np.float64], alpha: float = ALPHA) -> tuple[float, float, float]:
+def t_test(values: Array, alpha: float = ALPHA) -> tuple[float, float, float]:
     """The bounds on the mean, and the p-value of a mean of zero."""
-    from scipy import stats
+    from scipy import special
 
-    result = stats.ttest_1samp(values, 0.0)
-    low, high = result.confidence_interval(1 - alpha)
-    return float(low), float(high), float(result.pvalue)
+    mean, error, freedom = values.mean(), values.std(ddof=1) / len(values) ** 0.5, len(values) - 1
+    reach = error * special.stdtrit(freedom, 1 - alpha / 2)
+    p_value = 2 * special.stdtr(freedom, -abs(mean) / error)
+    return float(mean - reach), float(mean + reach), float(p_value)

@@ -7,7 +7,7 @@ from typing import Any
 
 from schemalint.data.item import Item
 from schemalint.data.values import as_number, is_empty, normalize
-from schemalint.scoring.comparisons import Comparison
+from schemalint.scoring.comparisons import Matching
 from schemalint.scoring.outcome import Outcome
 from schemalint.scoring.scorer import Scorer, best_pairs, dotted
 from schemalint.targets.shapes import Shape, Shapes, choices
@@ -15,7 +15,7 @@ from schemalint.targets.shapes import Shape, Shapes, choices
 _NUMBER = re.compile(r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?")
 _MARKER = re.compile(r"(?:option |choice )?[(#]?(\d{1,3}|[a-z])[).]?")
 _UNFINISHED = re.compile(r"([:,=+*/(-]|\.\.\.|\b(is|are|the|and|of|to|so|then))$")
-_same = Comparison().matches
+_same = Matching().matches
 
 
 @dataclass(frozen=True)
@@ -198,7 +198,7 @@ def _text_of(value: Any) -> str:
 
 def _aligned(expected: list[Any], actual: list[Any]) -> list[tuple[Any, Any]]:
     """Entries as the scorer pairs them. One with no partner is paired with None."""
-    pairs = dict(best_pairs(Scorer().table(expected, actual, "", Comparison())))
+    pairs = dict(best_pairs(Scorer().table(expected, actual, "", Matching())))
     return [
         *((label, actual[pairs[i]] if i in pairs else None) for i, label in enumerate(expected)),
         *((None, actual[i]) for i in sorted(set(range(len(actual))) - set(pairs.values()))),

@@ -143,6 +143,7 @@ def test_conflicting_duplicates_are_reported():
     assert len(dataset.items) == 4
     assert dataset.notices == [
         "the data: the input is the column 'story'",
+        "the data: near copies count once, so its 4 rows count as 2",
         "the data: duplicate inputs have conflicting labels in rows 2, 4",
     ]
 

@@ -6,7 +6,7 @@ import pytest
 from schemalint.data.item import Item
 from schemalint.data.values import Assertion, Entries
 from schemalint.errors import SchemalintError
-from schemalint.scoring.comparisons import Comparison, parse_settings
+from schemalint.scoring.comparisons import Matching, parse_settings
 from schemalint.scoring.scorer import Score, Scorer, load_function
 
 TEA, JAM, OIL = ({"name": name, "count": n} for n, name in enumerate(["tea", "jam", "oil"], 1))
@@ -171,6 +171,6 @@ def test_a_table_of_entries_agrees_with_scoring_each_pair(how):
         return {name: rng.choice(values) for name, values in fields.items() if rng.random() < 0.8}
 
     labels, answers = ([entry() for _ in range(25)] for _ in range(2))
-    table = scorer.table(labels, answers, "x", Comparison(**parse_settings(how)))
+    table = scorer.table(labels, answers, "x", Matching(**parse_settings(how)))
     pairs = [[scorer.score(Item("", {"x": e}), {"x": a}).value for a in answers] for e in labels]
     np.testing.assert_allclose(table, pairs)

@@ -66,10 +66,31 @@ def test_binary_intervals_cover_the_gain_and_agree_with_the_test(n):
         assert chances[[r.low <= up - down <= r.high for r in results]].sum() >= 0.93
 
 
-def test_small_gains_that_offset_a_rare_loss_are_not_claimed():
-    rng = np.random.default_rng(1)
-    samples = rng.choice([0.05, -0.95], size=(40, 30), p=[0.95, 0.05])
-    assert sum(from_differences(sample).low > 0 for sample in samples) == 0
+def test_a_gain_in_one_field_of_twenty_is_confirmed():
+    before = [0.95] * 12 + [1.0] * 28
+    result = paired(before, [1.0] * 10 + before[10:])
+    assert result.p_value == pytest.approx(2 / 1024)
+    assert 0 < result.low < 0.0125 < result.high < 0.025
+    unchanged = paired(before, before)
+    assert -0.005 < unchanged.low < 0 < unchanged.high < 0.005
+
+
+def test_one_more_large_gain_does_not_undo_many_small_ones():
+    assert from_differences(np.array([0.05] * 10 + [1] + [0] * 29)).is_better
+
+
+def test_small_gains_that_a_large_loss_offsets_are_not_claimed():
+    assert not from_differences(np.array([0.05] * 29 + [-0.95])).is_better
+
+
+def test_copies_add_no_evidence():
+    before, after = [0] * 5 + [1] * 25, [1] * 29 + [0]
+    groups = list(range(30)) * 10
+    once, copied = paired(before, after), paired(before * 10, after * 10, groups=groups)
+    assert (copied.low, copied.high, copied.p_value) == pytest.approx(
+        (once.low, once.high, once.p_value)
+    )
+    assert interval(before * 10, groups) == pytest.approx(interval(before))
 
 
 def test_intervals_of_one_score():
