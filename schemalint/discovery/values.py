@@ -1,8 +1,10 @@
 """What an expression stands for, looking back from where it is used."""
 
 import ast
+import inspect
+import math
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from schemalint.discovery.index import Role
@@ -15,7 +17,15 @@ from schemalint.schema.model import DYNAMIC
 _MAX_STEPS = 7  # variables and calls looked through
 _MAX_VALUES = 12
 _MAX_ANCESTORS = 60
-_MAX_CONSTANT_DEPTH = 4
+_MAX_CONSTANT_DEPTH = 5
+_MAX_TEXT_PRODUCT = 10**8  # bounds the length of what `replace`, `join` or `indent` can make
+_TEXT_FUNCTIONS: dict[str, Callable[..., str]] = {
+    "textwrap.dedent": textwrap.dedent,
+    "textwrap.indent": textwrap.indent,
+    "inspect.cleandoc": inspect.cleandoc,
+}
+_TEXT_METHODS = {"strip", "lstrip", "rstrip", "removeprefix", "removesuffix", "replace", "join"}
+_TEXT_METHODS |= {"lower", "upper", "title", "capitalize", "split", "splitlines"}
 _WRAPPING_TYPES = ("Optional", "Union", "Annotated", "Final", "ClassVar", "Awaitable")
 _VAGUE_TYPES = ("typing.", "typing_extensions.", "collections.", "object", "type")
 
@@ -107,12 +117,21 @@ class Values:
             case ast.BinOp(left, ast.Add(), right):
                 texts = inner(left), inner(right)
                 return "".join(texts) if all(isinstance(t, str) for t in texts) else DYNAMIC
-            case ast.Call(ast.Attribute(text, "strip"), []) | ast.Call(_, [text]) if last_name(
-                site.node
-            ) in ("strip", "dedent", "cleandoc"):
-                value = inner(text)
-                return textwrap.dedent(value).strip() if isinstance(value, str) else DYNAMIC
+            case ast.Call(callee, arguments, keywords) if function := self._text_function(site):
+                given = [inner(node) for node in arguments]
+                if function not in _TEXT_FUNCTIONS.values():  # it is a method
+                    given.insert(0, inner(getattr(callee, "value", callee)))
+                return _text_from(function, given, {k.arg: inner(k.value) for k in keywords})
         return DYNAMIC
+
+    def _text_function(self, call: Site) -> Callable[..., Any] | None:
+        """The function of the standard library that a call applies to a text, if it is one."""
+        callee = call.child(call.node.func)
+        for each in self.names.referents(callee):
+            if isinstance(each, External) and each.dotted in _TEXT_FUNCTIONS:
+                return _TEXT_FUNCTIONS[each.dotted]
+        name = getattr(callee.node, "attr", "")
+        return getattr(str, name) if name in _TEXT_METHODS else None
 
     def classes(self, owner: Site) -> list[Site]:
         """A class and its ancestors in the project."""
@@ -295,6 +314,16 @@ class Values:
         results = [site.child(site.node.value) for site in returns if site.node.value]
         found = [each for result in results[:_MAX_VALUES] for each in self.of(result, steps)]
         return declared if declared and all(map(_is_vague, found)) else found
+
+
+def _text_from(function: Callable[..., Any], given: list[Any], keywords: dict[Any, Any]) -> Any:
+    """What a text function returns, or DYNAMIC if an argument is computed or does not fit."""
+    if math.prod(len(str(each)) for each in (*given, *keywords.values())) > _MAX_TEXT_PRODUCT:
+        return DYNAMIC
+    try:
+        return function(*given, **keywords)
+    except (TypeError, AttributeError, ValueError, OverflowError):
+        return DYNAMIC
 
 
 def _is_class(value: Value) -> bool:
