@@ -16,7 +16,7 @@ from schemalint.discovery.module import Module
 from schemalint.discovery.project import Project
 from schemalint.discovery.workers import find_schemas
 from schemalint.errors import SchemalintError
-from schemalint.schema.model import Call, Discovery, Place, Problem, Schema
+from schemalint.schema.model import Call, Discovery, JsonNode, Place, Problem, Schema
 
 
 def discover(
@@ -103,6 +103,17 @@ def _read_document(path: Path, problems: list[Problem]) -> dict[Place, Schema]:
     except (OSError, ValueError, RecursionError) as error:
         problems.append(Problem(Place(path, 1), f"can't be read: {error}"))
         return {}
+    return _schemas_in(document)
+
+
+def discover_json(path: Path, text: str) -> Discovery:
+    """The schemas of a JSON text, as if it were the file at `path`."""
+    schemas = _schemas_in(read_json(path, text))
+    return Discovery(tuple(sorted(schemas.values(), key=lambda s: s.place)), (), schemas, (path,))
+
+
+def _schemas_in(document: JsonNode) -> dict[Place, Schema]:
+    path = document.place.path
     schemas: dict[Place, Schema] = {}
     calls: dict[Place, list[Call]] = {}
     for node, call in schemas_in_document(document, Call(document.place, "file", repair="none")):

@@ -1,11 +1,12 @@
 """Runs the rules over what discovery finds."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from schemalint.config import Config
-from schemalint.discovery import discover, discover_class
+from schemalint.discovery import discover, discover_class, discover_json
 from schemalint.discovery.files import read_source
 from schemalint.finding import Call, Finding
 from schemalint.rules.commands import Commands
@@ -41,6 +42,12 @@ def lint_class(
 
     config = Config(extend_select=("missing-reasoning",))
     return Linter(config).lint(discover_class(path, class_name, source), read)
+
+
+def lint_json(text: str, name: str) -> list[Finding]:
+    """The default findings on a JSON Schema that is in no file. Their path is `<name>`."""
+    findings = Linter(Config()).lint(discover_json(Path("schema.json"), text), lambda _: text)
+    return [replace(finding, path=Path(f"<{name}>"), edits=()) for finding in findings]
 
 
 class Linter:
