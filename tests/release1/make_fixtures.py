@@ -1,6 +1,7 @@
-"""Makes `stored.tar.xz` and `tables.json` with the first release, taken from git.
+"""Makes the stored files of a release with that release itself, taken from git.
 
-    python -m tests.release1.make_fixtures
+    python -m tests.release1.make_fixtures 152b3b4    (stored.tar.xz and tables.json)
+    python -m tests.release1.make_fixtures 33eb6cd    (second.tar.xz)
 
 Run it only to add a fixture. If a test of these files fails, mend the product.
 """
@@ -23,17 +24,18 @@ from pathlib import Path
 from tests.release1 import shop
 from tests.simulated import Fault, SimulatedProvider
 
-RELEASE = "152b3b4"
+FIRST, SECOND = "152b3b4", "33eb6cd"
 
 
-def import_release(folder):
+def import_release(release, folder):
     """Put the release ahead of the checkout, laid out as its wheel is."""
-    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=shop.HERE.parent.parent)
+    archive = subprocess.check_output(["git", "archive", release], cwd=shop.HERE.parent.parent)
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder, filter="data")
     (folder / "rules").rename(folder / "schemalint/rulebook")
     (folder / "search").rename(folder / "schemalint/searchspace")
     sys.path.insert(0, str(folder))
+    os.environ["PYTHONPATH"] = str(folder)  # for the workers of --call
     import schemalint
 
     assert Path(schemalint.__file__).is_relative_to(folder)
@@ -133,10 +135,41 @@ def make_stored(scratch, provider):
     Path("expected.json").write_text(json.dumps(expected, indent=1))
 
 
-def pack(folder):
+def make_second(provider):
+    from tests.release1.commands import run
+    from tests.release1.second import COMMANDS, LATER, fill_in
+
+    run("check --baseline baseline.json --write-baseline")
+    runs = {}
+    for name, command in COMMANDS.items():
+        provider.requests, provider.answered, printed, later = [], [], None, None
+        if name == "stopped":
+            stop_midway(command, provider, signal.SIGINT, lambda _: len(provider.answered) >= 40)
+        else:
+            printed = json.loads(run(command + " --write-baseline" * (name == "gate")).stdout)
+        if name == "labelled":
+            run("label labelled --export sheet.csv --limit 20 --yes")
+            fill_in("sheet.csv")
+        if name in LATER:
+            later = json.loads(run(LATER[name]).stdout)
+        stored = list(map(shop.question_of, provider.answered))
+        runs[name] = {"sent": len(provider.requests), "stored": stored, "printed": printed}
+        runs[name]["later"] = later
+    expected = {"runs": runs, "applied": {}}
+    for name in "built", "call", "replay":
+        with in_copy(Path.cwd().parent, f"applying-{name}"):
+            run(f"apply {name} --yes")
+            expected["applied"][name] = shop.sources(Path.cwd())
+    with in_copy(Path.cwd().parent, "finishing"):
+        run(COMMANDS["stopped"])
+        expected["held_out"] = held_out("stopped")
+    Path("expected.json").write_text(json.dumps(expected, indent=1))
+
+
+def pack(folder, write_project, archive_name):
     """All that the commands wrote, but for the pages that are drawn again from the result."""
-    given = shop.write_project(folder.with_name("given"))
-    with tarfile.open(shop.HERE / "stored.tar.xz", "w:xz") as archive:
+    given = write_project(folder.with_name("given"))
+    with tarfile.open(shop.HERE / archive_name, "w:xz") as archive:
         for path in sorted(folder.rglob("*")):
             name = path.relative_to(folder)
             if path.is_file() and not (given / name).exists() and path.suffix != ".html":
@@ -159,19 +192,25 @@ def make_tables(provider):
     (shop.HERE / "tables.json").write_text(f"{{\n{lines}\n}}\n")
 
 
-def main():
+def main(release):
     sys.dont_write_bytecode = True
     with tempfile.TemporaryDirectory() as folder, SimulatedProvider(shop.answer) as provider:
         scratch = Path(folder)
-        import_release(scratch / "release")
+        import_release(release, scratch / "release")
+        from tests.release1 import second
         from tests.release1.commands import environment
 
         os.environ |= environment(provider) | {"XDG_STATE_HOME": str(scratch / "state")}
+        if release == SECOND:
+            with chdir(second.write_project(scratch / "shop")):
+                make_second(provider)
+                pack(Path.cwd(), second.write_project, "second.tar.xz")
+            return
         with chdir(shop.write_project(scratch / "shop")):
             make_stored(scratch, provider)
-            pack(Path.cwd())
+            pack(Path.cwd(), shop.write_project, "stored.tar.xz")
             make_tables(provider)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
