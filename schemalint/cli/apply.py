@@ -18,26 +18,36 @@ RunDir = Annotated[
 ]
 
 
-def apply(run_dir: RunDir, yes: Yes = False) -> None:
+Force = Annotated[
+    bool, typer.Option("--force", help="Write it even if your call has changed since the run.")
+]
+
+
+def apply(run_dir: RunDir, yes: Yes = False, force: Force = False) -> None:
     """Write a run's rewrite into the source, or the part of it that a review accepted."""
-    from schemalint.report import wording
-    from schemalint.report.optimize_terminal import closing_lines
+    from schemalint.report import output
     from schemalint.report.run_dir import read_run
 
     result = read_run(run_dir)
     if result.verdict == "keep":
-        say(f"Nothing to apply: the run's verdict was to keep {result.schema_name} as it is.")
-        for line in closing_lines(result, directory_of(run_dir))[1:]:
-            say(line)
+        why = f"the run's verdict was to keep {result.schema_name} as it is"
+        why = f"{result.stopped_by} ended the search early" if result.stopped_by else why
+        say(
+            "\n".join(
+                [f"Nothing to apply: {why}.", *output.next_lines(result, directory_of(run_dir))]
+            )
+        )
     elif not result.edits:
-        say(f"Nothing to apply in the source. {wording.mode_change(result) or ''}")
+        say(f"Nothing to apply in the source. {output.mode_change(result) or ''}")
+        for notice in result.notices:
+            say(notice)
     elif result.rewrite is None:
         raise SchemalintError(
             f"{result.schema_name} has no source to rewrite. Its new JSON Schema is in "
             f"{directory_of(run_dir) / 'schema.json'}, and `schemalint review` shows what changed"
         )
     else:
-        _write(result, result.rewrite, directory_of(run_dir), yes)
+        _write(result, result.rewrite, directory_of(run_dir), yes, force)
 
 
 def directory_of(run: Path) -> Path:
@@ -51,11 +61,12 @@ def say(text: str, *, err: bool = False) -> None:
     typer.echo(printable(text), err=err)
 
 
-def _write(result: "OptimizeResult", confirmed: "RewritePlan", run_dir: Path, yes: bool) -> None:
-    from rich.console import Console
-
+def _write(
+    result: "OptimizeResult", confirmed: "RewritePlan", run_dir: Path, yes: bool, force: bool
+) -> None:
+    from schemalint.confirmation.reopening import change_since
     from schemalint.finding import relative
-    from schemalint.report.review_terminal import print_outcome
+    from schemalint.report.output import show_outcome
     from schemalint.rewrite.choice import chosen_plan
     from schemalint.targets.applying import MeasuredClass
 
@@ -70,12 +81,21 @@ def _write(result: "OptimizeResult", confirmed: "RewritePlan", run_dir: Path, ye
         return
     target.check_unchanged()
     rewrite = target.rewrite(chosen.edits)
-    print_outcome(result, rewrite.plan, Console())
+    changed = change_since(run_dir, result)
+    show_outcome(result, rewrite.plan, changed)
     rewrite.check_imports()
     files = ", ".join(relative(old.path) for old, _ in rewrite.changes)
-    if not yes and not sys.stdin.isatty():
+    is_told = force or (yes and not changed)
+    if changed and not is_told and (yes or not sys.stdin.isatty()):
+        raise SchemalintError(
+            "nothing was written, since the verdict may no longer hold: measure again with a "
+            f"new --out, or add --force to write this to {files} all the same"
+        )
+    if not is_told and not sys.stdin.isatty():
         raise SchemalintError(f"nothing was written: add --yes to write this to {files}")
-    if yes or confirm(f"Write this to {files}?", default=False):
+    if is_told or confirm(
+        f"Write this to {files}{' all the same' * bool(changed)}?", default=False
+    ):
         rewrite.write()
         say(f"Wrote the {kind} to {files}.")
     else:

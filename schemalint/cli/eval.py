@@ -3,7 +3,6 @@
 import json
 from enum import StrEnum
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -36,13 +35,16 @@ def evaluate(
     ] = None,
     dry_run: shared.DryRun = False,
     output_format: Annotated[Format, typer.Option(help="What to print.")] = Format.FULL,
+    quote_inputs: shared.QuoteInputs = False,
     yes: shared.Yes = False,
     **flags: Any,
 ) -> None:
     """Compare schemas, modes, models, prompts and shots on the same items, or gate a change."""
     from schemalint.compare.plan import open_grid
     from schemalint.compare.preview import preview_grid
+    from schemalint.report.output import show
     from schemalint.report.progress import RunProgress
+    from schemalint.report.run_dir import write_run
     from schemalint.runs.task import find_target
     from schemalint.targets.target import load_target
 
@@ -63,7 +65,8 @@ def evaluate(
         shared.confirm_spending(calls, preview.cost, yes=yes)
         result = _run(plan, preview, progress)
     assert plan.task.options.out is not None
-    _print_result(result, plan.task.options.out, output_format)
+    write_run(out := plan.task.options.out, result)
+    show(result, out, output_format, quote_inputs=quote_inputs, said=progress.said)
     if result.gate is not None and not result.gate.passed:
         raise typer.Exit(1)
 
@@ -83,26 +86,6 @@ def _run(plan: "GridPlan", preview: "Preview", progress: "RunProgress") -> "Eval
             if plan.grid.fresh and "resume" in message:
                 message += ". Leave out --fresh to resume, since it starts again"
             raise SchemalintError(message) from None
-
-
-def _print_result(result: "EvalResult", out: Path, output_format: Format) -> None:
-    from rich.console import Console
-
-    from schemalint.report import eval_wording
-    from schemalint.report.eval_markdown import eval_markdown
-    from schemalint.report.eval_terminal import print_eval
-    from schemalint.report.run_dir import REPORT, write_run
-    from schemalint.report.summary import summary_json
-
-    write_run(out, result)
-    if output_format is Format.FULL:
-        print_eval(result, Console())
-    else:
-        _tell(*result.notices)
-        render = summary_json if output_format is Format.JSON else eval_markdown
-        typer.echo(render(result).rstrip())
-    _tell(f"Report: {out / REPORT}", *eval_wording.gate(result))
-    _tell(*(f"{step.text} {step.command}" for step in eval_wording.next_steps(result, out)))
 
 
 def _print_preview(plan: "GridPlan", preview: "Preview", output_format: Format) -> None:

@@ -32,13 +32,13 @@ def optimize(
         Literal["full", "json", "markdown"],
         typer.Option("--output-format", help="markdown is the text of a pull request."),
     ] = "full",
-    quote_inputs: Annotated[
-        bool, typer.Option("--quote-inputs", help="Let the Markdown quote inputs and replies.")
-    ] = False,
+    quote_inputs: run.QuoteInputs = False,
     **flags: Any,
 ) -> None:
     """Search for a better schema on labelled data, and confirm it on held-out items."""
+    from schemalint.report.output import show
     from schemalint.report.progress import RunProgress
+    from schemalint.report.run_dir import write_run
     from schemalint.runs.task import find_target, open_task
     from schemalint.search.job import Job
 
@@ -57,7 +57,8 @@ def optimize(
             _dry_run(job, as_json=output_format == "json")
             return
         result = _search(job, progress, yes)
-    _show(result, out, output_format, quote_inputs)
+    write_run(out, result)
+    show(result, out, output_format, quote_inputs=quote_inputs, said=progress.said)
 
 
 def _dry_run(job: "Job", as_json: bool) -> None:
@@ -108,24 +109,3 @@ def _search(job: "Job", progress: "RunProgress", yes: bool) -> "OptimizeResult":
         job.task.caller.client.prepare()
     with progress:
         return asyncio.run(run_search(job, progress.up_to(job.max_calls), progress.notify))
-
-
-def _show(result: "OptimizeResult", out: Path, output_format: str, quote_inputs: bool) -> None:
-    from rich.console import Console
-
-    from schemalint.report.markdown import review_markdown
-    from schemalint.report.optimize_terminal import closing_lines, print_result
-    from schemalint.report.run_dir import write_run
-    from schemalint.report.summary import summary_json
-
-    write_run(out, result)
-    if output_format == "full":
-        print_result(result, Console(), out)
-        return
-    if output_format == "json":
-        typer.echo(summary_json(result))
-    else:
-        patch = result.rewrite.patch if result.rewrite else ""
-        text = review_markdown(result, None, patch, run_dir=out, quote_inputs=quote_inputs)
-        typer.echo(text, nl=False)
-    typer.echo("\n".join(closing_lines(result, out)), err=True)

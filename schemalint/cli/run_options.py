@@ -38,6 +38,9 @@ _Root = Annotated[Path, typer.Option(hidden=True)]  # set by `RunCommand`
 DryRun = Annotated[
     bool, option("--dry-run", None, RUN, "Show the first request and the cost; send nothing.")
 ]
+QuoteInputs = Annotated[
+    bool, typer.Option("--quote-inputs", help="Let the Markdown quote inputs and replies.")
+]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Never ask anything.")]
 
 

@@ -86,6 +86,11 @@ class _Task:
         """The settings as flags, but for those that the command line gives."""
         typed = {_stem(key) for key, option in options.items() if option.name in given}
         for key, value in self.settings.items():
+            if key == "write-baseline" and value:
+                raise self.refusal(
+                    "with `write-baseline`, its gate would never compare: "
+                    "take that out, and pass --write-baseline when you mean to"
+                )
             if key not in options:
                 self._check_known(key, options)
             elif _stem(key) not in typed:

@@ -62,7 +62,13 @@ class Grid:
     ] = 0
     fail_under: Annotated[
         float | None,
-        Flag("--fail-under", "RATE", GATE, "Exit 1 if accuracy, or --metric, is lower.", float),
+        Flag(
+            "--fail-under",
+            "RATE",
+            GATE,
+            "Exit 1 if the share wholly right, or --metric, is lower.",
+            float,
+        ),
     ] = None
     baseline: Annotated[
         Path | None,

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from schemalint.callers.built_prompt import BuiltPrompt
 from schemalint.callers.caller import Caller
+from schemalint.callers.own_function.caller import wait_for
 from schemalint.compare.options import Grid
 from schemalint.compare.plan import GridPlan, PlannedCell, open_grid
 from schemalint.compare.result import Cell, EvalResult
 from schemalint.compare.schemas import as_first
 from schemalint.confirmation.comparison import Comparison, Side, digest_of
-from schemalint.confirmation.record import read
+from schemalint.confirmation.record import FOLDER, read
 from schemalint.confirmation.settings import Settings
 from schemalint.data.dataset import KeepUnlabelled
 from schemalint.data.formats import Source
@@ -25,14 +26,20 @@ from schemalint.rewrite.choice import chosen_plan
 from schemalint.runs.identity import RunFile
 from schemalint.runs.measure import Setup
 from schemalint.runs.saved_task import SavedTask, restore
+from schemalint.runs.staleness import CHANGED, find_change
+from schemalint.runs.store import Store
 from schemalint.runs.task import Task, find_target, open_task
 from schemalint.schema.json_tree import without
+from schemalint.scoring.outcome import Outcome
 from schemalint.search.against import edits_towards
+from schemalint.search.optimizer import checked_sides
 from schemalint.search.options import NO_PROPOSER, SearchOptions
 from schemalint.search.other_models import OtherModels
 from schemalint.search.result import CallFigures, Holdout, ItemPair, OptimizeResult
+from schemalint.targets.applying import MeasuredClass
 from schemalint.targets.target import target_of
 
+_CODE = ("code", "files", "place")  # of an identity: what only the requests can show to matter
 _IN_PYTHON = "call schemalint.label or schemalint.confirm with"
 
 
@@ -68,7 +75,94 @@ def reopen(
             _check_unchanged(saved, task, has_shots=bool(options.shots))
             replaced = _replaced(stack, task, saved, settings)
             comparison = _of_search(run_dir, result, task, replaced or task.caller)
+        _check_requests(stack, comparison, result, saved, settings)
         yield _with_new_rows(comparison, new_data, settings) if new_data else comparison
+
+
+def change_since(run_dir: Path, result: OptimizeResult) -> str:
+    """Why a verdict no longer holds, in a sentence, or "" while it does. Nothing is sent."""
+    is_applied = False
+    try:
+        if result.rewrite is not None:
+            measured = MeasuredClass(run_dir, result.rewrite)
+            chosen = chosen_plan(run_dir, result.rewrite)
+            if not (is_applied := measured.has(result.rewrite)):
+                if measured.has(chosen):
+                    return ""  # A part of the rewrite was written, and is called unmeasured.
+                measured.check_unchanged()
+    except SchemalintError as error:
+        return f"{error}."
+    if result.measured != "call":
+        return ""
+    try:
+        change = _change_in_call(run_dir.resolve(), result, is_applied)
+    except SchemalintError as error:
+        return f"Could not check that your function still makes the requests measured: {error}"
+    return change and f"{CHANGED}: {change}."
+
+
+def _change_in_call(run_dir: Path, result: OptimizeResult, is_applied: bool) -> str:
+    saved = SavedTask.read(run_dir)
+    options = saved.run_options({"out": run_dir})
+    with ExitStack() as stack:
+        stack.enter_context(chdir(saved.working_directory(run_dir)))
+        data = _data(saved, None, None)
+        target = find_target(saved.schemas[0], data, options)
+        task = stack.enter_context(open_task(target, data, options, unlabelled=True))
+        sides = checked_sides(task, result, None)
+        if is_applied:  # The program as it stands is then the challenger.
+            best = [pair.best for pair in result.items if "body" in pair.best.request]
+            sides = [(sides[0][0], best)]
+        same = is_applied or _is_same_code(saved, task)
+        return wait_for(_first_change(task, sides, _stores(stack, run_dir), same))
+
+
+def _check_requests(
+    stack: ExitStack,
+    comparison: Comparison,
+    result: OptimizeResult | EvalResult,
+    saved: SavedTask,
+    settings: Settings,
+) -> None:
+    """Refuse a run whose requests have changed, and forget later answers whose requests have."""
+    task, run_dir = comparison.task, comparison.run_dir
+    if "api_base" in settings.options:
+        return  # The user says that the run's model is now at this address.
+    stores, same = _stores(stack, run_dir), _is_same_code(saved, task)
+    old, new = comparison.original.setup, comparison.challenger.setup
+    if isinstance(result, EvalResult):
+        cells = (result.results[at] for at in _two_cells(result, settings.cell))
+        sides = [(setup, cell.outcomes) for setup, cell in zip((old, new), cells, strict=True)]
+    else:
+        sides = checked_sides(task, result, old.caller)
+    if change := wait_for(_first_change(task, sides, stores, same)):
+        again = "run the eval again" if comparison.is_eval else "run optimize with a new --out"
+        raise SchemalintError(f"{CHANGED}: {change}. Undo that, or {again}")
+
+
+async def _first_change(
+    task: Task,
+    sides: Sequence[tuple[Setup, list[Outcome]]],
+    stores: Sequence[Store],
+    is_same_code: bool,
+) -> str:
+    for setup, outcomes in sides:
+        if change := await find_change(task, setup, outcomes, stores, is_same_code=is_same_code):
+            return change
+    return ""
+
+
+def _stores(stack: ExitStack, run_dir: Path) -> list[Store]:
+    """Those of the run and of its later tests. With --storage, the run's own is elsewhere."""
+    if (own := Store.of_finished(run_dir)) is None:
+        return []
+    stores = (own, Store.of_finished(run_dir / FOLDER))
+    return [stack.enter_context(store) for store in stores if store]
+
+
+def _is_same_code(saved: SavedTask, task: Task) -> bool:
+    now = task.caller.identity
+    return all(now.get(name) == value for name, value in saved.identity.items() if name in _CODE)
 
 
 def _with_new_rows(comparison: Comparison, data: Source, settings: Settings) -> Comparison:
@@ -103,8 +197,8 @@ def _check_unchanged(saved: SavedTask, task: Task, *, has_shots: bool) -> None:
     """The data may gain rows or labels, unless shots were drawn from it."""
     now = task.identity("confirm")
     changed = [name for name, value in saved.identity.items() if now.get(name) != value]
-    if "data" in changed and not has_shots:
-        changed = [name for name in changed if name not in ("data", "request")]  # that of one row
+    free = (*_CODE, "request", *(() if has_shots else ("data",)))
+    changed = [name for name in changed if name not in free]
     if changed:
         raise SchemalintError(
             f"the run was made with another {' and '.join(changed)}, so new replies would not "
@@ -151,7 +245,7 @@ def _of_search(run_dir: Path, result: OptimizeResult, task: Task, present: Calle
         is_eval=False,
         used=held_out.union(_searched(result, task), _shots(original)),
         unlabelled_pairs=result.items if by_teacher and edits == row.edits else [],
-        looks_by_the_run=int(not by_teacher),
+        looks_by_the_run=0 if by_teacher else result.looks if is_own else 1,
     )
 
 

@@ -11,13 +11,13 @@ from pydantic_core import to_jsonable_python
 from schemalint.compare.result import EvalResult
 from schemalint.errors import SchemalintError
 from schemalint.report.items import item_rows, items_csv
-from schemalint.report.schema_diff import SCHEMA, schema_text
 from schemalint.report.text import shorten
 from schemalint.search.result import OptimizeResult
 
 RESULT = "result.json"
 PATCH = "rewrite.patch"
 REPORT = "report.html"
+SCHEMA = "schema.json"
 ITEMS = "items.csv"
 
 _FORMAT_VERSION: int = OptimizeResult.model_fields["format_version"].default
@@ -36,7 +36,8 @@ def write_run(run_dir: Path, result: OptimizeResult | EvalResult) -> None:
         else:
             (run_dir / PATCH).unlink(missing_ok=True)
         if isinstance(result, OptimizeResult):
-            _write(run_dir / SCHEMA, schema_text(result.json_schema))
+            text = json.dumps(result.json_schema, indent=2, ensure_ascii=False)
+            _write(run_dir / SCHEMA, text + "\n")
         _write(run_dir / ITEMS, items_csv(item_rows(result)), encoding="utf-8-sig")
         _write(run_dir / REPORT, render_html(result, run_dir))
     except OSError as error:

@@ -5,7 +5,7 @@ import json
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self
 
 from schemalint.callers.caller import HttpReply
 from schemalint.errors import SchemalintError
@@ -34,6 +34,22 @@ class BudgetSpent(SchemalintError):
 
 def request_key(client: Endpoint, request: Request) -> str:
     return digest([client.model, request])
+
+
+def stored_reply(store: Store, client: Endpoint, request: Request) -> Reply | None:
+    """Raises `RequestRejected` if that is what was stored."""
+    return _reply(store.answer(request_key(client, request)), client)
+
+
+def _reply(answer: dict[str, Any] | None, client: Endpoint) -> Reply | None:
+    if answer is None:
+        return None
+    if "rejected" in answer:
+        raise RequestRejected(answer["rejected"])
+    reply = (HttpReply if "status" in answer else Reply)(**answer)
+    if reply.cost is None and (price := client.price) is not None:
+        reply.cost = reply.input_tokens * price.input + reply.output_tokens * price.output
+    return reply
 
 
 def require_price(client: Endpoint, max_cost: float | None) -> None:
@@ -115,14 +131,7 @@ class Dispatcher:
             await asyncio.gather(*flights.values(), return_exceptions=True)
 
     def _stored(self, key: str) -> Reply | None:
-        if (answer := self.store.answer(key)) is None:
-            return None
-        if "rejected" in answer:
-            raise RequestRejected(answer["rejected"])
-        reply = (HttpReply if "status" in answer else Reply)(**answer)
-        if reply.cost is None and (price := self.client.price) is not None:
-            reply.cost = reply.input_tokens * price.input + reply.output_tokens * price.output
-        return reply
+        return _reply(self.store.answer(key), self.client)
 
     async def _fly(self, key: str, request: Request, limits: Limits) -> Reply:
         try:

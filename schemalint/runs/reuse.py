@@ -41,13 +41,13 @@ class Reuse:
 
     def replies(self, run: RunFile, own: SqlLedger | None, opened: ExitStack) -> Replies:
         """The newest reply to each request. Another directory's damaged store is passed over."""
-        found = {} if own is None else _replies_in(own, run.earlier)
+        found = {} if own is None else replies_in(own, run.earlier)
         others = {} if FRESH in run.identity else self.others
         for path, other in [pair for pair in others.items() if pair[1].is_like(run)][:MOST_RUNS]:
             with suppress(SchemalintError, OSError):
                 ledger = own if run.storage == "postgresql" else _ledger_in(path, opened)
                 if ledger is not None:
-                    found = _replies_in(ledger, other.run_ids) | found
+                    found = replies_in(ledger, other.run_ids) | found
         return found
 
 
@@ -58,5 +58,5 @@ def _ledger_in(run_dir: Path, opened: ExitStack) -> SqlLedger | None:
     return opened.enter_context(closing(SqlLedger(database, "")))
 
 
-def _replies_in(ledger: SqlLedger, run_ids: Sequence[str]) -> Replies:
+def replies_in(ledger: SqlLedger, run_ids: Sequence[str]) -> Replies:
     return {key: (ledger, run) for run in reversed(run_ids) for key in ledger.answered(run)}

@@ -12,7 +12,7 @@ from schemalint.runs import directory
 from schemalint.runs.databases import STORE_FILE, Database, SqliteDatabase, postgres_database
 from schemalint.runs.identity import RunFile
 from schemalint.runs.ledger import Ledger, MemoryLedger, Spending
-from schemalint.runs.reuse import Replies, Reuse
+from schemalint.runs.reuse import Replies, Reuse, replies_in
 from schemalint.runs.sql_ledger import SqlLedger
 
 
@@ -22,6 +22,7 @@ class Store:
         self.ledger: Ledger = MemoryLedger()
         self.study_url: str | None = None  # for Optuna; may hold a password
         self.reused = 0  # replies that were taken from earlier runs
+        self.scope = ""  # goes before the name of each decision
         self._earlier: Replies = {}
         self._opened = ExitStack()
 
@@ -71,6 +72,19 @@ class Store:
                 f"cannot use {run_dir} as the run directory: {error.strerror}. Choose another --out"
             ) from None
 
+    @classmethod
+    def of_finished(cls, run_dir: Path) -> Self | None:
+        """The replies of a directory's run, if they are in the directory. It starts nothing."""
+        run = RunFile.read(run_dir) if (run_dir / STORE_FILE).is_file() else None
+        if run is None:
+            return None
+        store = cls(run.run_id)
+        database = _held(store._opened, SqliteDatabase(run_dir / STORE_FILE))
+        ledger = store._opened.enter_context(closing(SqlLedger(database, run.run_id)))
+        store._earlier = replies_in(ledger, run.earlier)
+        store.ledger = ledger
+        return store
+
     @property
     def is_empty(self) -> bool:
         return not (self.calls or self._earlier or self.ledger.has_answers([self.run_id]))
@@ -115,15 +129,16 @@ class Store:
 
     def decide(self, name: str, compute: Callable[[], Any]) -> Any:
         """The JSON value that the first worker to get here computed."""
-        if self.ledger.decision(name) is None:
-            with self.ledger.deciding(name):
-                if self.ledger.decision(name) is None:
-                    self.ledger.record(name, json.dumps(compute()))
+        key = self.scope + name
+        if self.ledger.decision(key) is None:
+            with self.ledger.deciding(key):
+                if self.ledger.decision(key) is None:
+                    self.ledger.record(key, json.dumps(compute()))
         return self.decision(name)
 
     def decision(self, name: str) -> Any:
         """What was decided under this name, or None."""
-        text = self.ledger.decision(name)
+        text = self.ledger.decision(self.scope + name)
         return None if text is None else json.loads(text)
 
     def close(self) -> None:

@@ -115,6 +115,7 @@ def open_task(
         labels=options.labels,
         label_names=options.label_names,
         slice_column=options.slice_column,
+        group=options.group,
         unlabelled=unlabelled,
     )
     with ExitStack() as stack:

@@ -1,12 +1,14 @@
 """A search that is checked and ready to start. Making one sends nothing and writes nothing."""
 
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from schemalint.data.item import Item
 from schemalint.data.split import MIN_CALLS, input_digest, shuffled, split
@@ -33,6 +35,7 @@ from schemalint.search.catalog import catalog
 from schemalint.search.initial import start
 from schemalint.search.options import DEFAULT_MAX_CALLS, SearchOptions
 from schemalint.search.other_models import OtherModels
+from schemalint.search.result import OptimizeResult, confirmed_result
 from schemalint.targets.target import Target, target_of
 
 LEAST_SEARCH_ITEMS = 10
@@ -55,6 +58,34 @@ def stored_check(store: Store) -> CheckSize | None:
     if (sizes := store.decision("check-size")) is not None:
         return CheckSize(*sizes)
     return CheckSize.exactly(items) if (items := store.decision("held-out")) else None
+
+
+class Spent(NamedTuple):
+    calls: int = 0
+    cost: float = 0.0
+
+
+class CutShort(BaseModel):
+    """The cap that ended a search early, and both caps as they were then."""
+
+    cap: str
+    max_calls: int
+    max_cost: float | None
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One search of a run. After a cap has cut one short, a higher cap starts the next.
+
+    The next has what is left of the caps, and any stored reply is free to it.
+    """
+
+    before: Spent = field(default_factory=Spent)
+    held_out: int = 0  # items that an earlier search held out, and that stay so
+    look: int = 1  # the number of its check among those of the run
+
+
+ATTEMPT = TypeAdapter(Attempt)
 
 
 def _cost_at(client: Endpoint | None, request: Request) -> float | None:
@@ -136,18 +167,50 @@ class Job:
             **{name: str(value) for name, value in later.items() if value},
         }
 
-    def budget(self, check: CheckSize | None, models: OtherModels) -> Budget:
+    def attempt(self, store: Store) -> Attempt:
+        """The search that this command goes on with. The store's decisions become that one's."""
+        attempt = Attempt()
+        for number in count(2):
+            cut, result, check = (
+                store.decision("cut-short"),
+                stored_result(store),
+                stored_check(store),
+            )
+            scope, store.scope = store.scope, f"search-{number}/"
+            if (begun := store.decision("attempt")) is not None:
+                attempt = ATTEMPT.validate_python(begun)
+                continue
+            ended = result and (confirmed_result(self.run.out) or OptimizeResult(**result))
+            if not (cut and self._is_raised(CutShort(**cut))) or (
+                ended and ended.verdict != "keep"
+            ):
+                store.scope = scope
+                return attempt
+            look = ended.looks + 1 if ended and ended.challenger is not None else attempt.look
+            return Attempt(
+                Spent(store.calls, store.cost or 0.0), check.held_out if check else 0, look
+            )
+        raise AssertionError
+
+    def _is_raised(self, cut: CutShort) -> bool:
+        now, then = (math.inf if c is None else c for c in (self.run.max_cost, cut.max_cost))
+        return self.max_calls > cut.max_calls or now > then
+
+    def budget(self, check: CheckSize | None, models: OtherModels, attempt: Attempt) -> Budget:
         client, request = self.task.caller.client, self._request(self.items[0])
         typical = session.likely_cost(client, request) or 0.0
-        calls, per_item = self.max_calls, self.task.caller.calls_per_item
-        if self.run.max_cost is not None and typical:
-            calls = min(calls, int(self.run.max_cost / typical))
+        calls = max_calls = self.max_calls - attempt.before.calls
+        per_item, max_cost = self.task.caller.calls_per_item, self.run.max_cost
+        if max_cost is not None:
+            max_cost -= attempt.before.cost
+            calls = min(calls, int(max_cost / typical)) if typical else calls
         per_pair = 2 * per_item + bool(models.teacher and self.task.dataset.unlabelled)
         replaced = models.replaced.client if models.replaced else None
+        check = check or self._check_size(max(calls, MIN_CALLS), per_pair)
         return Budget(
-            max_calls=self.max_calls,
-            max_cost=self.run.max_cost,
-            check=check or self._check_size(max(calls, MIN_CALLS), per_pair),
+            max_calls=max_calls,
+            max_cost=max_cost,
+            check=check._replace(held_out=max(check.held_out, attempt.held_out)),
             typical_cost=typical,
             worst_cost=client.worst_cost(request) or 0.0,
             calls_per_item=per_item,
@@ -210,7 +273,8 @@ class Job:
         with ExitStack() as stack:
             models = OtherModels.open(stack, self.task, self.search)
             store = stack.enter_context(session.store_so_far(self.run, self.identity))
-            budget = self.budget(stored_check(store), models)
+            attempt = self.attempt(store)
+            budget = self.budget(stored_check(store), models, attempt)
             spent, dollars_spent = store.calls, store.cost or 0.0
             finished = stored_result(store) is not None
         parts = split(self.items, budget.check.held_out)

@@ -6,13 +6,15 @@ and stored replies are free, so catching up is the same code as running.
 
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, ExitStack, suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 from uuid import uuid4
 
+from schemalint.callers.caller import Caller
 from schemalint.data.item import Item
 from schemalint.data.split import split
+from schemalint.edits import EditRefused
 from schemalint.errors import SchemalintError
 from schemalint.llm.records import Reply
 from schemalint.runs import session
@@ -20,15 +22,25 @@ from schemalint.runs.dispatcher import BudgetSpent, Dispatcher
 from schemalint.runs.ledger import Limits
 from schemalint.runs.measure import Setup
 from schemalint.runs.saved_task import save_task
+from schemalint.runs.staleness import CHANGED, find_change
 from schemalint.runs.store import Store
-from schemalint.runs.task import Notify, ignore
-from schemalint.search.budget import CheckSize
+from schemalint.runs.task import Notify, Task, ignore
+from schemalint.scoring.outcome import Outcome
+from schemalint.search.budget import LEAST_SEARCH_CALLS, CheckSize
 from schemalint.search.conclusion import conclude
 from schemalint.search.deriving import Deriver
 from schemalint.search.exposure import record_check
 from schemalint.search.history import Candidate, History
 from schemalint.search.initial import start
-from schemalint.search.job import Job, stored_check, stored_result
+from schemalint.search.job import (
+    ATTEMPT,
+    Attempt,
+    CutShort,
+    Job,
+    Spent,
+    stored_check,
+    stored_result,
+)
 from schemalint.search.other_models import Connections, OtherModels
 from schemalint.search.planner import Planner
 from schemalint.search.result import OptimizeResult, confirmed_result
@@ -38,6 +50,9 @@ from schemalint.search.savings import SavingsPlanner
 from schemalint.search.study import Study
 from schemalint.search.study_storage import StudyStorage
 from schemalint.search.teacher import MOST_CHECKED
+
+USUAL_ANSWERS = 100  # that a search gets under the default cap on calls
+ROUND_OF_ANSWERS = 24  # With fewer than this left, it was a cap that ended the search.
 
 
 async def run_search(
@@ -55,16 +70,63 @@ async def run_search(
         dispatcher = await stack.enter_async_context(
             session.open_dispatcher(job.task.caller.client, options, job.identity, on_reply)
         )
+        store = dispatcher.store
+        check_id = store.decide("check-id", lambda: uuid4().hex)
+        attempt = job.attempt(store)
+        attempt = ATTEMPT.validate_python(store.decide("attempt", lambda: asdict(attempt)))
+        stored = stored_result(store)
+        result = stored and OptimizeResult.model_validate(stored)
+        await _refuse_if_changed(job, models, store, result)
         save_task(job.task, (), job.search)
-        if (stored := stored_result(dispatcher.store)) is not None:
-            notify("This run is finished and sealed. To search again, choose a new --out.")
-            await _restore_study(job, models, dispatcher.store, notify)
-            return confirmed_result(job.run.out) or OptimizeResult.model_validate(stored)
-        search = Search(job, await models.connect(stack, job.task, dispatcher, on_reply), notify)
-        return await search.check(await search.find_winner())
+        if result:
+            if not result.stopped_by:
+                notify("This run is finished and sealed. To search again, choose a new --out.")
+            await _restore_study(job, models, store, attempt, notify)
+            confirmed = confirmed_result(job.run.out)
+            return confirmed if confirmed and confirmed.looks >= result.looks else result
+        connections = await models.connect(stack, job.task, dispatcher, on_reply)
+        search = Search(job, connections, attempt, notify)
+        return await search.check(await search.find_winner(), check_id)
 
 
-async def _restore_study(job: Job, models: OtherModels, store: Store, notify: Notify) -> None:
+async def _refuse_if_changed(
+    job: Job, models: OtherModels, store: Store, result: OptimizeResult | None
+) -> None:
+    """A finished run answers for its check, and an unfinished one for its first round."""
+    task = job.task
+    original = Setup(task.target.variant(), task.caller)
+    if result is None:
+        first = store.decision("first-outcomes") or []
+        sides = [(original, [Outcome.model_validate(outcome) for outcome in first])]
+    else:
+        sides = checked_sides(task, result, models.replaced)
+    for setup, outcomes in sides:
+        if change := await find_change(task, setup, outcomes, [store], is_same_code=True):
+            raise SchemalintError(
+                f"{CHANGED} in {job.run.out}: {change}. "
+                "To measure it as it is now, choose a new --out. To keep that run, undo the change"
+            )
+
+
+def checked_sides(
+    task: Task, result: OptimizeResult, replaced: Caller | None
+) -> list[tuple[Setup, list[Outcome]]]:
+    """The original and the challenger of a search's check, each with its outcomes."""
+    original = Setup(task.target.variant(), replaced or task.caller)
+    sides = [(original, [pair.baseline for pair in result.items])]
+    if (row := result.challenger_row) is not None:
+        caller = task.caller if row.mode == task.caller.mode else task.caller.in_mode(row.mode)
+        edits = result.edits if result.verdict == "improved" else row.edits
+        with suppress(EditRefused):
+            sides.append(
+                (Setup(task.target.variant(edits), caller), [p.best for p in result.items])
+            )
+    return sides
+
+
+async def _restore_study(
+    job: Job, models: OtherModels, store: Store, attempt: Attempt, notify: Notify
+) -> None:
     """If a sealed run's study is missing or damaged, go through its rounds with no call allowed."""
     if StudyStorage(store, notify).is_whole():
         return
@@ -74,18 +136,21 @@ async def _restore_study(job: Job, models: OtherModels, store: Store, notify: No
             connections = await models.connect(
                 stack, job.task, await stack.enter_async_context(closed)
             )
-            await Search(job, connections, notify).find_winner()
+            await Search(job, connections, attempt, notify).find_winner()
     except (SchemalintError, LookupError) as error:
         notify(f"Could not rebuild the Optuna study: {error}")
 
 
 class Search:
-    def __init__(self, job: Job, connections: Connections, notify: Notify) -> None:
+    def __init__(
+        self, job: Job, connections: Connections, attempt: Attempt, notify: Notify
+    ) -> None:
+        self._attempt = attempt
         self._job, self._connections, self._notify = job, connections, notify
         self._dispatcher, self._teacher = connections.main, connections.teacher
         self._store = store = connections.main.store
         self.status = "starting"
-        budget = job.budget(stored_check(store), connections.models)
+        budget = job.budget(stored_check(store), connections.models, attempt)
         self._budget = replace(
             budget, check=CheckSize(*store.decide("check-size", lambda: budget.check))
         )
@@ -121,6 +186,7 @@ class Search:
             name = f"heat-{number}" if store.decision(f"heat-{number}") else f"round-{number}"
             await self._run(name, lambda planner: planner.next_round(self._queue))
             self._queue += await self._deriver.after(history.rounds[-1])
+        store.decide("cut-short", self._cut_short)
         leader, sealed = history.rounds[-1].leader, store.decision("winner")
         await self._run("ablation", lambda planner: planner.closing(sealed))
         simplest = history.rounds[-1].leader
@@ -137,8 +203,8 @@ class Search:
         history, store = self._history, self._store
 
         def compute() -> dict[str, Any]:
-            allowance = self._budget.allowance(store, history, self._side_calls)
-            plan = plan_with(self._planner(history, self._study, allowance, store.calls))
+            allowance = self._budget.allowance(self._spent, history, self._side_calls)
+            plan = plan_with(self._planner(history, self._study, allowance, self._spent.calls))
             self._storage.save(self._study.trials)
             return plan.model_dump()
 
@@ -154,7 +220,35 @@ class Search:
                     items, keep_calls=plan.keep_calls, keep_cost=plan.keep_cost
                 )
             history.withheld.update(i for i in plan.items if not history.items[i].labels)
-        await run_round(history, plan, self._dispatcher)
+        try:
+            await run_round(history, plan, self._dispatcher)
+        except SchemalintError:
+            # A cap may have left no room for the first reply.
+            if not history.original.outcomes and (cut := self._cut_short()):
+                store.decide("cut-short", lambda: cut)
+            raise
+        first = history.original.outcomes.values()
+        store.decide("first-outcomes", lambda: [each.model_dump(mode="json") for each in first])
+
+    @property
+    def _spent(self) -> Spent:
+        """What this search has spent, without those that came before it."""
+        before = self._attempt.before
+        return Spent(self._store.calls - before.calls, (self._store.cost or 0.0) - before.cost)
+
+    def _cut_short(self) -> dict[str, Any] | None:
+        """The cap that left the search too few answers to go by, if one did."""
+        job, history = self._job, self._history
+        left, by_calls_alone = (
+            budget.allowance(self._spent, history, self._side_calls).calls
+            for budget in (self._budget, replace(self._budget, max_cost=None))
+        )
+        is_cost = by_calls_alone > left + ROUND_OF_ANSWERS
+        answers = sum(len(candidate.outcomes) for candidate in history.candidates)
+        if left > ROUND_OF_ANSWERS or answers >= (USUAL_ANSWERS if is_cost else LEAST_SEARCH_CALLS):
+            return None
+        cap = f"--max-cost {job.run.max_cost:g}" if is_cost else f"--max-calls {job.max_calls}"
+        return CutShort(cap=cap, max_calls=job.max_calls, max_cost=job.run.max_cost).model_dump()
 
     @property
     def _side_calls(self) -> int:
@@ -162,9 +256,11 @@ class Search:
         taught = self._teacher.summary if self._teacher else None
         return self._deriver.calls + (taught.labelled + taught.checked if taught else 0)
 
-    async def check(self, winner: Candidate) -> OptimizeResult:
+    async def check(self, winner: Candidate, check_id: str) -> OptimizeResult:
         store, original, teacher = self._store, self._history.original, self._teacher
-        size = partial(self._budget.items_to_check, store, self._history, winner, self._side_calls)
+        size = partial(
+            self._budget.items_to_check, self._spent, self._history, winner, self._side_calls
+        )
         items: Sequence[Item] = self._split.holdout[: store.decide("check-items", size)]
         self.status = f"checking the winner on {len(items)} held-out items"
         if teacher:
@@ -172,7 +268,6 @@ class Search:
             items = [item for item in items if item.labels]
         store.decide("checked", lambda: len(items))
         own = [item for item in items if not (teacher and teacher.has_labelled(item.row))]
-        check_id = store.decide("check-id", lambda: uuid4().hex)
         used = store.decide("used-before", lambda: {"items": record_check(check_id, own)})
         replaced = self._connections.models.replaced
         baseline = Setup(original.setup.variant, replaced) if replaced else original.setup
@@ -183,11 +278,13 @@ class Search:
         pairs = await run_check(*sides, items, self._job.task.scorer)
 
         def result() -> dict[str, Any]:
-            found = conclude(self._job, self._history, winner, pairs, used["items"])
+            found = conclude(
+                self._job, self._history, winner, pairs, used["items"], self._attempt.look
+            )
             found.calls, found.cost = store.calls, store.cost
             found.notices[:0] = [*self._notices, *self._deriver.notices]
-            if found.verdict == "keep" and found.challenger is not None:
-                found.notices += self._job.warnings(self._budget)
+            if found.verdict == "keep" and (cut := store.decision("cut-short")):
+                found.stopped_by = cut["cap"]
             if teacher:
                 found.teacher = teacher.summary
                 found.labelled_by = "data" if len(own) == len(items) else "teacher"
