@@ -101,7 +101,7 @@ def check(
         from schemalint.rewrite.fixing import plan_fixes
 
         findings = lint()[1]
-        fixes = plan_fixes(findings, lambda *given: lint(*given)[1], config, unsafe_fixes, cache)
+        fixes = plan_fixes(findings, lambda *given: lint(*given)[1], unsafe_fixes)
         return findings, fixes
 
     with shared.caching(no_cache) as cache:
@@ -133,8 +133,6 @@ def _look(lint: Lint) -> tuple[str, list[Finding], Mapping[Finding, str]]:
     found, findings = lint()
     checked = f"{counted(len(found.schemas), 'schema')} in {counted(len(found.files), 'file')}"
     notice = f"Checked {checked}: {counted(len(findings), 'finding')}."
-    if fixable := sum(bool(finding.edits) for finding in findings):
-        notice += f" {fixable} may be fixable: --diff shows how, --fix writes it."
     return notice, findings, {}
 
 

@@ -42,6 +42,9 @@ class ClassBody:
         line: Line = self._statements[self._position(name)]
         return line
 
+    def has_docstring(self, name: str) -> bool:
+        return self._end_of(self._position(name)) > self._position(name) + 1
+
     def put(self, name: str, line: Line) -> None:
         self._statements[self._position(name)] = line
 

@@ -58,6 +58,21 @@ class Declaration:
                 del listed.items[_keywords(self._calls()[at]).index(keyword)]
                 self._write_call(at, listed)
 
+    def describe(self, text: str, present: str | None) -> None:
+        """`present` is the description as it was last evaluated, or None if that is not known."""
+        calls = [call for call in self._calls() if "description" in _keywords(call)]
+        given = calls[-1].args[_keywords(calls[-1]).index("description")].value if calls else None
+        if given is None and present and not self._body.has_docstring(self._name):
+            raise EditRefused(f"the description of {self._name} is written elsewhere")
+        if given is None or is_literal(given):
+            return self.configure(description=text or None)
+        at = self._calls().index(calls[-1])
+        margin = self.style.unit * (1 if calls[-1] is self.node.value else 2)
+        listed = Brackets.of(calls[-1])
+        value = self.style.added_to(code(given), present or "", text, margin)
+        listed.items[_keywords(calls[-1]).index("description")].text = f"description={value}"
+        self._write_call(at, listed)
+
     def rename(self, name: str, keys: Sequence[str]) -> None:
         """`keys` are those that it has accepted so far."""
         old: Sequence[cst.Arg] = [
@@ -183,6 +198,13 @@ class Declaration:
 
     def _without_value(self) -> str:
         return code(self.node.with_changes(value=None, equal=cst.MaybeSentinel.DEFAULT))
+
+
+def is_literal(text: cst.BaseExpression) -> bool:
+    """Whether a description is None, or a string in which nothing is computed."""
+    if isinstance(text, cst.ConcatenatedString):
+        return is_literal(text.left) and is_literal(text.right)
+    return isinstance(text, cst.SimpleString) or code(text) == "None"
 
 
 def annotated_parts(annotation: cst.BaseExpression) -> list[cst.BaseExpression]:

@@ -8,6 +8,7 @@ from functools import singledispatch
 
 from schemalint import edits as e
 from schemalint.edits import Edit, EditRefused
+from schemalint.rewrite.bindings import bound_names
 from schemalint.rewrite.class_body import ClassBody
 from schemalint.rewrite.declaration import Declaration
 from schemalint.rewrite.imports import Imports
@@ -24,6 +25,7 @@ class FileEditor:
         self.pieces = Pieces(source)
         self.imports = Imports(self.pieces)
         self.index = self.pieces.index
+        self._described: dict[tuple[ast.ClassDef, str], str] = {}
 
     def apply(
         self,
@@ -33,12 +35,18 @@ class FileEditor:
         others: Sequence["FileEditor"] = (),
         *,
         plain: bool = False,
+        described: str | None = None,
     ) -> None:
         """`keys` are those that the field accepts. Its labels may be defined in `others`.
 
         A `plain` class, such as a dataclass or a TypedDict, takes `Field` only in annotations.
+        `described` is the value of the description before any edit. One that is computed can be
+        added to only if this is given.
         """
-        _write(edit, _Site(self, owner, self.pieces.body(owner), keys, others, plain))
+        described = self._described.get((owner, edit.field), described)
+        _write(edit, _Site(self, owner, self.pieces.body(owner), keys, others, plain, described))
+        if isinstance(edit, e.Describe):
+            self._described[owner, edit.field] = edit.description
 
     def text(self) -> str:
         """The edited file. Call this once, after the last edit."""
@@ -58,6 +66,7 @@ class _Site:
     keys: Sequence[str]
     others: Sequence[FileEditor]
     plain: bool
+    described: str | None
 
     @property
     def style(self) -> Style:
@@ -102,11 +111,16 @@ def _remove(edit: e.RemoveField, site: _Site) -> None:
 
 @_write.register
 def _describe(edit: e.Describe, site: _Site) -> None:
-    site.field(edit.field).configure(description=edit.description or None)
+    site.field(edit.field).describe(edit.description, site.described)
 
 
 @_write.register
 def _describe_class(edit: e.DescribeClass, site: _Site) -> None:
+    written = ast.get_docstring(site.owner) or ""
+    is_set = "__doc__" in {name for part in site.owner.body for name in bound_names(part)}
+    is_set |= f"{site.owner.name}.__doc__" in site.file.index.source
+    if is_set or (site.described and site.described.split() != written.split()):
+        raise EditRefused(f"the docstring of {edit.model} is computed")
     site.body.set_docstring(edit.text and site.style.docstring(edit.text))
 
 

@@ -1,22 +1,24 @@
 """Plans what `--fix` writes: the edits of findings, pass after pass, all in memory."""
 
+import ast
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from schemalint.config import Config
-from schemalint.discovery.cache import Cache
-from schemalint.discovery.files import project_root
-from schemalint.edits import Edit, EditRefused
+from schemalint.edits import Edit, EditRefused, Effect
 from schemalint.errors import SchemalintError
 from schemalint.finding import Finding
+from schemalint.rewrite.classes import fields_of, header_names, lineage_of
 from schemalint.rewrite.files import FileChanged, SourceFile, read_source, write_sources
-from schemalint.rewrite.form_uses import form_uses
-from schemalint.rewrite.safety import Index, Use, unsafe_uses
+from schemalint.rewrite.repository import Repository, Use, repository_root
 from schemalint.rewrite.source import rewrite_source
+from schemalint.rewrite.uses import uses_at_risk
 
 MOST_PASSES = 5  # one fix can uncover another finding
+
+_PLAIN_HEADERS = {"BaseModel", "GenericModel", "OpenAISchema", "Generic", "ABC", "final"}
+_BY_POSITION_OR_KEY = ("dataclass", "NamedTuple", "TypedDict", "Signature")
 
 # The findings in some files, with texts that stand in for the files on disk.
 Lint = Callable[[Sequence[Path], Mapping[Path, str]], list[Finding]]
@@ -53,9 +55,7 @@ class Fixes:
                 self.fixed = [each for each in self.fixed if each.path != old.path]
 
 
-def plan_fixes(
-    findings: Sequence[Finding], lint: Lint, config: Config, unsafe: bool, cache: Cache
-) -> Fixes:
+def plan_fixes(findings: Sequence[Finding], lint: Lint, unsafe: bool) -> Fixes:
     """Each file is read once, and linted again as it was read, so a fix fits what it replaces."""
     changed = sorted({finding.path for finding in findings if finding.edits})
     fixes = Fixes({path: read_source(path) for path in changed})
@@ -66,17 +66,15 @@ def plan_fixes(
         for finding in lint(changed, before) if changed else ():
             if finding.edits and finding.path in before and _key(finding) not in fixes.reasons:
                 by_class[finding.path, finding.schema_line or 0].append(finding)
-        indexes: dict[Path, Index] = {}
+        repositories: dict[Path, Repository] = {}
         for path, line in sorted(by_class, reverse=True):  # from the end, so that lines stay put
-            root = project_root(path)
-            if not unsafe and root not in indexes:
-                indexes[root] = Index(path, config, before, cache)
-            _fix_class(by_class[path, line], indexes.get(root), fixes)
+            repository = repositories.setdefault(repository_root(path), Repository(path, before))
+            _fix_class(by_class[path, line], None if unsafe else repository, fixes)
         changed = [path for path, text in fixes.texts.items() if text != before[path]]
     return fixes
 
 
-def _fix_class(findings: list[Finding], index: Index | None, fixes: Fixes) -> None:
+def _fix_class(findings: list[Finding], repository: Repository | None, fixes: Fixes) -> None:
     path, line = findings[0].path, findings[0].schema_line
     text = fixes.texts[path]
     accepted: list[Edit] = []
@@ -85,9 +83,10 @@ def _fix_class(findings: list[Finding], index: Index | None, fixes: Fixes) -> No
         try:
             rewritten = rewrite_source(text, edits, class_line=line)
             for at in range(len(accepted), len(edits)):
-                for use in _uses(index, path, line, edits[at], edits[:at]) if index else ():
+                risks = _risks(repository, finding, edits[at], edits[:at]) if repository else ()
+                for risk in risks:
                     fixes.unsafe += 1
-                    raise EditRefused(str(use))
+                    raise EditRefused(str(risk))
         except SchemalintError as refusal:
             fixes.reasons[_key(finding)] = str(refusal)
         else:
@@ -95,12 +94,22 @@ def _fix_class(findings: list[Finding], index: Index | None, fixes: Fixes) -> No
             fixes.fixed.append(finding)
 
 
-def _uses(
-    index: Index, path: Path, line: int | None, edit: Edit, earlier: Sequence[Edit]
-) -> Iterable[Use]:
-    if (uses := form_uses(index, path, edit, line)) is not None:
-        return uses
-    return unsafe_uses(index, index.class_at(path, edit.model, line), edit, earlier)
+def _risks(
+    repository: Repository, finding: Finding, edit: Edit, earlier: Sequence[Edit]
+) -> Iterator[Use | str]:
+    """Why a fix is not safe. Only one in a plain Pydantic class can be."""
+    path, line = finding.path, finding.schema_line
+    owner = repository.class_at(path, edit.model, line)
+    lineage = lineage_of(owner) if owner and owner.lineno == line else []
+    headers = header_names(lineage)
+    if not lineage or not headers.isdisjoint(_BY_POSITION_OR_KEY):
+        yield f"`{edit.model}` is no Pydantic model, so its callers may rely on position and keys"
+    for name in sorted(headers - _PLAIN_HEADERS):
+        yield Use.at(owner, f"hands `{edit.model}` to `{name}`, which may rely on its fields")
+    field = fields_of(lineage).get(edit.field)
+    if Effect.LABEL_ORDER in edit.effects and field and "Literal" not in ast.unparse(field):
+        yield Use.at(field, f"takes the labels of `{edit.field}` from a type that others may use")
+    yield from uses_at_risk(repository, path, edit.model, line, edit, earlier)
 
 
 def _key(finding: Finding) -> tuple[object, ...]:

@@ -1,5 +1,6 @@
 """Lays out new code. What is too long gets an item a line, which Black and Ruff leave alone."""
 
+import ast
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from typing import Any, Self
 
 import libcst as cst
 
-from schemalint.edits import Label
+from schemalint.edits import EditRefused, Label
 from schemalint.rewrite.headings import Lead, regrouped
 
 LINE_LENGTH = 88
@@ -48,6 +49,28 @@ class Style:
             return '"""\\\n' + "".join(ended) + '"""'
         lines = "".join(f"{margin}{self.unit}{self.literal(part)}\n" for part in parts)
         return f"(\n{lines}{margin})"
+
+    def added_to(self, expression: str, old: str, new: str, margin: str) -> str:
+        """An expression for `new` that keeps `expression`, whose value is `old`, as a part."""
+        core = next((each for each in (old, old.rstrip(), old.strip()) if each and each in new), "")
+        if not core:
+            raise EditRefused("the description is computed, so it can be added to but not replaced")
+        head, _, tail = new.partition(core)
+        node = ast.parse(f"({expression})", mode="eval").body
+        is_simple = isinstance(node, ast.Name | ast.Attribute | ast.Call | ast.Subscript)
+        is_text = isinstance(node, ast.JoinedStr) or isinstance(getattr(node, "op", 0), ast.Add)
+        if not is_simple and not (is_text and core == old and "\n" not in expression):
+            expression = f"({expression})"
+        if core != old:
+            expression += ".rstrip()" if core == old.rstrip() else ".strip()"
+        parts = [head and self.literal(head), expression, tail and self.literal(tail)]
+        line = " + ".join(filter(None, parts))
+        if self.fits(f"{margin}description={line},") and "\n" not in line:
+            return line
+        inner = margin + self.unit
+        parts = [head and self.paragraph(head, inner), expression]
+        parts.append(tail and self.paragraph(tail, inner))
+        return f"(\n{inner}" + f"\n{inner}+ ".join(filter(None, parts)) + f"\n{margin})"
 
     def docstring(self, text: str) -> str:
         first, *others = _escaped(text).split("\n")

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
+from schemalint.edits import EditRefused
 from schemalint.rewrite.bindings import bound_names, read_names
 from schemalint.rewrite.files import split_lines
 from schemalint.rewrite.layout import Style
@@ -81,7 +82,11 @@ class _Writer:
             if len(node.elts) == len(old):
                 return self._list(node, old, new)
         elif isinstance(node, ast.Constant | ast.Dict | ast.List | ast.UnaryOp) or not self._style:
+            self._refuse_computed([node])
             return self._fresh(new, self._margin(start), start - self._starts[node.lineno - 1])
+        elif isinstance(old, str) and isinstance(new, str):
+            added = self._style.added_to(self._text[start:end], old, new, self._margin(start))
+            return re.sub(r"\r?\n", self._newline, added)
         return self._text[start:end]
 
     def _object(self, node: Any, old: dict[str, Any], new: dict[str, Any]) -> str:
@@ -107,7 +112,16 @@ class _Writer:
                 tail = self._text[end : spans[at][1]]
                 entries[at].text = head + self._text[after:before] + text + tail
             chosen.append(entries[at])
+        if any(entry not in entries for entry in chosen):
+            self._refuse_computed([node.values[places[key]] for key in gone])
         return self._joined(node, spans, chosen)
+
+    def _refuse_computed(self, replaced: list[ast.expr]) -> None:
+        """Writing a value anew would freeze whatever was computed in it."""
+        computed = ast.Name | ast.Call | ast.JoinedStr | ast.Attribute | ast.BinOp
+        parts = (part for each in replaced for part in ast.walk(each))
+        if self._style and any(isinstance(part, computed) for part in parts):
+            raise EditRefused("a part that would be written anew is computed")
 
     def _list(self, node: ast.List, old: list[Any], new: list[Any]) -> str:
         spans = [self._span(each) for each in node.elts]
@@ -122,6 +136,9 @@ class _Writer:
                 chosen.append(entries[at])
             else:
                 chosen.append(_Entry(self._fresh(value, gap, len(gap))))
+        if any(entry not in entries for entry in chosen):
+            pairs = zip(node.elts, entries, strict=True)
+            self._refuse_computed([part for part, entry in pairs if entry not in chosen])
         return self._joined(node, spans, chosen)
 
     def _entries(self, node: ast.expr, spans: list[tuple[int, int]]) -> list[_Entry]:

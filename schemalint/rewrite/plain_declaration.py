@@ -5,7 +5,7 @@ import ast
 import libcst as cst
 
 from schemalint.edits import EditRefused
-from schemalint.rewrite.declaration import Declaration, annotated_parts
+from schemalint.rewrite.declaration import Declaration, annotated_parts, is_literal
 from schemalint.rewrite.layout import Brackets, Item, arguments, around, code, is_named
 
 
@@ -16,7 +16,12 @@ class PlainDeclaration(Declaration):
         if any(value is not None for name, value in settings.items() if name != "description"):
             raise EditRefused(f"LangChain reads only a description from the type of {self._name}")
         if "description" in settings:
-            self._describe_for_langchain(str(settings["description"] or ""))
+            self._describe_for_langchain(str(settings["description"] or ""), None)
+
+    def describe(self, text: str, present: str | None) -> None:
+        if self._follows_langchain():
+            return self._describe_for_langchain(text, present)
+        super().describe(text, present)
 
     def drop_default(self) -> None:
         whole = self.node.annotation.annotation
@@ -55,12 +60,16 @@ class PlainDeclaration(Declaration):
             for part in annotated_parts(field.annotation.annotation)[2:3]
         )
 
-    def _describe_for_langchain(self, description: str) -> None:
+    def _describe_for_langchain(self, description: str, present: str | None) -> None:
         if not annotated_parts(self._annotation()):
             if not description:
                 return
             self.annotate(self._annotation(), "...")
         annotated, style = cst.ensure_type(self._annotation(), cst.Subscript), self.style
         listed = Brackets.of(annotated)
-        listed.items[2:3] = [Item(style.paragraph(description, style.unit))] if description else []
+        text = style.paragraph(description, style.unit) if description else ""
+        for given in arguments(annotated)[2:3]:
+            if not is_literal(given):
+                text = style.added_to(code(given), present or "", description, style.unit)
+        listed.items[2:3] = [Item(text)] if text else []
         self.write(listed.between(*around(self.node, annotated), style))

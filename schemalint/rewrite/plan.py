@@ -25,4 +25,5 @@ class RewritePlan(BaseModel):
     edits: list[Edit]
     patch: str
     keeps_names: bool = True  # False where a new name on the wire reaches the user's code too
+    described: dict[str, str] = {}  # by Class.field, each description that an edit adds to
     usages: list[AffectedPlace] = []

@@ -8,11 +8,10 @@ from pydantic import alias_generators
 
 from schemalint.edits import Edit, EditRefused, Effect
 from schemalint.rewrite.bindings import Function
+from schemalint.rewrite.classes import fields_of, wire_object
 from schemalint.rewrite.editor import FileEditor
 from schemalint.rewrite.forms import rewrite_form
 from schemalint.rewrite.pieces import FileIndex
-from schemalint.rewrite.safety.index import aliases_of, fields_in
-from schemalint.schema.wire import WireObject
 
 _BY_POSITION = {"dataclass", "define", "NamedTuple", "Struct"}
 
@@ -26,8 +25,7 @@ def rewrite_source(source: str, edits: Sequence[Edit], *, class_line: int | None
     nodes = {edit.model: index.find_class(edit.model, class_line) for edit in edits}
     for name, node in nodes.items():
         lineage = _lineage(index, node)
-        declared = {key: field for cls in lineage[::-1] for key, field in fields_in(cls).items()}
-        fields = WireObject.of(name, {key: aliases_of(field) for key, field in declared.items()})
+        fields = wire_object(lineage, name)
         for edit in (each for each in edits if each.model == name):
             before, fields = fields, edit.arrange(fields)
             keys = before[edit.field].keys if edit.field in before.names else (edit.field,)
@@ -52,8 +50,7 @@ def _check_plain_class(old: ast.ClassDef, lineage: list[ast.ClassDef]) -> None:
     calls = [ast.unparse(cls).count("Field(") for cls in (old, lineage[0])]
     if header & {*_BY_POSITION, "TypedDict"} and calls[0] < calls[1]:
         raise EditRefused(f"{old.name} is not a Pydantic model")
-    fields = {key: field for cls in lineage[::-1] for key, field in fields_in(cls).items()}
-    defaults = [_has_default(field.value) for field in fields.values()]
+    defaults = [_has_default(field.value) for field in fields_of(lineage).values()]
     if header & _BY_POSITION and "kw_only" not in header and defaults != sorted(defaults):
         raise EditRefused(f"in {old.name}, fields with a default must come last")
 

@@ -92,14 +92,15 @@ def description_as_default(schema: Schema, context: Context) -> Iterator[Hit]:
             and field.description is None
             and default.value not in field.type.core.labels
         ):
+            edits = (
+                Describe(schema.name, field.name, default.value),
+                MakeRequired(schema.name, field.name),
+            )
             yield Hit(
                 f"the text given to `Field` is the default of `{field.name}`, not its description",
                 "Pass it as `description=`, or as `default=` if that is meant",
                 field,
-                edits=(
-                    Describe(schema.name, field.name, default.value),
-                    MakeRequired(schema.name, field.name),
-                ),
+                edits=edits if default.source == repr(default.value) else (),  # It is a literal.
             )
 
 

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
+from urllib.parse import unquote
+
+from jsonpointer import JsonPointerException, resolve_pointer
 
 Node = dict[str, Any]
 
@@ -33,9 +36,18 @@ def resolve(node: Node | bool, root: Node) -> Node:
         return {}
     if "$ref" not in node:
         return node
-    name = node["$ref"].removeprefix("#/$defs/")
-    target = root if name == "#" else root.get("$defs", {}).get(name, {})
-    return {**target, **without(node, "$ref")}
+    return {**(pointed(root, node["$ref"]) or {}), **without(node, "$ref")}
+
+
+def pointed(root: Node, reference: str) -> Node | None:
+    """The schema that a local `$ref` points to, or None if there is none."""
+    if not reference.startswith("#"):
+        return None
+    try:
+        found = resolve_pointer(root, unquote(reference[1:]))
+    except (JsonPointerException, TypeError):
+        return None
+    return found if isinstance(found, dict) else {} if isinstance(found, bool) else None
 
 
 def alternatives(node: Node | bool, root: Node) -> list[Node]:

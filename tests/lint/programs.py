@@ -88,18 +88,12 @@ READS = [
     "def show(x: S):\n    print(x.FIELD)\nshow(a)",
     "match a:\n    case S(FIELD=1):\n        print('one')",
 ]
+# Each takes the fields by position, or all of them at once.
 SHOWS = [
-    "print(a)",
-    "print(f'{a!r}')",
-    "print('%s' % (a,))",
-    "print(vars(a))",
     "print([*a.__dict__.values()])",
-    "print(TypeAdapter(S).dump_python(a))",
-    "print([*TypeAdapter(type(a)).json_schema()['properties']])",
-    "print(astuple(a) if is_dataclass(a) else [*a])",
-    "(lambda **row: print(row))(**(asdict(a) if is_dataclass(a) else a.model_dump()))",
-    "print('{a}'.format(**globals()))",
-    "print(S.__annotations__)",
+    "print(list(vars(a).values()))",
+    "print(astuple(a) if is_dataclass(a) else [*a.model_dump().values()])",
+    "print([*S.__annotations__])",
 ]
 
 
@@ -140,8 +134,8 @@ def _parse(response_format, **_):
     return SimpleNamespace(choices=[SimpleNamespace(message=message)])
 
 
-def output_of(folder):
-    """What main.py prints, when a simulated model answers with the schema's keys in order."""
+def output_of(folder, main="main.py"):
+    """What a script prints, when a simulated model answers with the schema's keys in order."""
     sdk = ModuleType("openai")
     chat = SimpleNamespace(completions=SimpleNamespace(parse=_parse))
     sdk.OpenAI = lambda: SimpleNamespace(chat=chat)
@@ -153,9 +147,11 @@ def output_of(folder):
             patch.object(sys, "dont_write_bytecode", True),
             redirect_stdout(io.StringIO()) as printed,
         ):
-            runpy.run_path(str(folder / "main.py"), run_name="program")
+            runpy.run_path(str(folder / main), run_name="program")
     finally:
-        sys.modules.pop("shapes", None)
+        for name, module in list(sys.modules.items()):
+            if str(vars(module).get("__file__")).startswith(str(folder)):
+                del sys.modules[name]
         del sys.modules["openai"]
         sys.modules.update({"openai": real} if real else {})
     return printed.getvalue()

@@ -105,7 +105,7 @@ def test_a_dataclass_built_by_position_is_not_reordered(project):
     )
     project.write("app.py", f"from dataclasses import dataclass\n{source}Reply(1, 'fine')\n")
     [finding] = project.check("--fix")
-    assert "positional arguments" in finding["fix_withheld"]
+    assert "no Pydantic model" in finding["fix_withheld"]
 
 
 def test_the_diff_has_every_pass(project, program):

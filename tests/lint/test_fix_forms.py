@@ -9,7 +9,7 @@ VERDICT, REASONING = (
     "    is_safe: bool = dspy.OutputField()\n",
     "    reasoning = dspy.OutputField()\n",
 )
-SAFE = [
+MOVES = [
     (
         TOOL + "is_safe: bool, case: dict[str, int], reasoning: str): ...\n",
         TOOL + "reasoning: str, is_safe: bool, case: dict[str, int]): ...\n",
@@ -41,23 +41,22 @@ PROMPTS = [
         'prompt = """Give JSON with the keys:\n- reasoning: say why\n- verdict: yes or no"""\n',
     ),
 ]
-RULE = TOOL + "is_safe: bool, reasoning: str): ...\n"
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-@pytest.mark.parametrize(("old", "new"), SAFE)
+@pytest.mark.parametrize(("old", "new"), MOVES)
 def test_fields_change_places(project, old, new, newline):
     path = project.root / "app.py"
     path.write_text(old, "utf-8", newline=newline)
-    assert project.check("--fix", *ORDER) == []
+    assert project.check("--fix", "--unsafe-fixes", *ORDER) == []
     assert path.read_bytes() == new.replace("\n", newline).encode()
 
 
-@pytest.mark.parametrize(("old", "new"), PROMPTS)
-def test_a_prompt_is_changed_only_on_request(project, old, new):
+@pytest.mark.parametrize(("old", "new"), MOVES + PROMPTS)
+def test_a_form_is_changed_only_on_request(project, old, new):
     path = project.write("app.py", old)
     (finding,) = project.check("--fix", *ORDER)
-    assert "is a prompt" in finding["fix_withheld"]
+    assert "no Pydantic model" in finding["fix_withheld"]
     assert project.check("--fix", "--unsafe-fixes", *ORDER) == []
     assert path.read_text("utf-8") == new
 
@@ -82,29 +81,12 @@ def test_reasoning_is_added(project, old, new):
 @pytest.mark.parametrize(
     ("code", "reason"),
     [
-        (RULE + "rule.func(True, 'why')", "with arguments by position"),
-        (RULE + "TOOLS = {'a': rule}\nTOOLS[name](*values)", "with arguments by position"),
-        (RULE + "register(rule)", "not followed"),
-        (RULE.replace("@tool", "@tool\n@logged"), "may pass by position"),
         (TOOL + "is_safe: bool, reasoning: str = ''): ...", "can't stand in that order"),
         (TOOL + "is_safe: bool, *, reasoning: str): ...", "can't stand in that order"),
-        (SAFE[3][0] + "dspy.Predict('a -> b').load('saved.json')", "with `load`"),
     ],
 )
-def test_a_fix_that_may_break_the_program_is_withheld(project, code, reason):
+def test_a_move_that_python_does_not_allow_is_withheld(project, code, reason):
     path = project.write("app.py", code)
-    (finding,) = project.check("--fix", *ORDER)
+    (finding,) = project.check("--fix", "--unsafe-fixes", *ORDER)
     assert reason in finding["fix_withheld"]
     assert path.read_text() == code
-
-
-def test_a_tool_may_be_listed_bound_and_called_by_keyword(project):
-    uses = """
-TOOLS = [rule]
-llm.bind_tools(TOOLS)
-by_name = {each.name: each for each in TOOLS}
-by_name[name].invoke(arguments)
-rule.func(is_safe=True, reasoning='why')
-"""
-    project.write("app.py", RULE + uses)
-    assert project.check("--fix", *ORDER) == []

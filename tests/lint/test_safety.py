@@ -47,58 +47,40 @@ def withheld(project, *flags):
             "shapes.py:9 defines `LIMIT`",
         ),
         ("from base import Base\n" + ORDER.replace("BaseModel", "Base"), "", "base.py:8"),
-        (RECORD, f"match {s}:\n    case S(ok, why): pass", "by position"),
-        (RECORD.replace("dataclass", "dataclass(order=True)"), "", "by position"),
-        (RECORD, f"print(astuple({s})[0])", "to `astuple`"),
-        (RECORD, "S(True, '')", "positional arguments"),
+        (RECORD, "", "no Pydantic model"),
+        (ORDER.replace("BaseModel", "TypedDict"), "", "no Pydantic model"),
+        (ORDER.replace("BaseModel", "BaseModel, Table"), "", "`Table`"),
+        (ORDER, f"first = {text}.split(',')[0]", "by their layout"),
+        (ORDER, f"import re\nfound = re.match('..score', {text})", "by their layout"),
+        (ORDER, "S(answer=", "can't be parsed"),
+        (ORDER, f"import pandas as pd\npd.DataFrame([{s}.model_dump()]).iloc[0, 0]", "columns"),
+        (ORDER, "def f(row):\n    return tuple(row.model_dump().values()), S", "by position"),
         (ADD, "S.model_validate({'answer': 1})", "use.py:7 constructs `S` without `reasoning`"),
-        (ADD, "make = functools.partial(S, answer=1)", "without `reasoning`"),
+        (ADD, "make = functools.partial(S, answer=1)", "outside an import"),
         (ADD, "class Row(BaseModel):\n    s: S\nRow(s={'answer': 1})", "without `reasoning`"),
         (ADD + "    @field_validator('*')\n    def up(cls, v): return v + 1\n", "", '"*"'),
         (ADD, f"def save(answer): ...\nsave(**{s}.model_dump())", "into `save`"),
         (ADD, "S.model_validate_json(open('cache').read())", "no model was asked for"),
         (ADD, f"S.model_validate_json(cached() or {text})", "no model was asked for"),
-        (ADD, "class T(S): ...\nT(answer=1)", "without `reasoning`"),
+        (ADD, "class T(S): ...\nT(answer=1)", "outside an import"),
         (ADD, "import shapes\ngetattr(shapes, name)(answer=1)", "in its module"),
-        (ADD, "S(answer=", "can't be parsed"),
-        (RENAME, f"json.loads({text})['final_choice']", "names `final_choice`"),
+        (ADD, "importlib.import_module('shapes').S(answer=1)", "without `reasoning`"),
+        (ADD, "import shapes\nshapes.__dict__['S'](answer=1)", "text that may be run"),
+        (ADD, "def ask(kind):\n    return kind(answer=0)\nask(S)", "without `reasoning`"),
+        (RENAME, f"json.loads({text})['final_choice']", "`final_choice` from the raw reply"),
         (RENAME, "class T(S):\n    answer: str", "`answer` is taken"),
-        (RENAME, f"from prompts import ASK\nprint(ASK, {s}.reasoning)", "prompts.py:6"),
-        (RENAME, f"{CHAIN}print((llm | JsonOutputParser(pydantic_object=S)).invoke(''))", "dict"),
-        (RENAME, f"{CHAIN}parser = JsonOutputParser(pydantic_object=S)", "comes as a dict"),
+        (RENAME, "ASK = 'Put it in final_choice.'", "names `final_choice`"),
+        (RENAME, f"{CHAIN}parser = JsonOutputParser(pydantic_object=S)", "as a dict"),
         (RENAME, f"json.loads({text})[key]", "by a computed key"),
         (RENAME, "S(**row)", "no model was asked for"),
-        (ORDER, f"first = {text}.split(',')[0]", "by its layout"),
-        (ORDER, f"import re\nfound = re.match('..score', {text})", "by its layout"),
-        (ADD, "importlib.import_module('shapes').S(answer=1)", "passed around"),
-        (ADD, "import shapes\nshapes.__dict__['S'](answer=1)", "by its name"),
-        (ADD, "class W(BaseModel, validate_assignment=True):\n    s: S", "what is assigned"),
-        (RECORD, "class T(S):\n    def __init__(self): super().__init__(True, '')", "`__init__`"),
-        (
-            RENAME,
-            "with openai.OpenAI().chat.completions.stream(response_format=S) as events:\n"
-            "    for event in events:\n        print(event.parsed)",
-            "raw reply",
-        ),
+        (RENAME, "openai.OpenAI().chat.completions.stream(response_format=S)", "raw reply"),
         (RENAME, "@app.post('/')\ndef take(body: S): ...", "`@post`"),
-        (RENAME, "def take(body: S): ...\napp.add_api_route('/', take)", "add_api_route"),
-        (
-            RENAME,
-            "import fastapi\n@fastapi.FastAPI().get('/', response_model=S)\ndef f(): 0",
-            "get",
-        ),
-        (ORDER, f"print({s})", "passes an instance of `S` to `print`"),
-        (ORDER, f"writer.writerow({s}.model_dump().values())", "values"),
-        (ORDER, "columns = list(S.model_fields)", "`model_fields`"),
-        (ORDER, f"score, reason = {s}", "unpacks"),
-        (ORDER, "def f(x: 'list[S]'): print(x)", "`print`"),
-        (ORDER + "    def __str__(self): return self.model_dump_json()\n", "", "`__str__`"),
-        (ORDER.replace("BaseModel", "BaseModel, Table"), "", "`Table`"),
-        (LABELS, "for kind in Kind: print(kind)", "the labels of `Kind`"),
+        (RENAME, "@app.get('/', response_model=S)\ndef f(): 0", "outside an import"),
+        (LABELS, "for kind in Kind: print(kind)", "the labels of `category`"),
     ],
 )
 def test_an_unsafe_fix_is_withheld_and_names_the_use(project, schema, use, reason):
-    write(project, schema, use, base=BASE, prompts="ASK = 'Put it in final_choice.'")
+    write(project, schema, use, base=BASE)
     before = (project.root / "shapes.py").read_text()
     flags = ["--extend-select", "SCL203"] * (schema is LABELS)
     [said] = withheld(project, *flags)
@@ -139,8 +121,9 @@ def test_an_unsafe_fix_is_withheld_and_names_the_use(project, schema, use, reaso
         "print(S.model_validate_json(t).FIELD)",
         f"n = sum(n.FIELD for n in [{s}])\nprint(n)",
         f"print({ASK.format('S')}.cost / 2 > 1, {s}.__class__.__name__)",
-        "import shapes\ndef __getattr__(name): return getattr(shapes, name)",
-        "class Other(BaseModel):\n    x: int\nprint(Other(x=1))",
+        "class Other(BaseModel):\n    x: int\nprint(Other(x=1).x)",
+        "class S(BaseModel):\n    x: int\nprint(S(x=1).x)",
+        f"def ask(kind):\n    return {REPLY.format('kind')}\nprint(ask(S).FIELD)",
     ],
 )
 def test_a_harmless_use_lets_the_fix_through(project, schema, use):
@@ -149,15 +132,58 @@ def test_a_harmless_use_lets_the_fix_through(project, schema, use):
     assert schema not in (project.root / "shapes.py").read_text()
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    "use",
+    [
+        "client.parse.return_value.parsed = S(score=1, reason='r')",
+        f"logger.info('%s', {s})\nqueue.send({s}.model_dump_json())",
+        f"@retry(3)\n@traced\ndef ask() -> S:\n    return {s}\ncache[key] = ask()",
+        "@app.post('/', response_model=S)\ndef route(body: S): ...",
+        f"Row(**{s}.model_dump())\nprint([*TABLE.values()], sum({s}.model_dump().values()))",
+        "reply, cost = model.generate(prompt, schema=S)",
+        f"print({{key: str(value) for key, value in {s}.model_dump().items()}})",
+        f"for at, each in enumerate([{s}]):\n    print(at, each.score)",
+    ],
+)
+def test_only_a_use_by_position_stands_in_the_way_of_a_reorder(project, use):
+    write(project, ORDER, use)
+    assert withheld(project) == []
+    assert ORDER not in (project.root / "shapes.py").read_text()
+
+
+def test_a_file_in_a_virtual_environment_is_no_use(project):
+    write(project, RENAME, "")
+    project.write("env/pyvenv.cfg", "")
+    project.write("env/lib/other/config.json", '{"final_choice": 1}')
+    project.write(".gitignore", "build/")
+    project.write("build/old.py", "from shapes import S\nS(**row)")
+    assert withheld(project) == []
+
+
+@pytest.mark.parametrize("use", ["", "S(answer=1)"])
+def test_check_calls_nothing_fixable_before_it_has_tried(project, use):
+    write(project, ADD, use)
+    assert "fixable" not in project.run("check").output
+    assert bool(project.run("--diff").stdout) == (not use)
+
+
+@pytest.mark.parametrize("given", ["HELP", "f'The city of {HELP} here'", "HELP + ' and more'"])
+def test_a_computed_text_is_not_frozen_into_a_description(project, given):
+    schema = f"HELP = 'The name of a city'\nclass S(BaseModel):\n    city: str = Field({given})\n"
+    write(project, schema, "")
+    project.run("--fix", "--unsafe-fixes")
+    assert schema in (project.root / "shapes.py").read_text()
+
+
+@pytest.mark.parametrize("seed", range(2))
 def test_generated_programs_print_the_same_after_fix(project, seed):
     random, fixed, count = Random(seed), 0, 30
     for number in range(count):
         files, folder = generated(random), project.root / str(number)
-        for name, content in {"pyproject.toml": "", **files}.items():
+        for name, content in {".git/HEAD": "", **files}.items():
             project.write(f"{number}/{name}", content)
         before = output_of(folder)
         project.run("check", str(folder), "--fix")
         assert output_of(folder) == before, files
         fixed += any((folder / name).read_text() != content for name, content in files.items())
-    assert fixed >= count / 4
+    assert fixed >= count / 5

@@ -1,0 +1,294 @@
+"""The text files of a repository, searched by word, with the Python ones parsed on demand."""
+
+import ast
+import os
+import re
+import subprocess
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pathspec import GitIgnoreSpec
+
+from schemalint.discovery import notebooks
+from schemalint.edits import EditRefused
+from schemalint.finding import relative
+from schemalint.rewrite.bindings import Comprehension, Function
+
+MAX_FILES = 200_000
+MAX_TEXT_BYTES = 2_000_000  # A longer file that is not Python is taken to be data.
+
+_PYTHON = (".py", ".pyi", ".pyw", ".wsgi", notebooks.SUFFIX)
+_NOT_THE_USERS = {".git", ".ipynb_checkpoints", "__pycache__", "node_modules", "site-packages"}
+
+
+@dataclass(frozen=True)
+class Use:
+    """A place that an edit may break. If `breaks` is set, the edit is known to break it."""
+
+    path: Path
+    line: int
+    text: str
+    reason: str  # It reads on from the place, as in "app.py:7 reads `why`".
+    breaks: bool = False
+    data: ast.Call | ast.Dict | None = None  # This lists the fields, so it can be mended.
+
+    def __str__(self) -> str:
+        return f"{notebooks.where(self.path, self.line)} {self.reason}"
+
+    @classmethod
+    def at(
+        cls, node: Any, reason: str, breaks: bool = False, data: ast.Call | ast.Dict | None = None
+    ) -> "Use":
+        file = file_of(node)
+        return cls(file.path, node.lineno, file.line(node.lineno), reason, breaks, data)
+
+
+class File:
+    """A text file. Each node of its tree knows its parent and its file."""
+
+    def __init__(self, path: Path, text: str, repository: "Repository | None" = None) -> None:
+        self.path, self.text, self._repository = path, text, repository
+
+    @property
+    def is_python(self) -> bool:
+        is_script = re.match(r"#!.*(python|\buv\b)", self.text) or (
+            not self.path.suffix and re.search(r"(?m)^(import|from) \w", self.text)
+        )
+        return self.path.suffix in _PYTHON or bool(is_script)
+
+    @cached_property
+    def nodes(self) -> list[Any]:
+        """All nodes, or none if the file is not Python that can be parsed."""
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                nodes: list[Any] = [ast.parse(self.text)] if self.is_python else []
+        except (SyntaxError, ValueError, RecursionError):
+            return []
+        for node in nodes:
+            node.file = self
+            for child in ast.iter_child_nodes(node):
+                if child._fields:  # Operators and contexts are shared by all trees.
+                    vars(child)["parent"] = node
+                    nodes.append(child)
+        return nodes
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Any]]:
+        found = defaultdict(list)
+        for node in self.nodes:
+            if not isinstance(node, ast.Call | ast.Subscript):
+                found[name_of(node)].append(node)
+        return found
+
+    def named(self, name: str) -> list[Any]:
+        """The variables, attributes, parameters, imports and definitions that have this name."""
+        return self._by_name.get(name, [])
+
+    def line(self, number: int) -> str:
+        return re.split(r"\r\n|\n|\r", self.text)[number - 1].strip()
+
+    def search(self, pattern: str, reason: str, breaks: bool = False) -> Iterator[Use]:
+        """The first line that matches, if any."""
+        if found := re.search(pattern, self.text):
+            number = self.text.count("\n", 0, found.start()) + 1
+            yield Use(self.path, number, self.line(number)[:200], reason, breaks)
+
+    def definition(self, name: str, seen: tuple["File", ...] = ()) -> Any:
+        """The class, function or value that a name stands for, in this file or an imported one."""
+        for node in reversed(self.named(name)):
+            if isinstance(node, ast.ClassDef) or isinstance(scope_of(node), ast.Module):
+                if isinstance(node, ast.ClassDef | Function):
+                    return node
+                if isinstance(parent(node), ast.Assign | ast.AnnAssign) and is_store(node):
+                    return parent(node).value
+        for alias in (*self.named(name), *self.named("*")):
+            if isinstance(alias, ast.alias) and self not in seen:
+                original = name if alias.name == "*" else alias.name
+                source = self.imported(alias, original)
+                if source and (found := source.definition(original, (*seen, self))):
+                    return found
+        return None
+
+    def imported(self, alias: ast.alias, name: str = "") -> "File | None":
+        """The file that an import takes `name` from, or without a name the module itself."""
+        statement = parent(alias)
+        parts = [getattr(statement, "module", None), None if name else alias.name]
+        module = ".".join(filter(None, parts)).replace(".", "/")
+        if level := getattr(statement, "level", 0):
+            module = self.path.parents[level - 1].joinpath(module).as_posix().lstrip("/")
+        return self._repository.module(module, self) if self._repository and module else None
+
+
+class Repository:
+    """The files that git tracks or would add, from its root. `texts` stand in for some of them.
+
+    Outside git, the root is the outermost project or working directory that holds `path`.
+    """
+
+    def __init__(self, path: Path, texts: Mapping[Path, str] | None = None) -> None:
+        self.root = repository_root(path)
+        self._texts = {each.resolve(): text for each, text in (texts or {}).items()}
+        self._with_word: dict[str, list[File]] = {}
+
+    @cached_property
+    def files(self) -> dict[Path, File]:
+        paths = {*_tracked(self.root), *_not_ignored(self.root), *self._texts}
+        texts = {path: self._texts.get(path) or _read(path) for path in sorted(paths)}
+        return {path: File(path, text, self) for path, text in texts.items() if text}
+
+    def revised(self, texts: Mapping[Path, str]) -> "Repository":
+        """The same repository with other texts for some files. Nothing is read again."""
+        other = Repository(self.root / "file")
+        known = {path: file.text for path, file in self.files.items()}
+        known |= {path.resolve(): text for path, text in texts.items()}
+        other.files = {path: File(path, text, other) for path, text in known.items()}
+        return other
+
+    def files_with(self, word: str) -> list[File]:
+        if word not in self._with_word:
+            pattern = re.compile(rf"(?<!\w){re.escape(word)}(?!\w)")
+            holding = (file for file in self.files.values() if word in file.text)
+            self._with_word[word] = [file for file in holding if pattern.search(file.text)]
+        return self._with_word[word]
+
+    def class_at(self, path: Path, name: str, line: int | None) -> ast.ClassDef | None:
+        """The class of this name that starts on the line, or else the last one in the file."""
+        path = path.resolve()
+        file = self.files.setdefault(path, File(path, _read(path), self))
+        found = [n for n in file.named(name.rpartition(".")[2]) if isinstance(n, ast.ClassDef)]
+        return max(found, key=lambda node: (node.lineno == line, node.lineno), default=None)
+
+    def module(self, tail: str, importer: File) -> File | None:
+        """Of the modules whose path ends so, the one that is nearest to the importing file."""
+        endings = (f"/{tail}.py", f"/{tail}/__init__.py")
+        named = self._modules.get(tail.rpartition("/")[2], ())
+        return max(
+            (file for file in named if file.path.as_posix().endswith(endings)),
+            key=lambda file: (
+                len(os.path.commonpath([file.path.parent, importer.path])),
+                -len(file.path.parts),
+            ),
+            default=None,
+        )
+
+    @cached_property
+    def _modules(self) -> dict[str, list[File]]:
+        found = defaultdict(list)
+        for path, file in self.files.items():
+            found[path.parent.name if path.stem == "__init__" else path.stem].append(file)
+        return found
+
+
+def repository_root(path: Path) -> Path:
+    folders, working = path.resolve().parents, Path.cwd().resolve()
+    if root := next((folder for folder in folders if (folder / ".git").exists()), None):
+        return root
+    wide = (Path.home(), folders[-1])
+    projects = [f for f in folders if (f / "pyproject.toml").exists() or f == working]
+    return next((folder for folder in reversed(projects) if folder not in wide), folders[0])
+
+
+def _tracked(root: Path) -> list[Path]:
+    # A repository's settings may name a monitor to run, and a hook's variables another index.
+    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z"]
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    with suppress(OSError):
+        listing = subprocess.run(command, cwd=root, env=variables, capture_output=True).stdout
+        paths = (Path(name) for name in os.fsdecode(listing).split("\0") if name)
+        return [root / path for path in paths if _NOT_THE_USERS.isdisjoint(path.parts)]
+    return []
+
+
+def _not_ignored(root: Path) -> list[Path]:
+    found: list[Path] = []
+    pending: list[tuple[Path, list[tuple[Path, GitIgnoreSpec]]]] = [(root, [])]
+    for folder, ignores in pending:
+        with suppress(OSError, ValueError):
+            lines = (folder / ".gitignore").read_text("utf-8-sig", "replace").splitlines()
+            ignores = [*ignores, (folder, GitIgnoreSpec.from_lines(lines))]
+        for path in folder.glob("*"):
+            is_folder = path.is_dir() and not path.is_symlink()
+            names = ((f"{path.relative_to(top)}{'/' * is_folder}", spec) for top, spec in ignores)
+            if path.name in _NOT_THE_USERS or any(spec.match_file(name) for name, spec in names):
+                continue
+            if not is_folder:
+                found.append(path)
+            elif path.name != ".venv" and not any(path.glob("pyvenv.cfg")):
+                pending.append((path, ignores))
+        if len(found) > MAX_FILES:
+            raise EditRefused(f"{relative(root)} has more than {MAX_FILES:,} files to search")
+    return found
+
+
+def _read(path: Path) -> str:
+    """The text of a file, the code of a notebook, or nothing if the file is binary."""
+    with suppress(OSError):
+        if path.is_file() and (path.suffix in _PYTHON or path.stat().st_size <= MAX_TEXT_BYTES):
+            data = path.read_bytes()
+            if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+                return data.decode("utf-16", "replace")
+            with suppress(SyntaxError, ValueError, LookupError):
+                if path.suffix in _PYTHON:
+                    return notebooks.source_of_file(str(path), data)
+            return "" if b"\0" in data else data.decode("utf-8-sig", "replace")
+    return ""
+
+
+def file_of(node: Any) -> File:
+    file: File = node.file
+    return file
+
+
+def parent(node: Any) -> Any:
+    return getattr(node, "parent", None)
+
+
+def ancestors(node: Any) -> Iterator[Any]:
+    while node := parent(node):
+        yield node
+
+
+def scope_of(node: Any) -> Any:
+    scopes = Function | ast.Lambda | ast.ClassDef | ast.Module | Comprehension
+    return next((each for each in ancestors(node) if isinstance(each, scopes)), None)
+
+
+def is_store(node: Any) -> bool:
+    return isinstance(getattr(node, "ctx", None), ast.Store)
+
+
+def name_of(node: Any) -> str:
+    """The last name in a node: `c` for `a.b.c`, `a.c(1)`, `c[int]`, `def c` or `import b as c`."""
+    match node:
+        case ast.Call(func=inner) | ast.Subscript(value=inner):
+            return name_of(inner)
+        case ast.alias():
+            return node.asname or node.name
+        case ast.Name(id=name) | ast.Attribute(attr=name) | ast.arg(arg=name):
+            return name
+        case ast.ClassDef(name=name) | ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name):
+            return name
+    return ""
+
+
+def text_of(node: Any) -> str:
+    """The value of a string literal, or nothing for any other node."""
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
+
+
+def definition_of(node: Any) -> Any:
+    """What a name, or an attribute of an imported module, stands for in the repository."""
+    file = file_of(node)
+    if isinstance(node, ast.Attribute):
+        aliases = [*file.named(name_of(node.value)), *file.named(ast.unparse(node.value))]
+        modules = (file.imported(each) for each in aliases if isinstance(each, ast.alias))
+        return next((module.definition(node.attr) for module in modules if module), None)
+    if isinstance(node, ast.Subscript):
+        return definition_of(node.value)
+    return file.definition(node.id) if isinstance(node, ast.Name) else None

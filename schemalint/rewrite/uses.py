@@ -1,0 +1,559 @@
+"""The uses in a repository that an edit may break, by the short rules of docs/fixes.md.
+
+`--fix` withholds an edit that has any. The search and `apply` refuse one that is known to break.
+"""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from schemalint.discovery.catalog import known_calls
+from schemalint.edits import BoundLength, Edit, EditRefused, Effect, MakeNullable, NarrowToLabels
+from schemalint.rewrite.bindings import Function
+from schemalint.rewrite.classes import (
+    VALIDATORS,
+    aliases_of,
+    class_uses,
+    fields_of,
+    header_names,
+    lineage_of,
+)
+from schemalint.rewrite.replies import Holds, Replies, is_annotation, parameter_for
+from schemalint.rewrite.repository import (
+    File,
+    Repository,
+    Use,
+    ancestors,
+    definition_of,
+    file_of,
+    is_store,
+    name_of,
+    parent,
+    scope_of,
+    text_of,
+)
+
+_FIELDS = {Effect.NEW_FIELD, Effect.REMOVED_FIELD}
+_DICTS = {Holds.DUMP, Holds.SOME_DUMP, Holds.RAW}
+_DATA_FILES = (".csv", ".tsv", ".jsonl", ".ndjson", ".log", ".lock", ".patch", ".diff")
+_NOT_CODE = (*_DATA_FILES, ".json", ".md", ".rst", ".txt", ".toml")
+_PROMPT_FILES = (".txt", ".j2", ".jinja", ".jinja2", ".prompt", ".tmpl")
+_IN_ORDER = {"list", "tuple", "iter", "zip", "enumerate", "reversed", "join", "map", "writerow"}
+_IN_ANY_ORDER = {"all", "any", "sum", "len", "min", "max", "set", "frozenset", "sorted", "dict"}
+_BY_POSITION = {"astuple", "fields", "signature", "hash", "md5", "sha1", "sha256", "blake2b"}
+_TABLE_BY_POSITION = r"\.(iloc|iat|to_numpy|itertuples)\b|\.values\b(?!\()|\.columns *=|header="
+_PARSERS = {"model_validate", "model_validate_json", "model_construct", "parse_obj", "parse_raw"}
+_PARSERS |= {"validate_python", "validate_json", "parse_file"}
+_ABOUT_THE_CLASS = {"model_json_schema", "schema", "schema_json", "model_rebuild", "__name__"}
+_PLAIN_DECORATORS = {"staticmethod", "classmethod", "property", "override", "cache", "lru_cache"}
+_PLAIN_DECORATORS |= {"abstractmethod", "fixture", "retry", "traceable", "observe", *VALIDATORS}
+
+_replies = lru_cache(maxsize=8)(Replies)
+
+
+def uses_at_risk(
+    repository: Repository,
+    path: Path,
+    class_name: str,
+    class_line: int | None,
+    edit: Edit,
+    earlier: Sequence[Edit] = (),
+    effects: frozenset[Effect] | None = None,
+) -> Iterator[Use]:
+    """The uses of a class that an edit, made after the `earlier` ones, may break.
+
+    `effects` narrows the edit's own, for a caller that knows the labels.
+    """
+    owner = repository.class_at(path, class_name, class_line)
+    if owner is None:
+        raise EditRefused(f"{path.name} has no class {class_name}")
+    effects = edit.effects if effects is None else effects
+    yield from class_uses(lineage_of(owner), edit, earlier)
+    if effects <= {Effect.TEXT}:
+        return
+    replies = _replies(repository, owner)
+    for subclass in replies.family[1:]:
+        yield from class_uses(lineage_of(subclass), edit, earlier)
+    check = _Check(repository, replies, edit, effects)
+    if effects & {Effect.ORDER, *_FIELDS}:
+        yield from check.positions()
+    if effects & {Effect.REQUIRED, Effect.FEWER_VALUES, Effect.WIRE_NAME, *_FIELDS}:
+        yield from check.mentions()
+    if effects & _FIELDS:
+        yield from check.spreads()
+    if Effect.REMOVED_FIELD in effects:
+        yield from check.reads_of_removed()
+    if effects & {Effect.WIRE_NAME, Effect.WIRE_LABEL}:
+        yield from check.raw_reads()
+    if effects & {Effect.WIRE_NAME, Effect.REMOVED_FIELD}:
+        yield from check.spellings()
+    if effects & {Effect.MORE_VALUES, Effect.FEWER_VALUES, Effect.WIRE_NAME}:
+        yield from check.reads_of_values()
+    if Effect.LABEL_ORDER in effects:
+        yield from check.lists_of_labels()
+
+
+def key_uses(repository: Repository, key: str, edit: Edit | None = None) -> Iterator[Use]:
+    """The uses of a JSON Schema's key that may break if it goes, or if `edit` changes its value."""
+    for file in repository.files_with(key):
+        strings = [node for node in file.nodes if text_of(node) == key]
+        reads = [parent(node) for node in strings if _looked_up_in(node)]
+        if edit is not None and not edit.effects & {Effect.WIRE_NAME, Effect.REMOVED_FIELD}:
+            yield from (use for read in reads for use in _value_uses(read, edit, True))
+            continue
+        yield from _reads_in_text(file, key)
+        for node in strings:
+            is_tested = isinstance(parent(node), ast.Compare | ast.MatchMapping)
+            yield Use.at(node, f"has the key `{key}`", is_tested or parent(node) in reads)
+        if any(isinstance(node, ast.keyword) and node.arg is None for node in file.nodes):
+            parameters = (node for node in file.named(key) if isinstance(node, ast.arg))
+            yield from (Use.at(node, f"takes `{key}` by keyword", True) for node in parameters)
+
+
+class _Check:
+    """One edit, held against the files that deal with its class."""
+
+    def __init__(
+        self, repository: Repository, replies: Replies, edit: Edit, effects: frozenset[Effect]
+    ) -> None:
+        self._repository, self._replies = repository, replies
+        self._edit, self._effects = edit, effects
+        self._name = replies.family[0].name
+        self._field = replies.fields.get(edit.field)
+        aliases = aliases_of(self._field) if self._field else []
+        camel = re.sub("_(.)", lambda found: found[1].upper(), edit.field)
+        self._keys = list(dict.fromkeys([edit.field, *(aliases or [camel])]))
+        self._nodes = [node for file in replies.files for node in file.nodes]
+
+    def positions(self) -> Iterator[Use]:
+        """Code that takes the fields, an instance or a dump by position, and doctests."""
+        for node in self._nodes:
+            if isinstance(node, ast.expr) and not is_store(node):
+                held = self._replies.holds(node)
+                if held and (way := self._by_position(node, held)):
+                    breaks = way != "in their order" and held != {Holds.SOME_DUMP}
+                    yield Use.at(node, f"takes the fields of `{self._name}` {way}", breaks)
+                is_row = any(each.what in _DICTS for each in self._replies.of(node))
+                if is_row and name_of(parent(node)) == "DataFrame":
+                    reason = "takes the columns of a table of replies by position"
+                    yield from file_of(node).search(_TABLE_BY_POSITION, reason)
+        for file in dict.fromkeys([*self._replies.files, *self._repository.files_with(self._name)]):
+            if file.is_python and not file.nodes:
+                yield from file.search(rf"\b{self._name}\b", "is in a file that can't be parsed")
+            shown = rf"""(?m)^[ \t]*>>> (?:.+\n)+?.*\b{re.escape(self._edit.field)}(?:=|["']:)"""
+            yield from file.search(shown, f"has a doctest that shows `{self._edit.field}`")
+
+    def _by_position(self, node: ast.expr, held: set[Holds]) -> str | None:
+        outer, is_dict, is_reply = parent(node), held & _DICTS, Holds.REPLY in held
+        is_text = held & {Holds.RAW_TEXT, Holds.DUMPED_TEXT}
+        match outer, parent(outer):
+            case ast.Attribute(_, "values" | "popitem"), ast.Call() as call if is_dict or is_reply:
+                return None if _is_in_any_order(call) else "by position"
+            case ast.Attribute(_, "items" | "keys"), ast.Call() as call if is_dict:
+                return _way_of_listing(call)
+            case ast.Attribute(_, "split" | "partition"), ast.Call(_, [mark, *_]) if is_text:
+                return "by their layout" if text_of(mark).strip() in (",", '",') else None
+            case ast.Call(ast.Attribute(ast.Name("re")), [pattern, *_]), _ if is_text:
+                is_keyed = any(name in text_of(pattern) for name in self._replies.fields)
+                return "by their layout" if is_keyed else None
+            case ast.Compare(_, [ast.Eq() | ast.NotEq()]), _ if Holds.DUMPED_TEXT in held:
+                return "by their layout"
+            case ast.Call() | ast.MatchClass(), _ if Holds.CLASS in held and (
+                node is getattr(outer, "func", None) or node is getattr(outer, "cls", None)
+            ):
+                placed = getattr(outer, "args", None) or getattr(outer, "patterns", None)
+                return "by position, as positional arguments" if placed else None
+            case ast.Call(), _ if name_of(outer) in _BY_POSITION:
+                is_ours = held & {Holds.CLASS, Holds.REPLY, Holds.DUMPED_TEXT}
+                return f"by position, with `{name_of(outer)}`" if is_ours else None
+            case ast.Assign([ast.Tuple(targets) | ast.List(targets)]), _ if is_dict or is_reply:
+                # A library's call may return a reply and its cost.
+                is_pair = isinstance(node, ast.Call | ast.Await) and not is_dict
+                is_field = [isinstance(each, ast.Tuple) for each in targets]
+                is_field.append([*map(name_of, targets)] == [*self._replies.fields])
+                return None if is_pair and not any(is_field) else "by position, to unpack them"
+        if is_reply and not isinstance(getattr(outer, "target", None), ast.Tuple):
+            is_listed = isinstance(outer, ast.Starred) or name_of(outer) in ("list", "tuple")
+            is_named = isinstance(node, ast.Name | ast.Attribute) and not hasattr(outer, "slice")
+            return "by position" if is_listed and is_named else None
+        return _way_of_listing(node) if is_reply or held & {Holds.DUMP, Holds.SOME_DUMP} else None
+
+    def mentions(self) -> Iterator[Use]:
+        """Each mention that is no import, no annotation and no part of an LLM call."""
+        is_bound = self._effects == {Effect.FEWER_VALUES}
+        for node, owner in self._replies.mentions.items():
+            uses = self._mention(node, owner, ())
+            yield from (use for use in uses if use.breaks or not is_bound)
+        for owner in () if is_bound else (*self._replies.family, *self._replies.holders):
+            name, reason = owner.name, f"names `{owner.name}` in text that may be run"
+            as_code = rf"\b{name}(?:\(|\.[a-z_]+\()|\w[.:]{name}\b|\bimport\b.*\b{name}\b"
+            for file in self._repository.files_with(name):
+                if not file.nodes and file.path.suffix not in _DATA_FILES:
+                    yield from file.search(as_code, reason)
+                for node in file.nodes:
+                    is_code = text_of(node) == name and _looked_up_in(node) is not None
+                    if (is_code or re.search(as_code, text_of(node))) and not is_annotation(node):
+                        yield Use.at(node, reason)
+        own = file_of(self._replies.family[0])
+        lookup = rf"getattr\(\s*{re.escape(own.path.stem)}\s*,|__subclasses__"
+        for file in () if is_bound else (own, *self._repository.files_with(own.path.stem)):
+            pattern = lookup + r"|globals\(\)" * (file is own)
+            yield from file.search(pattern, f"may look `{self._name}` up in its module")
+
+    def _mention(self, node: Any, owner: ast.ClassDef, seen: tuple[Any, ...]) -> Iterator[Use]:
+        outer, call = parent(node), _call_given(node)
+        callee = call and self._replies.callee(call)
+        is_removal = Effect.REMOVED_FIELD in self._effects
+        if is_annotation(node):
+            decorators = getattr(scope_of(node), "decorator_list", [])
+            is_header = not isinstance(next(_statements(node)), ast.AnnAssign)
+            for each in decorators if is_header else ():
+                is_own = definition_of(getattr(each, "func", each))
+                if name_of(each) not in _PLAIN_DECORATORS and not is_own:
+                    yield Use.at(node, f"shows `{owner.name}` to `@{name_of(each)}`", is_removal)
+        elif getattr(outer, "func", None) is node and name_of(node) != "TypeAdapter":
+            yield from self._construction(outer, owner)
+        elif isinstance(outer, ast.Attribute) and outer.attr in _PARSERS:
+            yield from self._construction(parent(outer), owner)
+        elif isinstance(outer, ast.Call) and name_of(outer) == "TypeAdapter":
+            yield from self._mention(outer, owner, seen)
+        elif isinstance(outer, ast.MatchClass) or getattr(outer, "attr", "") in _ABOUT_THE_CLASS:
+            pass
+        elif call and isinstance(callee, Function):
+            # The user's own function stands for the LLM call if all its uses of the class do.
+            parameter = parameter_for(node, callee) if call in (outer, parent(outer)) else None
+            if parameter is None or parameter in seen:
+                yield Use.at(node, f"passes `{owner.name}` to `{callee.name}`")
+                return
+            for each in file_of(callee).named(parameter.arg):
+                if isinstance(each, ast.Name) and callee in ancestors(each):
+                    yield from self._mention(each, owner, (*seen, parameter))
+        elif not (call and (_is_llm_call(call, node) or name_of(call) == "isinstance")):
+            is_route = call in getattr(parent(call), "decorator_list", ())
+            reason = f"uses `{owner.name}` outside an import, an annotation or the LLM call"
+            yield Use.at(node, reason, breaks=is_removal and is_route)
+        elif re.search(r"JsonOutput|\.stream$", ast.unparse(call.func)):
+            yield Use.at(node, f"gets the raw reply for `{owner.name}`, as a dict")
+
+    def _construction(self, call: Any, owner: ast.ClassDef) -> Iterator[Use]:
+        """A call that builds an instance: of what a model wrote, of literals, or of other data."""
+        if not isinstance(call, ast.Call):
+            yield Use.at(call, f"passes on a parser of `{owner.name}`")
+            return
+        spread = [each.value for each in call.keywords if each.arg is None]
+        is_parser = name_of(call) in _PARSERS and name_of(call) != "model_construct"
+        sources = call.args[:1] if is_parser else spread
+        if owner in self._replies.holders and not is_parser:
+            sources = [each.value for each in call.keywords if self._nests(owner, each.arg)]
+        elif not sources:
+            yield from self._literal(call)
+        for source in sources:
+            held = self._replies.of(source)
+            is_nested = owner in self._replies.holders
+            dicts = (each.literal for each in held if is_nested or each.depth == 0)
+            literals = [each for each in dicts if each and (not is_nested or self._is_ours(each))]
+            for literal in literals:
+                yield from self._literal(literal)
+            kinds = {each.what for each in held} - {Holds.LITERAL}
+            options = source.values if isinstance(source, ast.BoolOp) else [source]
+            is_known = all(self._replies.of(n) or isinstance(n, ast.Constant) for n in options)
+            is_fresh = is_known and kinds <= {Holds.RAW, Holds.RAW_TEXT, Holds.REPLY}
+            if not (is_fresh and (kinds or literals)):
+                needs_more = bool(self._effects & {Effect.NEW_FIELD, Effect.REQUIRED})
+                reason = f"builds `{owner.name}` from data that no model was asked for"
+                yield Use.at(call, reason, breaks=needs_more and Holds.STORED in kinds)
+
+    def _nests(self, holder: ast.ClassDef, keyword: str | None) -> bool:
+        field = fields_of(lineage_of(holder)).get(keyword or "")
+        return not field or any(each in self._replies.mentions for each in ast.walk(field))
+
+    def _is_ours(self, literal: ast.Dict) -> bool:
+        fields = self._replies.fields
+        keys = {*fields, *(alias for field in fields.values() for alias in aliases_of(field))}
+        return bool(literal.keys) and keys.issuperset(map(text_of, literal.keys))
+
+    def _literal(self, data: ast.Call | ast.Dict) -> Iterator[Use]:
+        edit, effects = self._edit, self._effects
+        if isinstance(data, ast.Call):
+            given = {each.arg: each.value for each in data.keywords}
+        else:
+            given = dict(zip(map(text_of, data.keys), data.values, strict=True))
+        value = next((given[key] for key in self._keys if key in given), None)
+        lead = f"constructs `{self._name}`"
+        if value is None and effects & {Effect.NEW_FIELD, Effect.REQUIRED}:
+            is_placed = bool(getattr(data, "args", ()))
+            if Effect.NEW_FIELD in effects or not is_placed:
+                mendable = None if is_placed else data
+                yield Use.at(data, f"{lead} without `{edit.field}`", True, mendable)
+        elif value is not None and Effect.REMOVED_FIELD in effects:
+            yield Use.at(data, f"{lead} with `{edit.field}`", True)
+        elif value is not None and not _is_allowed(value, edit):
+            yield Use.at(data, f"{lead} with a value that `{edit.field}` would refuse", True)
+
+    def spreads(self) -> Iterator[Use]:
+        """Code that passes on all of a reply's fields, whichever they are."""
+        for node in self._nodes:
+            outer = parent(node)
+            held = self._replies.holds(node) if isinstance(node, ast.expr) else set()
+            if held & _DICTS and isinstance(outer, ast.keyword) and outer.arg is None:
+                call = parent(outer)
+                if not self._replies.holds(call.func) and call.func not in self._replies.mentions:
+                    breaks = held != {Holds.SOME_DUMP} and self._is_particular(call)
+                    yield Use.at(call, f"spreads a reply into `{name_of(call)}`", breaks)
+            elif held & {Holds.DUMP, Holds.RAW} and name_of(outer) == "writerow":
+                is_open = re.search("extrasaction|model_fields", file_of(node).text)
+                breaks = Effect.NEW_FIELD in self._effects and not is_open
+                yield Use.at(outer, "writes a reply into fixed columns", breaks)
+            elif held & {Holds.DUMP, Holds.DUMPED_TEXT, Holds.RAW} and not isinstance(
+                node, ast.Name
+            ):
+                is_schema = "schema" in ast.unparse(node)
+                is_parsed = isinstance(outer, ast.Assign) or name_of(outer) in (*_PARSERS, "get")
+                if (
+                    not is_schema
+                    and not (is_parsed and held == {Holds.RAW})
+                    and not text_of(getattr(outer, "slice", None))
+                ):
+                    yield Use.at(node, f"dumps every field of `{self._name}`")
+            elif Holds.REPLY in held and (
+                isinstance(outer, ast.FormattedValue) or name_of(outer) == "print"
+            ):
+                yield Use.at(node, f"shows every field of `{self._name}`")
+
+    def _is_particular(self, call: ast.Call) -> bool:
+        """Whether a callee would fail with one keyword more, or one fewer, as the edit has it."""
+        callee = definition_of(call.func) or self._replies.callee(call)
+        if isinstance(callee, ast.ClassDef):
+            lineage = lineage_of(callee)
+            text = " ".join(map(ast.unparse, lineage))
+            takes = set(fields_of(lineage))
+            takes_any = "BaseModel" in header_names(lineage) and "forbid" not in text
+        elif isinstance(callee, Function):
+            takes = {each.arg for each in ast.walk(callee.args) if isinstance(each, ast.arg)}
+            takes_any = callee.args.kwarg is not None
+        else:
+            takes, takes_any = set(), name_of(call) in ("dict", "format", "render", "update")
+        if Effect.REMOVED_FIELD in self._effects:
+            return self._edit.field in takes or name_of(call) == "format" or not takes_any
+        return not takes_any and self._edit.field not in takes
+
+    def reads_of_removed(self) -> Iterator[Use]:
+        """A read of the name counts wherever it is, since nothing says whose field it reads."""
+        for key in self._keys:
+            reason, word = f"reads `{key}`", re.escape(key)
+            in_template = (
+                rf"""\{{[^{{}}\n"']*\b{word}\b[^{{}}\n]*\}}|>>> .*\.{word}\b|\s:{word}\b"""
+            )
+            for file in self._repository.files_with(key):
+                yield from _reads_in_text(file, key)
+                for node in file.nodes:
+                    is_read = isinstance(node, ast.Attribute) and node.attr == key
+                    is_read |= key in getattr(node, "kwd_attrs", ())
+                    if (text := text_of(node)) and not self._is_in_class(node):
+                        is_entry = node in getattr(parent(node), "keys", ())
+                        is_read = text == key and not is_entry
+                        is_read |= bool(re.search(in_template, text))
+                    if is_read:
+                        yield Use.at(node, reason, breaks=True)
+
+    def raw_reads(self) -> Iterator[Use]:
+        """Code that looks the field up in the model's own JSON, where no alias maps it back."""
+        for node in self._nodes:
+            if isinstance(node, ast.keyword) and node.arg is None:
+                callee = parent(node).func
+                is_ours = callee in self._replies.mentions or self._replies.holds(callee)
+                if Holds.RAW in self._replies.holds(node.value) and not is_ours:
+                    yield Use.at(node, f"spreads the raw reply into `{name_of(callee)}`", True)
+            elif isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Name):
+                if Holds.RAW in self._replies.holds(node.value):
+                    yield Use.at(node, "reads the raw reply by a computed key")
+            elif text_of(node) in self._keys and (mapping := _looked_up_in(node)):
+                is_attribute = name_of(parent(node)) == "getattr"
+                if self._replies.holds(mapping) & {Holds.RAW, Holds.REPLY} and not is_attribute:
+                    is_typed = "TypedDict" in header_names(lineage_of(self._replies.family[0]))
+                    reason = f"reads `{text_of(node)}` from the raw reply"
+                    is_raw = Holds.RAW in self._replies.holds(mapping) or not is_typed
+                    yield Use.at(node, reason, breaks=is_raw)
+
+    def spellings(self) -> Iterator[Use]:
+        """Strings and text files that name a key which the model will no longer see."""
+        is_removal = Effect.REMOVED_FIELD in self._effects
+        for key in self._keys:
+            word, reason = re.escape(key), f"has text that names `{key}`"
+            set_off = rf"""["'`]{word}["'`]|\b{word}(?::| field| key)|field {word}\b"""
+            in_prose = set_off if key.isalpha() and key.islower() else rf"\b{word}\b"
+            for file in self._repository.files_with(key):
+                if not file.nodes and file.path.suffix not in _DATA_FILES:
+                    is_prompt = is_removal and file.path.suffix in _PROMPT_FILES
+                    yield from file.search(in_prose, reason, breaks=is_prompt)
+                for node in file.nodes:
+                    is_key = text_of(node) == key and file in self._replies.files
+                    is_prose = " " in text_of(node) and re.search(in_prose, text_of(node))
+                    if is_prose or (is_key and not self._is_in_class(node)):
+                        yield Use.at(node, reason)
+
+    def reads_of_values(self) -> Iterator[Use]:
+        """Reads of a field that may now hold None, or other labels."""
+        default = ast.unparse(self._field.value) if self._field and self._field.value else ""
+        if isinstance(self._edit, MakeNullable) and re.match(r"(\w+\((default=)?)?None", default):
+            return
+        for file in self._repository.files_with(self._edit.field):
+            for node in file.named(self._edit.field):
+                if isinstance(node, ast.Attribute) and not is_store(node):
+                    is_near = file in self._replies.files
+                    is_ours = is_near and Holds.REPLY in self._replies.holds(node.value)
+                    yield from _value_uses(node, self._edit, is_ours, self._effects)
+
+    def lists_of_labels(self) -> Iterator[Use]:
+        """An Enum or an alias is edited where it is defined, so its other users see the change."""
+        for part in ast.walk(self._field.annotation) if self._field else ():
+            labels = definition_of(part) if isinstance(part, ast.Name | ast.Attribute) else None
+            for file in self._repository.files_with(name_of(part)) if labels else ():
+                for node in file.named(name_of(part)):
+                    is_listed = _way_of_listing(node) or name_of(parent(node)) == "get_args"
+                    if is_listed and definition_of(node) is labels:
+                        yield Use.at(node, f"lists the labels of `{name_of(part)}` in order", True)
+
+    def _is_in_class(self, node: Any) -> bool:
+        """Whether a string is among the class's own settings, such as an alias."""
+        statement = next(_statements(node))
+        is_header = isinstance(statement, ast.AnnAssign | Function)
+        return is_header and parent(statement) in self._replies.family
+
+
+def _reads_in_text(file: File, key: str) -> Iterator[Use]:
+    """A read of a key in a template, or in another language's code."""
+    word = re.escape(key)
+    in_template = rf"""\{{[^{{}}\n"']*\b{word} *[|}}]|>>> .*\.{word}\b"""
+    in_code = rf"""\.{word}\b|\[["']{word}["']\]|[\s(]:{word}\b|{in_template}"""
+    if not file.nodes and file.path.suffix not in _DATA_FILES:
+        pattern = in_template if file.path.suffix in _NOT_CODE else in_code
+        yield from file.search(pattern, f"reads `{key}`", breaks=True)
+
+
+def _value_uses(
+    read: Any, edit: Edit, is_ours: bool, effects: frozenset[Effect] | None = None
+) -> Iterator[Use]:
+    """What is done with a field's value, directly or through one variable.
+
+    `is_ours` says that the value is known to come from a reply.
+    """
+    name, effects, scope = edit.field, effects or edit.effects, scope_of(read)
+    names = [ast.unparse(each) for each in (read, *getattr(parent(read), "targets", ()))]
+    alike = (n for n in ast.walk(scope) if isinstance(n, (ast.Name, type(read))))
+    nodes = [node for node in alike if not is_store(node) and ast.unparse(node) in names]
+    is_tested = any(map(_is_tested, nodes))
+    for node in nodes:
+        outer = parent(node)
+        if isinstance(edit, MakeNullable):
+            breaks = is_ours and _needs_a_value(node)
+            if not is_tested:
+                yield Use.at(node, f"reads `{name}`, and may not expect None", breaks)
+        elif isinstance(edit, NarrowToLabels):
+            sides = getattr(outer, "comparators", ())
+            tested = (text_of(each) for side in sides for each in ast.walk(side))
+            if other := next((each for each in tested if each and each not in edit.labels), None):
+                yield Use.at(node, f"compares `{name}` with `{other}`, which is no label", is_ours)
+        elif effects & {Effect.MORE_VALUES, Effect.WIRE_NAME}:
+            callee = definition_of(outer.func) if isinstance(outer, ast.Call) else None
+            is_enum = isinstance(callee, ast.ClassDef) and "Enum" in str(header_names([callee]))
+            is_match = isinstance(outer, ast.Match) and "case _" not in ast.unparse(outer)
+            adds_label = Effect.MORE_VALUES in effects
+            if getattr(outer, "slice", None) is node or (adds_label and (is_enum or is_match)):
+                breaks = is_ours and adds_label and not is_tested
+                yield Use.at(node, f"uses `{name}` as a position or a key", breaks)
+
+
+def _statements(node: Any) -> Iterator[ast.stmt]:
+    return (each for each in ancestors(node) if isinstance(each, ast.stmt))
+
+
+def _looked_up_in(key: Any) -> Any:
+    """The mapping or object in which a string is looked up, if it is."""
+    match parent(key):
+        case ast.Subscript(mapping) as entry if not is_store(entry) and entry.slice is key:
+            return None if name_of(mapping) == "Literal" else mapping
+        case ast.Call(ast.Attribute(mapping, "get" | "pop"), [first, *_]) if first is key:
+            return mapping
+        case ast.Call(ast.Name("getattr"), [mapping, *_]):
+            return mapping
+    return None
+
+
+def _is_in_any_order(items: Any) -> bool:
+    outer = parent(items)
+    if isinstance(outer, ast.comprehension):
+        made = parent(outer)
+        return isinstance(made, ast.DictComp | ast.SetComp) or _is_in_any_order(made)
+    return isinstance(outer, ast.Compare) or name_of(outer) in _IN_ANY_ORDER
+
+
+def _way_of_listing(items: Any) -> str | None:
+    """How code that goes through some keys or pairs relies on their order, if it does."""
+    outer = parent(items)
+    is_loop = getattr(outer, "iter", None) is items
+    is_listed = isinstance(outer, ast.Call) and name_of(outer) in _IN_ORDER and items in outer.args
+    if isinstance(outer, ast.Starred) or (is_loop and isinstance(parent(outer), ast.ListComp)):
+        return None if _is_in_any_order(items) else "by position"
+    if is_listed:
+        return "by position" if name_of(outer) in ("zip", "writerow") else "in their order"
+    is_columns = isinstance(outer, ast.keyword) and outer.arg in ("fieldnames", "columns")
+    return "in their order" if is_columns or (is_loop and not _is_in_any_order(items)) else None
+
+
+def _call_given(node: Any) -> ast.Call | None:
+    """The call that is given an expression, alone or inside a type, a list or a dict."""
+    wrappers = ast.keyword | ast.Subscript | ast.BinOp | ast.List | ast.Tuple | ast.Dict
+    outer = next(each for each in ancestors(node) if not isinstance(each, wrappers))
+    return outer if isinstance(outer, ast.Call) and outer.func not in ancestors(node) else None
+
+
+def _is_llm_call(call: ast.Call, node: Any) -> bool:
+    chain = [node, *ancestors(node)]
+    keys: list[str | int] = [each.arg or "" for each in call.keywords if each in chain]
+    keys += [at for at, each in enumerate(call.args) if each in chain]
+    dotted = ast.unparse(call.func)
+    is_route = name_of(call) in ("get", "post", "put", "patch", "api_route", "add_api_route")
+    return not is_route and any(
+        known.has_function(dotted) and known.argument_for(keys) is not None
+        for known in known_calls(())
+    )
+
+
+def _is_allowed(node: ast.expr, edit: Edit) -> bool:
+    """Whether a value, if it is spelt out, is within the edit's new bounds or labels."""
+    try:
+        value = ast.literal_eval(node)
+    except (ValueError, TypeError):
+        return True
+    if isinstance(edit, BoundLength) and isinstance(value, str | list):
+        return (edit.min_length or 0) <= len(value) <= (edit.max_length or len(value))
+    if isinstance(edit, NarrowToLabels) and value is not None:
+        return all(each in edit.labels for each in (value if isinstance(value, list) else [value]))
+    return True
+
+
+def _is_tested(read: Any) -> bool:
+    outer = parent(read)
+    is_compared = isinstance(outer, ast.Compare) and isinstance(
+        outer.ops[0], ast.Is | ast.IsNot | ast.In | ast.NotIn
+    )
+    is_truth = getattr(outer, "test", None) is read or isinstance(outer, ast.BoolOp | ast.UnaryOp)
+    return is_truth or (is_compared and outer.left is read)
+
+
+def _needs_a_value(read: Any) -> bool:
+    match parent(read):
+        case ast.Attribute() | ast.Subscript() | ast.BinOp() | ast.AugAssign() | ast.Starred():
+            return True
+        case ast.For() | ast.comprehension() | ast.FormattedValue(format_spec=ast.JoinedStr()):
+            return True
+        case ast.Return():
+            returns = getattr(scope_of(read), "returns", None)
+            return bool(returns and not re.search("None|Optional|Any|object", ast.unparse(returns)))
+        case ast.Compare(_, [operator]):
+            return not isinstance(operator, ast.Eq | ast.NotEq)
+    return name_of(parent(read)) in ("len", "int", "float", "round", "abs", "sum", "join")
