@@ -97,20 +97,29 @@ def uses_at_risk(
 
 
 def key_uses(repository: Repository, key: str, edit: Edit | None = None) -> Iterator[Use]:
-    """The uses of a JSON Schema's key that may break if it goes, or if `edit` changes its value."""
+    """The uses of a JSON Schema's key that may break if it goes, or under an `edit`.
+
+    For an edit that adds a field, `key` is another key of the same object.
+    """
+    effects = edit.effects if edit else {Effect.REMOVED_FIELD}
     for file in repository.files_with(key):
         strings = [node for node in file.nodes if text_of(node) == key]
         reads = [parent(node) for node in strings if _looked_up_in(node)]
-        if edit is not None and not edit.effects & {Effect.WIRE_NAME, Effect.REMOVED_FIELD}:
-            yield from (use for read in reads for use in _value_uses(read, edit, True))
-            continue
-        yield from _reads_in_text(file, key)
-        for node in strings:
-            is_tested = isinstance(parent(node), ast.Compare | ast.MatchMapping)
-            yield Use.at(node, f"has the key `{key}`", is_tested or parent(node) in reads)
-        if any(isinstance(node, ast.keyword) and node.arg is None for node in file.nodes):
-            parameters = (node for node in file.named(key) if isinstance(node, ast.arg))
+        spreads = any(isinstance(node, ast.keyword) and node.arg is None for node in file.nodes)
+        parameters = [node for node in file.named(key) if spreads and isinstance(node, ast.arg)]
+        if effects & {Effect.WIRE_NAME, Effect.REMOVED_FIELD}:
+            yield from _reads_in_text(file, key)
+            for node in strings:
+                is_tested = isinstance(parent(node), ast.Compare | ast.MatchMapping)
+                yield Use.at(node, f"has the key `{key}`", is_tested or parent(node) in reads)
             yield from (Use.at(node, f"takes `{key}` by keyword", True) for node in parameters)
+        elif edit and Effect.NEW_FIELD in effects:
+            for node in parameters:
+                names = map(name_of, ast.iter_child_nodes(parent(node)))
+                if parent(node).kwarg is None and edit.field not in names:
+                    yield Use.at(node, f"takes `{key}` by keyword, but not `{edit.field}`", True)
+        elif edit:
+            yield from (use for read in reads for use in _value_uses(read, edit, True))
 
 
 class _Check:
