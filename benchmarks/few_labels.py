@@ -14,8 +14,14 @@ from unittest.mock import patch
 
 import numpy as np
 
-from schemalint.compare.gain import from_disagreements, level, more_labels
-from schemalint.scoring.statistics import Paired, paired
+from schemalint.compare.comparison import (
+    Comparison,
+    Marks,
+    compare_disagreements,
+    level,
+    more_labels,
+)
+from schemalint.scoring.statistics import paired
 from tests.confirmation import service as commands
 
 ROWS, LABELS, RUNS, DRAWS = 3000, 50, 200, 2000
@@ -40,15 +46,18 @@ def counted(rows: np.ndarray) -> tuple[int, ...]:
 @cache
 def passes(counts: tuple[int, ...], look: int) -> bool:
     """The share that differ has no part in the verdict."""
-    return paired(*scores(counts), alpha=level(look)).is_better
+    return paired(*scores(counts), alpha=level(look)).low > 0
 
 
-def estimate(run: np.ndarray, labels: int, *, ask_all: bool) -> Paired:
+def estimate(run: np.ndarray, labels: int, *, ask_all: bool) -> Comparison:
     """`label` stops asking once enough rows differ. After `eval`, all have been asked."""
     places = np.flatnonzero(run != SAME)
     taken = places[:labels]
     asked, differing = (ROWS, len(places)) if ask_all else (int(taken[-1]) + 1, len(taken))
-    return from_disagreements(*scores(counted(run[taken])), differing, asked, level(1))
+    sides = (
+        [Marks(metric=(None, s), fields={}) for s in side] for side in scores(counted(run[taken]))
+    )
+    return compare_disagreements(*sides, differing, asked, level(1))
 
 
 def confirmed(runs: np.ndarray, look: int) -> float:

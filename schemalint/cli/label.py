@@ -13,8 +13,8 @@ from schemalint.cli.run_options import Yes, confirm_spending
 from schemalint.errors import SchemalintError
 
 if TYPE_CHECKING:
-    from schemalint.confirmation.labelling import Labelling
-    from schemalint.confirmation.settings import Settings
+    from schemalint.compare.contest import Settings
+    from schemalint.compare.labelling import Labelling
 
 RunDir = Annotated[
     Path,
@@ -46,8 +46,9 @@ def label(
     yes: Yes = False,
 ) -> None:
     """Label, blind, a random sample of the rows on which a run's two schemas differ."""
-    from schemalint.confirmation import sheet
-    from schemalint.confirmation.labelling import Labelling
+    from schemalint.compare import sheet
+    from schemalint.compare.labelling import Labelling
+    from schemalint.confirmation.confirming import destination, write_sheet
     from schemalint.confirmation.reopening import reopen
 
     run_dir = directory_of(run_dir) if run_dir.exists() else run_dir
@@ -56,18 +57,20 @@ def label(
     )
     if export is None and not sys.stdin.isatty():
         raise SchemalintError("labelling needs a terminal: to get a sheet, add --export FILE.csv")
-    path = export and sheet.destination(export)
+    path = export and destination(export)
     command = f"schemalint confirm {shlex.quote(str(run_dir))}" + (
         f" --cell {cell}" if cell else ""
     )
-    with reopen(run_dir, settings) as comparison:
-        labelling = Labelling(comparison)
+    with reopen(run_dir, settings) as contest:
+        labelling = Labelling(contest)
         rows, sample = labelling.to_label(settings), labelling.sample
         say(f"The schemas differ on {len(sample.differing):,} of {len(sample.asked):,} rows.")
+        if done := len(labelling.labelled()):
+            say(f"Rows of those that have their labels already: {done:,}.")
         if not rows:
             say("No row is left to label. For more, add logged inputs to the run's data.")
         elif path:
-            sheet.write_sheet(path, sheet.blank_rows(labelling, rows))
+            write_sheet(path, sheet.blank_rows(labelling, rows))
             fields, hint = ", ".join(sample.fields), sheet.empty_hint(labelling) or ""
             say(f"Wrote {len(rows):,} rows to {export}. Fill in {fields}. {hint}".rstrip())
             command += f" {shlex.quote(str(export))}"
@@ -94,7 +97,7 @@ def _in_terminal(labelling: "Labelling", rows: list[str]) -> None:
 def settings_of(limit: int | None, cell: int | None, yes: bool, **options: Any) -> "Settings":
     import asyncio
 
-    from schemalint.confirmation.settings import Settings
+    from schemalint.compare.contest import Settings
     from schemalint.report.progress import RunProgress
 
     progress = RunProgress()

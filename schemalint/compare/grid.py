@@ -1,34 +1,37 @@
 """Run every cell of an `eval` on the same items."""
 
-import asyncio
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 from statistics import fmean
 
+from schemalint.compare.asking import RenamingScorer, Side, as_first, ask, relabelled, together
+from schemalint.compare.comparison import Marks, compare, marks
 from schemalint.compare.gate import Gate
 from schemalint.compare.plan import GridPlan, PlannedCell
-from schemalint.compare.ranking import compare_with_first, rank
 from schemalint.compare.rates import labelled, rates, slice_rates, spreads, total_cost
+from schemalint.compare.record import forget_verdicts, outdates_verdicts
 from schemalint.compare.rescue import Rescue
-from schemalint.compare.result import Cell, EvalResult
-from schemalint.compare.schemas import RenamingScorer, as_first
+from schemalint.compare.result import Cell, Difference, EvalResult, Lead, Ranking
+from schemalint.compare.verdict import diagnosed
+from schemalint.data.agreement import compared_fields
 from schemalint.data.item import Item
 from schemalint.errors import SchemalintError
 from schemalint.llm.embedded.model_files import is_local
 from schemalint.llm.endpoint import Endpoint, RequestRejected, UnsupportedMode
+from schemalint.runs.disagreement import differ
 from schemalint.runs.dispatcher import BudgetSpent, Dispatcher, require_price
 from schemalint.runs.ledger import Limits
-from schemalint.runs.measure import rejected, run_item
+from schemalint.runs.measure import rescored
 from schemalint.runs.session import OnProgress
 from schemalint.runs.store import Store
-from schemalint.scoring.diagnosis import causes, diagnose
 from schemalint.scoring.metrics import Metric
 from schemalint.scoring.outcome import Outcome
-from schemalint.scoring.scorer import Scorer
+from schemalint.scoring.statistics import interval
 
 # One rejection may be down to its item. So many in a row are down to the cell.
 PROBES = 3
@@ -67,7 +70,7 @@ async def run_grid(plan: GridPlan, on_progress: OnProgress | None = None) -> Eva
         if not ran:
             raise SchemalintError(cells[0].reason)
         outcomes = {position: each.outcomes for position, each in ran.items()}
-        compare_with_first(plan, cells, outcomes)
+        _compare_with_first(plan, cells, outcomes)
         result = EvalResult(
             seed=options.seed,
             measured=plan.task.caller.kind,
@@ -78,7 +81,7 @@ async def run_grid(plan: GridPlan, on_progress: OnProgress | None = None) -> Eva
             metric=plan.metric.info,
             results=cells,
             spreads=spreads(cells),
-            ranking=rank(plan, cells, outcomes),
+            ranking=_rank(plan, cells, _fair_marks(plan, cells, outcomes)),
             gate=gate.judge(cells, {position: each.final for position, each in ran.items()}),
             notices=[*plan.notices, *run.rejection_notices(), *gate.notices],
         )
@@ -86,6 +89,8 @@ async def run_grid(plan: GridPlan, on_progress: OnProgress | None = None) -> Eva
             result.notices.append(
                 "every reply was stored: add --fresh to see if a model has drifted"
             )
+        if options.out is not None and (plan.grid.fresh or outdates_verdicts(options.out, result)):
+            forget_verdicts(options.out, replies_too=plan.grid.fresh)
         return result
 
 
@@ -110,7 +115,7 @@ class _Run:
         cells = self._plan.cells_of(dispatcher.client.model)
         try:
             await self._plan.task.caller.begin(self._plan.items, dispatcher.call)
-            return await asyncio.gather(*(self._measure(dispatcher, cell) for cell in cells))
+            return await together(self._measure(dispatcher, cell) for cell in cells)
         except BudgetSpent as error:
             raise BudgetSpent(
                 f"{error}, and the grid is not finished: raise the cap to resume, "
@@ -119,22 +124,22 @@ class _Run:
 
     async def _measure(self, dispatcher: Dispatcher, cell: PlannedCell) -> _Measured:
         plan, schema = self._plan, cell.schema
-        items = [schema.relabel(item) for item in plan.items]
-        scorer = RenamingScorer(plan.task.scorer, schema.names)
+        items = [relabelled(item, schema.names) for item in plan.items]
+        side, scorer = Side(cell.setup, schema.names), plan.task.scorer
         try:
             if schema.target is not plan.task.target:
                 cell.setup.request(items[0])  # raises if the schema does not reach the request
-            known = await _probe(dispatcher, cell, scorer, items)
+            outcomes = await ask(
+                side, dispatcher, plan.items, scorer, probes=PROBES, on_answer=self._count
+            )
         except (UnsupportedMode, RequestRejected) as error:
             self._total -= len(items)
             status = "unsupported" if isinstance(error, UnsupportedMode) else "rejected"
             return _Measured(cell.blank.model_copy(update={"status": status, "reason": str(error)}))
-        outcomes = await asyncio.gather(
-            *(self._ask(dispatcher, cell, scorer, item, known.get(item.row)) for item in items)
-        )
         metric = plan.metric.renamed(schema.names)
         sliced = plan.task.options.slice_column is not None
         measured = _summarize(cell, outcomes, metric, sliced=sliced)
+        scorer = RenamingScorer(scorer, schema.names)
         rescue = Rescue(dispatcher, cell.setup, scorer, plan.grid, self._count_reask)
         steps, final = await rescue.run(items, outcomes)
         if steps:
@@ -143,22 +148,12 @@ class _Run:
         renamed = partial(as_first, names=schema.names)
         return _Measured(measured, [*map(renamed, outcomes)], [*map(renamed, final)])
 
-    async def _ask(
-        self,
-        dispatcher: Dispatcher,
-        cell: PlannedCell,
-        scorer: Scorer,
-        item: Item,
-        known: Outcome | RequestRejected | None,
-    ) -> Outcome:
-        outcome = known or await _try(dispatcher, cell, scorer, item)
-        if isinstance(outcome, RequestRejected):
-            self._rejections.append(f"item {item.row}: {outcome}")
-            outcome = rejected(cell.setup, item, str(outcome), scorer)
+    def _count(self, item: Item, rejection: RequestRejected | None) -> None:
+        if rejection is not None:
+            self._rejections.append(f"item {item.row}: {rejection}")
         self._done += 1
         if self._done == self._total or self._report_is_due():
             self._report()
-        return outcome
 
     def _count_reask(self) -> None:
         self._reasked += 1
@@ -183,32 +178,7 @@ class _Run:
         return [f"requests that the provider rejected count as refusals: {count} ({example})"]
 
 
-async def _try(
-    dispatcher: Dispatcher, cell: PlannedCell, scorer: Scorer, item: Item
-) -> Outcome | RequestRejected:
-    try:
-        return await run_item(dispatcher, cell.setup, item, scorer)
-    except RequestRejected as rejection:
-        return rejection
-
-
-async def _probe(
-    dispatcher: Dispatcher, cell: PlannedCell, scorer: Scorer, items: Sequence[Item]
-) -> dict[int, Outcome | RequestRejected]:
-    """Learn whether the provider takes this cell at all, before paying to ask for every item."""
-    known = {}
-    for item in list({item.input: item for item in items}.values())[:PROBES]:
-        known[item.row] = last = await _try(dispatcher, cell, scorer, item)
-        if isinstance(last, Outcome):
-            return known
-    assert isinstance(last, RequestRejected)
-    raise last
-
-
 def _summarize(cell: PlannedCell, outcomes: list[Outcome], metric: Metric, *, sliced: bool) -> Cell:
-    variant = cell.setup.variant
-    for outcome, cause in zip(outcomes, causes(outcomes, variant), strict=True):
-        outcome.cause = cause
     for outcome in labelled(outcomes):
         outcome.merit = metric.item_score(outcome)
     replies = [outcome.reply for outcome in outcomes]
@@ -222,8 +192,82 @@ def _summarize(cell: PlannedCell, outcomes: list[Outcome], metric: Metric, *, sl
             "input_tokens": fmean(reply.input_tokens for reply in replies),
             "output_tokens": fmean(reply.output_tokens for reply in replies),
             "seconds": fmean(reply.seconds for reply in replies),
+            "requests": fmean(outcome.requests for outcome in outcomes),
             "cost": total_cost(reply.cost for reply in paid_for.values()),
-            "diagnosis": diagnose(outcomes, variant),
+            "diagnosis": diagnosed(outcomes, cell.setup.variant),
             "outcomes": outcomes,
         }
     )
+
+
+def _compare_with_first(
+    plan: GridPlan, cells: Sequence[Cell], ran: Mapping[int, Sequence[Outcome]]
+) -> None:
+    """Note in each cell how often it answers otherwise than the first cell that ran."""
+    first, *others = ran
+    fields = plan.task.dataset.fields
+    if not plan.task.dataset.items:
+        fields = compared_fields(fields, (outcome.values for outcome in ran[first]))
+    for position in others:
+        cell = cells[position]
+        shared = [name for name in fields if name in cell.names and name in cells[first].names]
+        differing = [
+            float(differ(one.values, other.values, shared, item, plan.task.scorer))
+            for item, one, other in zip(plan.items, ran[first], ran[position], strict=True)
+        ]
+        rows = [item.row for item in compress(plan.items, differing)]
+        low, high = interval(differing, [item.group for item in plan.items])
+        cell.difference = Difference(
+            against=first,
+            fields=shared,
+            count=len(rows),
+            rows=rows,
+            rate=len(rows) / cell.n,
+            low=low,
+            high=high,
+        )
+
+
+def _fair_marks(
+    plan: GridPlan, cells: Sequence[Cell], ran: Mapping[int, Sequence[Outcome]]
+) -> dict[int, list[Marks]]:
+    """The marks of the labelled items, with the metric taken over the fields that all cells have.
+
+    Otherwise a schema would gain by leaving out a hard field.
+    """
+    names = [cells[position].names.keys() for position in ran]
+    shared = {name: name for name in names[0] if all(name in each for each in names)}
+    rows = [at for at, item in enumerate(plan.items) if relabelled(item, shared).labels]
+    found = {}
+    for position, outcomes in ran.items():
+        found[position] = marks([outcomes[at] for at in rows], plan.metric)
+        if len(cells[position].names) > len(shared):
+            for each, at in zip(found[position], rows, strict=True):
+                item = relabelled(plan.items[at], shared)
+                each.metric = plan.metric.observe(rescored(outcomes[at], item, plan.task.scorer))
+    return found
+
+
+def _rank(
+    plan: GridPlan, cells: Sequence[Cell], sides: Mapping[int, Sequence[Marks]]
+) -> Ranking | None:
+    """Compare each cell with the first, and the best with each.
+
+    The winner's test against the runner-up needs no correction for the number of cells.
+    """
+    metric, guards, (first, *others) = plan.metric, plan.task.options.guard, sides
+    if not sides[first]:
+        return None
+    for position in others:
+        cell, found = cells[position], compare(sides[first], sides[position], metric, guards=guards)
+        cell.comparison = Lead(against=first, **found.model_dump())
+        cell.regressions = found.regressions
+        cell.broken_guards = [fall.field for fall in found.regressions if fall.guarded]
+    sign = 1 if metric.info.lower_is_better else -1
+    able = [position for position in sides if not cells[position].broken_guards]
+    best, *rest = sorted(able, key=lambda p: sign * metric.value([m.metric for m in sides[p]]))
+    if not rest:
+        return None
+    leads = {position: compare(sides[position], sides[best], metric) for position in rest}
+    tied = [position for position, lead in leads.items() if lead.verdict() != "better"]
+    return Ranking(best=best, lead=Lead(against=rest[0], **leads[rest[0]].model_dump()), tied=tied)

@@ -8,6 +8,7 @@ from itertools import product
 
 from schemalint.callers.built_prompt import BuiltPrompt, reasoning_field
 from schemalint.callers.caller import Caller
+from schemalint.compare.asking import relabelled
 from schemalint.compare.location import DefaultOut, locate
 from schemalint.compare.options import Grid
 from schemalint.compare.rates import grid_metric
@@ -198,7 +199,7 @@ def _cells(
             )
             caller, shown = first.for_target(schema.target), []
             if isinstance(caller, BuiltPrompt):
-                shots = [schema.relabel(item) for item in examples[:count]]
+                shots = [relabelled(item, schema.names) for item in examples[:count]]
                 caller = replace(
                     caller, mode=mode, prompt=prompt, shots=shots, shot_reasoning=reasoning
                 )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from schemalint.compare.comparison import count_groups
 from schemalint.compare.result import Cell, Rates, Spread
 from schemalint.scoring.metrics import ACCURACY, Accuracy, Metric
 from schemalint.scoring.outcome import MetricInfo, Outcome
@@ -48,11 +49,15 @@ def rates(outcomes: Sequence[Outcome], metric: Metric) -> Rates:
             "labelled": len(scored),
             **{axis: fmean(scores) for axis, scores in axes.items() if scores},
             "fields": field_rates(scored),
-            "intervals": {axis: interval(scores) for axis, scores in axes.items() if scores},
+            "groups": count_groups([outcome.group for outcome in scored]),
         }
     )
-    if seen := [each for each in map(metric.observe, scored) if each]:
-        found.metric, found.intervals["metric"] = metric.value(seen), metric.interval(seen)
+    for axis, scores in axes.items():
+        if scores:
+            counted = outcomes if axis in ("valid_json", "schema_valid") else scored
+            found.intervals[axis] = interval(scores, [outcome.group for outcome in counted])
+    if any(map(metric.observe, scored)):
+        found.metric, found.intervals["metric"] = metric.value(scored), metric.interval(scored)
     return found
 
 

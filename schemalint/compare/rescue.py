@@ -12,9 +12,9 @@ from schemalint.compare.rates import total_cost
 from schemalint.compare.result import RecoveryStep
 from schemalint.data.item import Item
 from schemalint.llm.endpoint import RequestRejected
-from schemalint.llm.records import Failure, Reply
+from schemalint.llm.records import Failure, Reply, Request
 from schemalint.runs.dispatcher import Dispatcher
-from schemalint.runs.measure import Setup, outcome_of
+from schemalint.runs.measure import Setup, outcome_of, reading_of
 from schemalint.scoring.outcome import Outcome
 from schemalint.scoring.scorer import Scorer
 
@@ -23,11 +23,11 @@ from schemalint.scoring.scorer import Scorer
 class _Case:
     item: Item
     outcome: Outcome  # the latest
+    request: Request | None = None  # the latest re-ask. An outcome's own is only fit to show
 
     @property
     def reading(self) -> Reading:
-        o = self.outcome
-        return Reading(o.parsed, o.values, o.valid_json, o.schema_valid, o.failure, o.error)
+        return reading_of(self.outcome)
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Rescue:
     setup: Setup
     scorer: Scorer
     grid: Grid
-    on_reask: Callable[[], None] | None = None
+    on_reask: Callable[[], None]
 
     async def run(
         self, items: Sequence[Item], outcomes: Sequence[Outcome]
@@ -80,13 +80,14 @@ class Rescue:
         )
 
     async def _reask(self, case: _Case) -> Reply | None:
-        request = recovery.reask_request(case.outcome.request, case.outcome.reply, case.reading)
+        asked = case.request or self.setup.request(case.item)
+        request = recovery.reask_request(asked, case.outcome.reply, case.reading)
         try:
             reply = await self.dispatcher.call(request)
         except RequestRejected:
             return None
-        if self.on_reask is not None:
-            self.on_reask()
+        self.on_reask()
+        case.request = request
         reading = read_reply(reply, self.setup.caller.mode, self.setup.variant)
         case.outcome = outcome_of(case.item, Answer(request, reply, reading), self.scorer)
         for mend in self._free_steps().values():

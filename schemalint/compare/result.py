@@ -1,11 +1,19 @@
-"""What `eval` measured: the content of `result.json`. Rates run from 0 to 1."""
+"""The content of `result.json`, for `eval`, `optimize` and `confirm`. Rates run from 0 to 1."""
 
+import json
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+from statistics import fmean
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from schemalint.callers.caller import CallerKind
+from schemalint.compare.comparison import Comparison as Holdout
+from schemalint.edits import Edit
 from schemalint.llm.records import Mode
+from schemalint.rewrite.plan import RewritePlan
 from schemalint.scoring.outcome import Diagnosis, MetricInfo, Outcome, Regression
 
 Interval = tuple[float, float]  # at 95%
@@ -23,6 +31,7 @@ class Rates(BaseModel):
     fields: dict[str, float] = {}
     intervals: dict[str, Interval] = {}  # under the names of the five rates, and "metric"
     labelled: int = 0
+    groups: int | None = None  # how many unrelated groups those form, if that is fewer
     metric: float | None = None  # what cells are compared and gated by: by default, `accuracy`
 
 
@@ -38,7 +47,7 @@ class RecoveryStep(BaseModel):
     cost: float | None = 0.0
 
 
-class Comparison(BaseModel):
+class Lead(BaseModel):
     """A cell's gain in the metric over another, paired by item. A positive one is better."""
 
     against: int  # that cell's position in `results`, from 0
@@ -48,6 +57,9 @@ class Comparison(BaseModel):
     p_value: float
     fixed: int
     broken: int
+
+
+Comparison = Lead
 
 
 class Difference(BaseModel):
@@ -85,7 +97,7 @@ class Cell(Rates):
     seconds: float = 0.0
     requests: float = 1.0  # the mean for an item
     cost: float | None = None  # of the first replies together; None if the price is unknown
-    comparison: Comparison | None = None  # with the first cell that ran, like the last three
+    comparison: Lead | None = None  # with the first cell that ran, like the last three
     diagnosis: list[Diagnosis] = []
     json_schema: dict[str, Any] = {}
     outcomes: list[Outcome] = []
@@ -100,7 +112,7 @@ class Cell(Rates):
 
 
 class Spread(BaseModel):
-    """How far accuracy moves across the prompts, all else being equal."""
+    """How far the share of wholly right items moves across the prompts, all else being equal."""
 
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
@@ -119,7 +131,7 @@ class Ranking(BaseModel):
     """Cells go by their position in `results`. One that breaks a guard is left out."""
 
     best: int
-    lead: Comparison  # against the runner-up
+    lead: Lead  # against the runner-up
     tied: list[int]  # the others that are not significantly worse than the best
 
 
@@ -152,6 +164,8 @@ class GateResult(BaseModel):
 
 
 class EvalResult(BaseModel):
+    """What `eval` measured."""
+
     format_version: int = 1
     command: Literal["eval"] = "eval"
     seed: int
@@ -176,3 +190,147 @@ class EvalResult(BaseModel):
             "difference": {"rows"},
         }
         return self.model_dump(mode="json", exclude={"results": {"__all__": bulky}})
+
+
+class CallFigures(BaseModel):
+    """What one held-out item took, on average."""
+
+    input_tokens: float
+    output_tokens: float
+    seconds: float
+    cost: float | None  # dollars
+    requests: float = 1.0  # to the model
+
+
+def call_figures(outcomes: Sequence[Outcome]) -> CallFigures:
+    replies = [outcome.reply for outcome in outcomes]
+    costs = [reply.cost for reply in replies if reply.cost is not None]
+    return CallFigures(
+        input_tokens=fmean(reply.input_tokens for reply in replies),
+        output_tokens=fmean(reply.output_tokens for reply in replies),
+        seconds=fmean(reply.seconds for reply in replies),
+        requests=fmean(outcome.requests for outcome in outcomes),
+        cost=fmean(costs) if len(costs) == len(replies) else None,
+    )
+
+
+class TeacherLabels(BaseModel):
+    """The model that labelled rows, and how it did on rows that have labels of their own."""
+
+    model: str
+    labelled: int
+    checked: int = 0
+    accuracy: float | None = None
+
+
+class LeaderboardRow(BaseModel):
+    """A candidate's record on the search items, which flatters the winner."""
+
+    number: int
+    summary: str
+    edits: list[Edit]
+    mode: Mode
+    origin: str
+    status: Literal["winner", "finalist", "dropped", "rejected"]
+    n: int
+    accuracy: float
+    tokens: float  # a call, input and output together
+    output_tokens: float
+    seconds: float
+    note: str | None = None
+    quotes_input: bool = False
+
+
+class Progress(BaseModel):
+    """The leader's field score on the search items after a number of calls."""
+
+    calls: int
+    leader: int
+    accuracy: float
+
+
+class EditEvidence(BaseModel):
+    """Why an edit was tried, and what leaving it out cost on `n` search items, if measured."""
+
+    edit: Edit
+    summary: str
+    reason: str
+    n: int = 0
+    effect: float | None = None
+    low: float | None = None
+    high: float | None = None
+    quotes_input: bool = False  # it would put text from the user's inputs into source code
+
+
+class ItemPair(BaseModel):
+    baseline: Outcome
+    best: Outcome
+
+
+def paired_up(before: Sequence[Outcome], after: Sequence[Outcome]) -> list[ItemPair]:
+    return [ItemPair(baseline=a, best=b) for a, b in zip(before, after, strict=True)]
+
+
+def sides_of(pairs: Collection[ItemPair]) -> tuple[list[Outcome], list[Outcome]]:
+    return [pair.baseline for pair in pairs], [pair.best for pair in pairs]
+
+
+class OptimizeResult(BaseModel):
+    """What `optimize` or `confirm` found."""
+
+    format_version: int = 1
+    command: Literal["optimize", "confirm"] = "optimize"
+    verdict: Literal["improved", "keep"]
+    schema_name: str
+    model: str
+    mode: Mode
+    measured: CallerKind = "prompt"
+    seed: int
+    calls: int
+    cost: float | None
+    edits: list[Edit]  # empty on "keep"
+    metric: MetricInfo = MetricInfo()
+    objective: Literal["accuracy", "cost"] = "accuracy"
+    margin: float | None = None  # the loss that the objective "cost" accepts
+    holdout: Holdout
+    regressions: list[Regression] = []
+    labelled_by: Literal["data", "teacher"] = "data"  # "teacher": the gain is agreement with it
+    teacher: TeacherLabels | None = None
+    looks: int = 1  # the tests that this run has had, which share one 5% chance of a false gain
+    labels_to_settle: int | None = None  # about how many more would settle an open verdict
+    unused_rows: int = 0  # labelled rows that the run never used, for a second test
+    stopped_by: str | None = None  # the cap that cut the search short, such as "--max-cost 0.5"
+    baseline_call: CallFigures | None = None
+    best_call: CallFigures | None = None
+    holdout_used_before: bool = False  # by another search, which makes the verdict less sure
+    challenger: int | None = None  # the number of the candidate that was checked
+    new_mode: Mode | None = None  # a change that the user must make at the call
+    new_model: str | None = None  # likewise
+    json_schema: dict[str, Any] = {}  # as measured, for the schema that is recommended
+    original_json_schema: dict[str, Any] = {}
+    challenger_json_schema: dict[str, Any] = {}  # the one that was checked, whatever the verdict
+    rewrite: RewritePlan | None = None  # None on "keep", and for a class with no source
+    evidence: list[EditEvidence] = []
+    leaderboard: list[LeaderboardRow] = []
+    progress: list[Progress] = []
+    cheaper: LeaderboardRow | None = None
+    baseline_diagnosis: list[Diagnosis] = []
+    best_diagnosis: list[Diagnosis] = []
+    notices: list[str] = []
+    items: list[ItemPair] = []  # the held-out ones
+    used_inputs: list[str] | None = None  # `input_digest` of each row that the search read
+
+    @property
+    def challenger_row(self) -> LeaderboardRow | None:
+        """The candidate that was checked, whatever the verdict."""
+        return next((row for row in self.leaderboard if row.number == self.challenger), None)
+
+
+def confirmed_result(run_dir: Path | None) -> OptimizeResult | None:
+    """The verdict that `confirm` put in the place of a sealed run's own, if it did."""
+    with suppress(OSError, ValueError):
+        if run_dir is not None:
+            data = json.loads((run_dir / "result.json").read_bytes())
+            result = OptimizeResult.model_validate(data)
+            return result if result.command == "confirm" else None
+    return None

@@ -1,14 +1,11 @@
 """The schemas of a grid. The first names the labels, and the others answer to them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
-from schemalint.data.item import Item
+from schemalint.compare.asking import as_first as as_first
 from schemalint.errors import SchemalintError
 from schemalint.schema.vocabulary import fold
-from schemalint.scoring.outcome import Outcome
-from schemalint.scoring.scorer import Score, Scorer
 from schemalint.targets.target import Target
 from schemalint.targets.variant import Variant
 
@@ -21,45 +18,6 @@ class ComparedSchema:
     target: Target
     variant: Variant
     names: dict[str, str]
-
-    def relabel(self, item: Item) -> Item:
-        labels = {self.names[n]: label for n, label in item.labels.items() if n in self.names}
-        return replace(item, labels=labels)
-
-
-def as_first(outcome: Outcome, names: Mapping[str, str]) -> Outcome:
-    """The outcome under the first schema's names. `names` are those of its own schema or cell."""
-    first = {own: name for name, own in names.items() if own != name}
-    if not first:
-        return outcome
-    update = {
-        "expected": _renamed(outcome.expected, first),
-        "values": outcome.values and _renamed(outcome.values, first),
-        "fields": _renamed(outcome.fields, first),
-    }
-    return outcome.model_copy(update=update)
-
-
-class RenamingScorer(Scorer):
-    """Shows the user's comparisons and functions the first schema's names, whatever was asked."""
-
-    def __init__(self, scorer: Scorer, names: Mapping[str, str]) -> None:
-        super().__init__()
-        self._scorer = scorer
-        self._own = names
-        self._first = {own: first for first, own in names.items()}
-
-    def score(self, item: Item, values: dict[str, Any] | None) -> Score:
-        if not item.labels:
-            return Score(float(values is not None), {})
-        item = replace(item, labels=_renamed(item.labels, self._first))
-        score = self._scorer.score(item, values and values | _renamed(values, self._first))
-        return Score(score.value, _renamed(score.fields, self._own))
-
-
-def _renamed(values: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
-    parts = ((path.partition("."), value) for path, value in values.items())
-    return {names.get(top, top) + dot + rest: value for (top, dot, rest), value in parts}
 
 
 def first_labels(targets: Sequence[Target], labels: Mapping[str, str]) -> dict[str, str]:

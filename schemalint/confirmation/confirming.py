@@ -1,25 +1,61 @@
-"""`confirm`: gathers the evidence that a run did not have, and records the verdict."""
+"""`label` and `confirm` on a run directory: reopens the run, and writes what comes of it."""
 
-from collections.abc import Sequence
+import csv
+import io
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
-from schemalint.confirmation import sheet, verdict
-from schemalint.confirmation.asking import affordable, open_asker, spent
-from schemalint.confirmation.comparison import Comparison
-from schemalint.confirmation.labelling import Labelling
+from schemalint.compare import sheet
+from schemalint.compare.confirming import confirm
+from schemalint.compare.contest import Contest, Settings
+from schemalint.compare.labelling import Labelling
+from schemalint.compare.result import OptimizeResult
 from schemalint.confirmation.reopening import reopen
-from schemalint.confirmation.settings import Settings
 from schemalint.data.formats import Source, read_table
-from schemalint.data.item import Item
-from schemalint.data.tables import mostly
 from schemalint.errors import SchemalintError
+from schemalint.report.items import inert
 from schemalint.report.run_dir import write_run
 from schemalint.rewrite.choice import REVIEW
-from schemalint.runs.dispatcher import BudgetSpent
-from schemalint.search.result import ItemPair, OptimizeResult
 
-USUAL_ROWS = 1000
+_CELL_LENGTH = 32_000  # Excel spills what is over 32,767 into the next row
+
+
+def export_rows(run_dir: Path, path: Path | None, settings: Settings) -> list[dict[str, Any]]:
+    """`label` for a program. The rows are also written to `path`."""
+    path = path and destination(path)
+    with reopen(run_dir, settings) as contest:
+        labelling = Labelling(contest)
+        rows = sheet.blank_rows(labelling, labelling.to_label(settings))
+    if path and rows:
+        write_sheet(path, rows)
+    return rows
+
+
+def destination(path: Path) -> Path:
+    """Checked before any call is paid for."""
+    if path.suffix.lower() != ".csv":
+        raise SchemalintError(f"--export writes CSV: name the file {path.stem}.csv")
+    if not path.parent.is_dir():
+        raise SchemalintError(f"--export: there is no folder {path.parent}: make it first")
+    return path.absolute()
+
+
+def write_sheet(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Never over another file, which may hold someone's work."""
+    buffer = io.StringIO()
+    # Quoting keeps a cell whole in a spreadsheet that also splits at semicolons.
+    writer = csv.writer(buffer, quoting=csv.QUOTE_ALL)
+    for cells in (list(rows[0]), *(list(row.values()) for row in rows)):
+        writer.writerow([str(inert(cell))[:_CELL_LENGTH] for cell in cells])
+    content = buffer.getvalue().encode("utf-8-sig")
+    try:
+        if path.is_file() and path.read_bytes() not in (b"", content):
+            raise SchemalintError(f"{path} exists, and may hold labels: give --export a new name")
+        path.write_bytes(content)
+    except OSError as error:
+        raise SchemalintError(f"cannot write {path}: {error.strerror}") from None
 
 
 def confirm_run(
@@ -31,98 +67,17 @@ def confirm_run(
     elif data is not None:
         data = list(data)
     table = None if data is None else read_table(data, [sheet.ID])
-    is_sheet = table is not None and sheet.is_sheet(table)
-    with reopen(run_dir, settings, None if is_sheet else data) as comparison:
-        labelling = Labelling(comparison)
-        if table is not None and is_sheet:
-            notices = sheet.take_sheet(labelling, table)
-            result = _from_labels(labelling, notices)
-        elif data is None and labelling.labelled():
-            result = _from_labels(labelling, [])
-        elif data is not None and _are_disagreements(comparison):
-            for row, item in comparison.by_digest(comparison.new_items).items():
-                labelling.labels.save(row, item.labels)
-            result = _from_labels(labelling, [])
-        else:
-            result = _second_test(comparison, settings)
-        result.calls, result.cost = spent(comparison)
-        is_the_runs = _record(comparison, result)
-    return result, run_dir if is_the_runs else run_dir / comparison.folder.name
+    filled = table if table is not None and sheet.is_sheet(table) else None
+    with reopen(run_dir, settings, data if filled is None else None) as contest:
+        result = confirm(contest, filled, settings)
+        is_the_runs = _record(contest, result)
+    return result, run_dir if is_the_runs else run_dir / contest.folder.name
 
 
-def _are_disagreements(comparison: Comparison) -> bool:
-    """A sheet that lost its ids. Taken for a sample of all rows, it would overstate the gain."""
-    rows, sample = list(comparison.by_digest(comparison.new_items)), comparison.sample
-    agreeing = set(sample.asked) - sample.differing.keys()
-    return agreeing.isdisjoint(rows) and mostly(sample.differing.__contains__, rows)
-
-
-def _from_labels(labelling: Labelling, notices: list[str]) -> OptimizeResult:
-    comparison, sample, labelled = labelling.comparison, labelling.sample, labelling.labelled()
-    if sample.differing and not labelled:
-        raise SchemalintError(
-            "no row has a label in every field on which the schemas differ: "
-            "fill in the sheet, or run `schemalint label`"
-        )
-    open_rows = sample.differing.keys() - labelled.keys()
-    if skipped := len(open_rows & labelling.labels.skipped):
-        notices.append(f"Rows that were skipped, and are taken to be like the others: {skipped}")
-    if partial := len(open_rows & labelling.labels.given.keys()):
-        notices.append(f"Rows that lack a label where the schemas differ, left out: {partial}")
-    pairs = {row: comparison.scored(sample.differing[row], item) for row, item in labelled.items()}
-    result = verdict.from_sample(comparison, pairs)
-    result.notices[:0] = notices
-    return result
-
-
-def _second_test(comparison: Comparison, settings: Settings) -> OptimizeResult:
-    """Rows of earlier second tests stay in, so that none can be picked out or left out."""
-    tested, standing = comparison.sample.tested, comparison.standing
-    given = comparison.by_digest(comparison.new_items or comparison.task.dataset.items)
-    unused = {row: item for row, item in given.items() if row not in comparison.used}
-    fresh = [row for row in unused if row not in tested]
-    if not unused and not tested:
-        raise SchemalintError(_nothing_to_test(comparison))
-    is_settled = tested and standing.verdict == "improved" and standing.edits == comparison.edits
-    usual = 0 if is_settled and not comparison.new_items else USUAL_ROWS
-    if items := [unused[row] for row in fresh[: settings.limit or usual]]:
-        if not (count := affordable(comparison, items, settings)):
-            raise BudgetSpent("the cap leaves no room for another row: raise it")
-        answered = settings.wait_for(_ask(comparison, items[:count], settings))
-        tested |= dict(zip(fresh, answered, strict=False))
-    for row in tested.keys() & unused.keys():  # with the labels as they are now
-        tested[row] = comparison.scored(tested[row], unused[row])
-    comparison.save_sample()
-    result = verdict.from_rows(comparison, tested)
-    result.unused_rows = 0 if comparison.new_items else len(unused.keys() - tested.keys())
-    if seen := len(given) - len(unused) if comparison.new_items else 0:
-        result.notices.append(f"Rows left out because the run has used them: {seen:,}")
-    return result
-
-
-async def _ask(comparison: Comparison, items: Sequence[Item], settings: Settings) -> list[ItemPair]:
-    async with open_asker(comparison, items, settings) as asker:
-        asker.status = f"testing on {len(items):,} rows"
-        try:
-            return await asker.pairs(items)
-        except BudgetSpent as error:
-            raise BudgetSpent(
-                f"{error}, and the test is not finished: raise the cap, or lower --limit"
-            ) from None
-
-
-def _nothing_to_test(comparison: Comparison) -> str:
-    if comparison.new_items:
-        return "the run has used every one of these rows: give labelled rows that it has not seen"
-    if comparison.task.dataset.unlabelled:
-        return "there are no new labels yet: run `schemalint label`, or give labelled rows as DATA"
-    return "the run has used all of its rows: label more, and give them as DATA"
-
-
-def _record(comparison: Comparison, result: OptimizeResult) -> bool:
+def _record(contest: Contest, result: OptimizeResult) -> bool:
     """Write the result, and say whether it is now the run's own verdict."""
-    standing = comparison.standing
-    is_part = standing.verdict == "improved" and comparison.edits != standing.edits
+    standing = contest.standing
+    is_part = standing.verdict == "improved" and contest.edits != standing.edits
     was_confirmed = (standing.command, standing.labelled_by) == ("optimize", "data")
     # A weaker test of other edits, or on other rows, takes nothing from what was confirmed.
     stands = (result.verdict, standing.verdict) == ("keep", "improved") and (
@@ -131,13 +86,11 @@ def _record(comparison: Comparison, result: OptimizeResult) -> bool:
     if stands:
         whole = " on the whole rewrite" if is_part else ""
         result.notices.append(f"The run's earlier verdict{whole} stands, and so does its patch.")
-    if stands or comparison.is_eval:
-        write_run(comparison.folder, result)
+    if stands or contest.is_eval:
+        write_run(contest.folder, result)
         return False
     # The run's own held-out rows are no longer among the items, and must stay used.
-    write_run(
-        comparison.run_dir, result.model_copy(update={"used_inputs": sorted(comparison.used)})
-    )
+    write_run(contest.run_dir, result.model_copy(update={"used_inputs": sorted(contest.used)}))
     if is_part:
-        (comparison.run_dir / REVIEW).unlink(missing_ok=True)
+        (contest.run_dir / REVIEW).unlink(missing_ok=True)
     return True

@@ -1,6 +1,6 @@
 """One item, asked in one way: the request, the reply and its score."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 
 from schemalint.callers.caller import Answer, Caller
@@ -45,6 +45,16 @@ def rejected(setup: Setup, item: Item, reason: str, scorer: Scorer) -> Outcome:
     return outcome_of(item, Answer(setup.request(item), reply, reading), scorer)
 
 
+def reading_of(outcome: Outcome) -> Reading:
+    return Reading(**{each.name: getattr(outcome, each.name) for each in fields(Reading)})
+
+
+def rescored(outcome: Outcome, item: Item, scorer: Scorer) -> Outcome:
+    """The same answer, against the labels of `item`."""
+    answer = Answer(outcome.request, outcome.reply, reading_of(outcome), outcome.requests)
+    return outcome_of(item, answer, scorer)
+
+
 def outcome_of(item: Item, answer: Answer, scorer: Scorer) -> Outcome:
     score = scorer.score(item, answer.reading.values)
     return Outcome(
@@ -52,6 +62,8 @@ def outcome_of(item: Item, answer: Answer, scorer: Scorer) -> Outcome:
         input=item.input,
         expected=item.labels,
         slice=item.slice,
+        group=item.group,
+        requests=answer.requests,
         request=answer.request,
         reply=answer.reply,
         score=score.value,

@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from schemalint.callers.placeholders import placeholders
-from schemalint.compare.gain import level
-from schemalint.scoring.diagnosis import causes, diagnose
+from schemalint.compare.asking import Side
+from schemalint.compare.comparison import level
+from schemalint.compare.result import ItemPair, OptimizeResult
+from schemalint.compare.verdict import compare_pairs, saves, verdict_fields
 from schemalint.search import leaderboard
 from schemalint.search.history import Candidate, History
 from schemalint.search.job import Job
-from schemalint.search.result import ItemPair, OptimizeResult, call_figures
-from schemalint.search.verdict import fallen_fields, is_confirmed, judge, saves
-from schemalint.targets.applying import final_plan
 
 
 def conclude(
@@ -23,69 +22,53 @@ def conclude(
 ) -> OptimizeResult:
     """`used_before` counts the held-out items that another search was checked on, if known."""
     task, search = job.task, job.search
-    holdout, fallen = judge(pairs, task.metric, level(look)), fallen_fields(pairs, job.run.guard)
-    baseline_call, best_call = (
-        call_figures([p.baseline for p in pairs]),
-        call_figures([p.best for p in pairs]),
+    model, has_challenger = task.caller.client.model, winner is not history.original
+    comparison = compare_pairs(pairs, task.metric, level(look), job.run.guard)
+    if all((p.baseline.request, p.baseline.reply) == (p.best.request, p.best.reply) for p in pairs):
+        comparison.low = comparison.high = 0  # the two sides are one
+    result = OptimizeResult(
+        schema_name=job.target.name,
+        model=search.replaces or model,
+        mode=task.caller.mode,
+        measured=task.caller.kind,
+        seed=job.run.seed,
+        calls=0,
+        cost=None,
+        metric=task.metric.info,
+        looks=look,
+        holdout_used_before=bool(used_before),
+        challenger=winner.number if has_challenger or search.replaces else None,
+        leaderboard=leaderboard.rows(history, winner),
+        progress=leaderboard.progress(history),
+        **verdict_fields(
+            job.target,
+            history.original.setup,
+            Side(winner.setup),
+            winner.config.edits,
+            pairs,
+            comparison,
+            margin=search.accepted_loss,
+            new_model=model if search.replaces else None,
+        ),
     )
-    improved = is_confirmed(holdout, fallen, search.accepted_loss)
-    notices = [
+    chosen = winner if result.verdict == "improved" else history.original
+    lean = leaderboard.cheaper(history, chosen)
+    result.cheaper = next((s for s in result.leaderboard if lean and s.number == lean.number), None)
+    result.evidence = list(leaderboard.evidence(history, chosen))
+    result.notices = [
         f"The rewrite is ruled out: the guarded field {fall.field} fell on the held-out items."
-        for fall in fallen
+        for fall in comparison.regressions
         if fall.guarded
     ]
-    if search.objective == "cost" and not saves(baseline_call, best_call, bool(search.replaces)):
-        improved = False
-        notices.append(
-            f"With this schema, {task.caller.client.model} is no cheaper than {search.replaces}."
+    if search.objective == "cost" and not saves(pairs, bool(search.replaces)):
+        result.notices.append(
+            f"With this schema, {model} is no cheaper than {search.replaces}."
             if search.replaces
             else "No schema was found that saves tokens and answers as well. To try a cheaper "
             "model, give it as --model, and the present one as --replaces."
         )
-    chosen = winner if improved else history.original
-    edits = list(chosen.config.edits)
-    before, after = history.original.setup.variant, winner.setup.variant
-    sides = ([pair.baseline for pair in pairs], before), ([pair.best for pair in pairs], after)
-    for outcomes, variant in sides:
-        for outcome, cause in zip(outcomes, causes(outcomes, variant), strict=True):
-            outcome.cause = cause
-    board = leaderboard.rows(history, winner)
-    lean = leaderboard.cheaper(history, chosen)
-    return OptimizeResult(
-        verdict="improved" if improved else "keep",
-        schema_name=job.target.name,
-        model=search.replaces or task.caller.client.model,
-        mode=job.task.caller.mode,
-        measured=job.task.caller.kind,
-        seed=job.run.seed,
-        calls=0,
-        cost=None,
-        edits=edits,
-        metric=task.metric.info,
-        objective="cost" if search.objective == "cost" else "accuracy",
-        margin=search.accepted_loss,
-        holdout=holdout,
-        regressions=fallen,
-        baseline_call=baseline_call,
-        best_call=best_call,
-        new_model=task.caller.client.model if search.replaces else None,
-        looks=look,
-        original_json_schema=before.json_schema,
-        challenger_json_schema=after.json_schema,
-        holdout_used_before=bool(used_before),
-        challenger=None if winner is history.original and not search.replaces else winner.number,
-        new_mode=chosen.config.mode,
-        json_schema=chosen.setup.variant.json_schema,
-        rewrite=final_plan(job.target, edits) if edits else None,
-        evidence=list(leaderboard.evidence(history, chosen)),
-        leaderboard=board,
-        progress=leaderboard.progress(history),
-        cheaper=next((s for s in board if lean and s.number == lean.number), None),
-        baseline_diagnosis=diagnose(*sides[0]),
-        best_diagnosis=diagnose(*sides[1]),
-        notices=[*notices, *_notices(job, history, chosen, used_before)],
-        items=list(pairs),
-    )
+    result.notices += _notices(job, history, chosen, used_before)
+    return result
 
 
 def _notices(

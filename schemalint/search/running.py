@@ -1,11 +1,11 @@
 """Makes the calls of a round, or of the held-out check."""
 
-import asyncio
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
 
+from schemalint.compare.asking import Side, ask, together
+from schemalint.compare.result import ItemPair, paired_up
 from schemalint.data.item import Item
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import RequestRejected
@@ -14,21 +14,7 @@ from schemalint.runs.measure import Setup, rejected, run_item
 from schemalint.scoring.outcome import Outcome
 from schemalint.scoring.scorer import Scorer
 from schemalint.search.history import Candidate, History
-from schemalint.search.result import ItemPair
 from schemalint.search.rounds import Round
-
-T = TypeVar("T")
-
-
-async def _together(jobs: Iterable[Awaitable[T]]) -> list[T]:
-    """The first error stops the others, and is raised as it is."""
-    tasks = [asyncio.ensure_future(job) for job in jobs]
-    try:
-        return await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def run_round(history: History, plan: Round, dispatcher: Dispatcher) -> None:
@@ -51,12 +37,12 @@ async def run_round(history: History, plan: Round, dispatcher: Dispatcher) -> No
                 await answer(candidate, index)
         if candidate.outcomes:
             unasked = (i for i in items if (candidate.number, i) not in rejections)
-            await _together(answer(candidate, i) for i in unasked if i not in candidate.outcomes)
+            await together(answer(candidate, i) for i in unasked if i not in candidate.outcomes)
         candidate.outcomes = dict(sorted(candidate.outcomes.items()))
         if candidate.outcomes:
             candidate.curve[len(candidate.outcomes)] = candidate.accuracy
 
-    await _together(run(history.candidates[number]) for number in plan.active)
+    await together(run(history.candidates[number]) for number in plan.active)
     for (number, index), reason in sorted(rejections.items()):
         candidate, item = history.candidates[number], history.items[index]
         if candidate.outcomes:
@@ -80,20 +66,14 @@ async def run_check(
 ) -> list[ItemPair]:
     """Both sides on every item. A request that the provider rejects is a wrong answer."""
 
-    async def outcome(setup: Setup, dispatcher: Dispatcher, item: Item) -> Outcome:
-        try:
-            return await run_item(dispatcher, setup, item, scorer)
-        except RequestRejected as rejection:
-            return rejected(setup, item, str(rejection), scorer)
-
-    async def pair(item: Item) -> ItemPair:
-        if best[0] is baseline[0]:
-            return ItemPair(baseline=(same := await outcome(*best, item)), best=same.model_copy())
-        before, after = await _together([outcome(*baseline, item), outcome(*best, item)])
-        return ItemPair(baseline=before, best=after)
+    async def answers(setup: Setup, dispatcher: Dispatcher) -> list[Outcome]:
+        return await ask(Side(setup), dispatcher, items, scorer)
 
     try:
-        return await _together(map(pair, items))
+        if best[0] is baseline[0]:
+            same = await answers(*best)
+            return paired_up(same, [outcome.model_copy() for outcome in same])
+        return paired_up(*await together([answers(*baseline), answers(*best)]))
     except BudgetSpent as error:
         raise BudgetSpent(
             f"{error}, and the held-out check is not finished: "

@@ -2,13 +2,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from schemalint.compare.gain import from_disagreements, level, more_labels
+from schemalint.compare.comparison import Marks, compare_disagreements, level, more_labels
 
 
 def estimate(fixed, broken, differing=300, asked=3000, look=1, neither=0):
     before = [0.0] * (fixed + neither) + [1.0] * broken
     after = [1.0] * fixed + [0.0] * (neither + broken)
-    return from_disagreements(before, after, differing, asked, level(look))
+    sides = ([Marks(metric=(None, score), fields={}) for score in side] for side in (before, after))
+    return compare_disagreements(*sides, differing, asked, level(look))
 
 
 def test_all_looks_together_have_a_five_percent_chance_of_a_false_gain():
@@ -17,7 +18,7 @@ def test_all_looks_together_have_a_five_percent_chance_of_a_false_gain():
 
 @pytest.mark.parametrize(("look", "power"), [(1, 0.94), (2, 0.90)])
 def test_fifty_labels_confirm_three_fixes_to_one_break(look, power):
-    least = next(k for k in range(30, 51) if estimate(k, 50 - k, look=look).is_better)
+    least = next(k for k in range(30, 51) if estimate(k, 50 - k, look=look).low > 0)
     assert stats.binom.sf(least - 1, 50, 0.75) > power
     assert stats.binom.sf(least - 1, 50, 0.5) <= level(look) / 2
 
@@ -48,7 +49,7 @@ def test_the_interval_covers_the_true_gain():
 def test_the_labels_that_are_asked_for_would_settle_the_same_lead():
     more = more_labels([1.0] * 19 + [-1.0] * 11, level(2))
     total = 30 + more
-    assert estimate(round(total * 19 / 30), round(total * 11 / 30), look=2).is_better
+    assert estimate(round(total * 19 / 30), round(total * 11 / 30), look=2).verdict() == "better"
     assert total < 200
     assert more_labels([1.0, -1.0] * 25, level(2)) is None
     assert more_labels([1.0, -1.0], level(2)) == 48
