@@ -68,6 +68,7 @@ def _write(
     from schemalint.finding import relative
     from schemalint.report.output import show_outcome
     from schemalint.rewrite.choice import chosen_plan
+    from schemalint.search.suggestions import what_is_quoted
     from schemalint.targets.applying import MeasuredClass
 
     chosen = chosen_plan(run_dir, confirmed)
@@ -83,6 +84,8 @@ def _write(
     rewrite = target.rewrite(chosen.edits)
     changed = change_since(run_dir, result)
     show_outcome(result, rewrite.plan, changed)
+    if quoted := what_is_quoted([each for each in result.evidence if each.edit in chosen.edits]):
+        say(quoted)
     rewrite.check_imports()
     files = ", ".join(relative(old.path) for old, _ in rewrite.changes)
     is_told = force or (yes and not changed)

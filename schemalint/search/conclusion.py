@@ -10,6 +10,7 @@ from schemalint.compare.verdict import compare_pairs, saves, verdict_fields
 from schemalint.search import leaderboard
 from schemalint.search.history import Candidate, History
 from schemalint.search.job import Job
+from schemalint.search.suggestions import what_is_quoted
 
 
 def conclude(
@@ -79,6 +80,8 @@ def _notices(
             "Every candidate scored 0, so the search could not tell them apart. "
             "Read the replies in the report, and check the prompt and labels or try another model."
         )
+    if quoted := what_is_quoted(list(leaderboard.evidence(history, chosen))):
+        yield quoted
     if history.keys_sorted:
         yield "Replies came with their keys sorted, so on this provider names decide the order."
     before, after = job.target.schema.root, chosen.setup.variant.schema.root

@@ -2,17 +2,18 @@
 
 import json
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 from schemalint.data.cells import as_text
 from schemalint.data.values import is_empty
 from schemalint.edits import BoundLength, Describe, Edit, Label, MakeNullable, NarrowToLabels
-from schemalint.search.field_data import MOST_FIELDS, MOST_LABELS, FieldData, excerpt
+from schemalint.search.field_data import MOST_FIELDS, MOST_LABELS, Example, FieldData, excerpt
 from schemalint.search.forms import form_of
 from schemalint.search.history import History
 from schemalint.search.parameters import MAX_EXAMPLE_LENGTH, extended
+from schemalint.search.privacy import identifiers
 from schemalint.search.suggestions import Quotations, Suggestion, with_lines
 
 EXAMPLES, MORE_EXAMPLES = 3, 5  # of a label
@@ -47,7 +48,7 @@ def counted(
 def _narrowed(data: FieldData) -> Iterator[Edit]:
     labels = tuple(label for label in data.labels if isinstance(label, str))
     strays = [value for m in data.mistakes for value in m.extra if value not in labels]
-    if labels and strays and not data.field.label_lists:
+    if labels and strays and set(data.values) == set(labels) and not data.field.label_lists:
         yield NarrowToLabels(*data.place, labels)
 
 
@@ -144,19 +145,30 @@ def _label_examples(data: FieldData, quotations: Quotations) -> Iterator[Suggest
 
 
 def _typical_words(data: FieldData) -> dict[Label, list[str]]:
-    """Those in three or more of a label's items, and few others. A rare word may be private."""
+    """Those that several unrelated items of a label share, and few others have."""
 
-    def count(texts: Iterator[str]) -> Counter[str]:
-        return Counter(
-            w for t in texts for w in dict.fromkeys(re.findall(r"[^\W\d]{3,}", t.lower()))
-        )
+    def holders(examples: Sequence[Example]) -> dict[str, set[int]]:
+        found = defaultdict(set)
+        for example in examples:
+            text = example.context
+            for identifier in identifiers(text):
+                text = text.replace(identifier, " ")
+            for word in re.findall(r"[^\W\d]{3,}", text.casefold()):
+                found[word].add(example.index)
+        return found
 
-    everywhere = count(example.context for example in data.examples)
-    found = {}
+    everywhere, privacy = holders(data.examples), data.privacy
+    typical = {}
     for label in data.labels:
-        own = count(example.context for example in data.examples_of(label)).most_common()
-        found[label] = [w for w, n in own if n >= max(3, 0.6 * everywhere[w])][:TYPICAL_WORDS]
-    return found
+        own = sorted(holders(data.examples_of(label)).items(), key=lambda pair: -len(pair[1]))
+        typical[label] = [
+            word
+            for word, indices in own
+            if len(indices) >= 0.6 * len(everywhere[word])
+            and privacy.are_unrelated(indices)
+            and not privacy.is_name(word)
+        ][:TYPICAL_WORDS]
+    return typical
 
 
 def _worked_examples(

@@ -1,7 +1,7 @@
 """What the search items and the mistakes so far show about one labelled field."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from textwrap import shorten
@@ -12,9 +12,11 @@ from schemalint.data.values import is_empty, normalize
 from schemalint.edits import Label
 from schemalint.schema.wire import WireField
 from schemalint.scoring.outcome import Outcome
-from schemalint.search.history import Candidate, History
+from schemalint.search.asked import is_masked
+from schemalint.search.history import History
 from schemalint.search.labelled import LabelledObject
 from schemalint.search.parameters import parameter_name
+from schemalint.search.privacy import Privacy
 
 MOST_FIELDS = 3  # that get a candidate each after one round
 MOST_LABELS = 12  # that are described at once
@@ -43,6 +45,7 @@ class FieldData:
     field: WireField
     examples: list[Example]  # those that no candidate has answered come first
     mistakes: list[Mistake]
+    privacy: Privacy
 
     @property
     def place(self) -> tuple[str, str]:
@@ -58,7 +61,7 @@ class FieldData:
 
     @cached_property
     def labels(self) -> list[Label]:
-        """Its closed list, or the few values that it really takes. Otherwise empty."""
+        """Its closed list, or those of its few values that an edit may name. Otherwise empty."""
         if len(lists := self.field.label_lists) == 1:
             return [label for label in lists[0] if isinstance(label, Label)]
         if not all(type(value) in (str, int, bool) for value in self.values):
@@ -67,7 +70,10 @@ class FieldData:
         # Good and Turing: values seen once tell how often a new input has a value never seen.
         is_closed = list(counts.values()).count(1) <= UNSEEN_SHARE * len(self.values)
         is_few = 1 < len(counts) <= min(MOST_FREE_VALUES, len(self.values) / 4)
-        return sorted(counts, key=lambda v: (type(v) is str, v)) if is_closed and is_few else []
+        found = sorted(counts, key=lambda v: (type(v) is str, v)) if is_closed and is_few else []
+        return [
+            v for v in found if self.privacy.may_list(v, (e.index for e in self.examples_of(v)))
+        ]
 
     @cached_property
     def confusions(self) -> Counter[tuple[Label, Label]]:
@@ -92,27 +98,42 @@ class FieldData:
         return [example for example in self.examples if label in _entries(example.value)]
 
 
-def fields_with_mistakes(history: History, leader: Candidate) -> list[FieldData]:
+def fields_with_mistakes(
+    history: History, asked: Mapping[int, str], privacy: Privacy
+) -> list[FieldData]:
     """The worst first. Other candidates stand in on the items that the leader has not seen."""
+    leader = history.leader()
     candidates = (*history.ranked()[::-1], leader)
     outcomes = {i: o for c in candidates for i, o in c.outcomes.items()}
     if all(outcome.correct for outcome in outcomes.values()):  # a lucky start is common
         outcomes |= {i: o for c in candidates for i, o in c.outcomes.items() if not o.correct}
-    indices = sorted(history.examples, key=outcomes.__contains__)
+    indices = sorted(filter(asked.__contains__, history.examples), key=outcomes.__contains__)
+
+    def may_learn(field: WireField, value: Any, index: int) -> bool:
+        """A function may restore in its answer what it had masked in its request."""
+        return bool(field.label_lists) or not is_masked(value, history.items[index], asked[index])
+
     found = []
     for owner in history.space.objects.values():
         for field in owner.scored:
             if (owner.name, field.name) in history.space.restrictions.frozen:
                 continue
-            mistakes = list(_mistakes(owner, field, list(outcomes.values())))
-            examples = [
-                Example(index, text, row[field.name], _context(owner, field, row) or text)
-                for index in (indices if mistakes else ())
-                for text in [history.items[index].input]
-                for row in owner.rows(history.items[index].labels)
-                if field.name in row
+            mistakes = [
+                mistake
+                for index in filter(asked.__contains__, outcomes)
+                if (mistake := _mistake(owner, field, outcomes[index], asked[index]))
+                and may_learn(field, [mistake.missed, mistake.extra], index)
             ]
-            found += [FieldData(owner, field, examples, mistakes)] if examples else []
+            examples = [
+                Example(index, text, row[field.name], context)
+                for index in (indices if mistakes else ())
+                for text, item in [(asked[index], history.items[index])]
+                for row in owner.rows(item.labels)
+                if field.name in row and may_learn(field, row[field.name], index)
+                for context in [_context(owner, field, row) or text]
+                if not is_masked(context, item, text)
+            ]
+            found += [FieldData(owner, field, examples, mistakes, privacy)] if examples else []
     return sorted(found, key=lambda data: -len(data.mistakes))
 
 
@@ -122,19 +143,18 @@ def excerpt(text: str, length: int) -> str:
     return short if len(short) > length / 2 else " ".join(text[:length].split())
 
 
-def _mistakes(
-    owner: LabelledObject, field: WireField, outcomes: Sequence[Outcome]
-) -> Iterator[Mistake]:
-    for outcome in outcomes:
-        top = owner.under or field.name
-        if top in outcome.expected and outcome.fields.get(top, outcome.score) < 1:
-            wanted, given = (
-                [entry for row in owner.rows(side) for entry in _entries(row.get(field.name))]
-                for side in (outcome.expected, outcome.values or {})
-            )
-            missed, extra = _less(wanted, given), _less(given, wanted)
-            if missed or extra or owner.is_root:
-                yield Mistake(outcome.input, missed, extra)
+def _mistake(
+    owner: LabelledObject, field: WireField, outcome: Outcome, asked: str
+) -> Mistake | None:
+    top = owner.under or field.name
+    if top not in outcome.expected or outcome.fields.get(top, outcome.score) >= 1:
+        return None
+    wanted, given = (
+        [entry for row in owner.rows(side) for entry in _entries(row.get(field.name))]
+        for side in (outcome.expected, outcome.values or {})
+    )
+    missed, extra = _less(wanted, given), _less(given, wanted)
+    return Mistake(asked, missed, extra) if missed or extra or owner.is_root else None
 
 
 def _less(values: list[Any], others: list[Any]) -> list[Any]:

@@ -2,8 +2,8 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from schemalint.data.item import Item
@@ -20,7 +20,7 @@ from schemalint.search.space import KEY_ORDER, MOST_EXAMPLES, Choices, Configura
 LEAST_ITEMS = 8  # to say anything about a candidate
 EXAMPLES_A_LABEL = 8
 OWN_EVIDENCE = 1.5  # the lead, in standard errors, that an edit needs to stay in the winner
-SETTLED = 2.5  # and beyond which it is no longer tested
+SETTLED = 2.5  # An edit with a larger lead is no longer tested.
 JOINT_EVIDENCE = 2.0  # the lead that several need together, if none has it alone
 SUSPECT_LOSS = 1.3  # on a guarded field: such a candidate can't lead
 
@@ -75,6 +75,7 @@ class History:
         self.quoted: set[int] = set()  # the items that edits quote
         self.withheld: set[int] = set()  # those that the provider refuses, or that have no label
         self.keys_sorted = False
+        self.refusals: Counter[str] = Counter()  # why candidates could not be measured
         self._by_request: dict[str, Candidate] = {}
         self._requests: dict[Configuration, str | None] = {}
         self._posteriors: dict[str | None, tuple[object, Posterior]] = {}
@@ -105,9 +106,14 @@ class History:
         return [i for i in range(len(self.items))[::-1][:count] if self.items[i].labels]
 
     @property
-    def items_read(self) -> list[Item]:
+    def read(self) -> list[int]:
+        """The items that were scored, or that edits are derived from."""
         scored = (index for candidate in self.candidates for index in candidate.outcomes)
-        return [self.items[index] for index in sorted({*scored, *self.examples})]
+        return sorted({*scored, *self.examples})
+
+    @property
+    def items_read(self) -> list[Item]:
+        return [self.items[index] for index in self.read]
 
     def begin(self, plan: Round) -> None:
         self.rounds.append(plan)
@@ -143,8 +149,10 @@ class History:
         """What tells candidates apart. None if the source or the provider can't express it."""
         if config not in self._requests:
             self._requests[config] = None
-            with suppress(EditRefused, UnsupportedMode):
+            try:
                 self._requests[config] = json.dumps(self._setup(config).request(self.items[0]))
+            except (EditRefused, UnsupportedMode) as refusal:
+                self.refusals[str(refusal)] += 1
         return self._requests[config]
 
     def _setup(self, config: Configuration) -> Setup:
@@ -196,7 +204,7 @@ class History:
         return next(running, self.original)
 
     def parts(self, config: Configuration) -> list[tuple[float, Configuration]]:
-        """Each schema with one change fewer, after the evidence for that change. Least first."""
+        """For each change, its lead and the schema without it. The weakest change comes first."""
         found = dict.fromkeys(map(self.configure, self.space.simpler(config)))
         usable = (part for part in found if part.size < config.size and self._may_win(part))
         leads = ((self.posterior().lead(config, part).z, part) for part in usable)

@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from schemalint.callers.own_function.reach import carries
 from schemalint.callers.placeholders import placeholders, spelled_out
+from schemalint.data.item import Item
 from schemalint.data.split import Split
 from schemalint.edits import EditRefused, Effect
 from schemalint.errors import SchemalintError
 from schemalint.runs.task import Task
 from schemalint.search.against import edits_towards
+from schemalint.search.asked import text_of
 from schemalint.search.labelled import labelled_objects
 from schemalint.search.options import SearchOptions, frozen_fields
 from schemalint.search.parameters import parameter_name
@@ -34,10 +37,11 @@ def start(task: Task, split: Split, search: SearchOptions) -> Start:
         frozen=frozen_fields(target.schema, search.freeze),
         named=named,
         unremovable=[(target.name, name) for name in placeholders(run.prompt or "")],
-        may_quote=not search.no_examples,
+        may_quote=search.examples,
     )
     modes = [mode for mode in dict.fromkeys(search.try_modes) if mode != run.mode]
-    space = Space(target.schema, objects, split, restrictions, modes)
+    example = _quotable(task, split.example) if search.examples else None
+    space = Space(target.schema, objects, split.search, example, restrictions, modes)
     first: list[tuple[Choices, str]] = [({}, "original")]
     first += (
         [(c, "saving") for c in savings(space)] if search.saves_tokens else _obvious(target, space)
@@ -64,6 +68,15 @@ def start(task: Task, split: Split, search: SearchOptions) -> Start:
                 "tries the rest. `schemalint eval --against` measures it as it is."
             )
     return Start(space, [NewTrial(choices=c, origin=origin) for c, origin in first], notices)
+
+
+def _quotable(task: Task, item: Item) -> Item | None:
+    """The user's function may mask a part of the row, which then must not be quoted."""
+    if task.caller.kind != "call":
+        return item
+    request = task.caller.request(task.target.variant(), item)
+    is_whole = carries(request, task.target.variant()) and item.input in text_of(request)
+    return item if is_whole else None
 
 
 def _obvious(target: Target, space: Space) -> Iterator[tuple[Choices, str]]:

@@ -66,7 +66,7 @@ class OtherModels:
         replaced = await beside(self.replaced.client if self.replaced else None)
         proposer = await beside(self.proposer)
         return Connections(
-            self, main, proposer, Teacher(task, teacher) if teacher else None, replaced
+            self, main, proposer, Teacher(task, teacher, main) if teacher else None, replaced
         )
 
 

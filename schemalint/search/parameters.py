@@ -45,8 +45,7 @@ class Option:
     mode: Mode | None = None
     label: str = ""  # for a trial, where the edits' summaries would not tell options apart
     title: str = ""  # what its description holds, to be shown in the place of its text
-    quotes: bool = False  # an input
-    suits: bool = True  # False if it makes no sense for the field's labels, and is never tried
+    quotes: bool = False  # Its description holds text from an input.
 
     @cached_property
     def summary(self) -> str:
@@ -63,9 +62,9 @@ def parameter_name(model: str, field: str | None, aspect: str) -> str:
 
 
 def parameters_of(
-    model: LabelledObject, example: Item, items: Sequence[Item]
+    model: LabelledObject, example: Item | None, items: Sequence[Item]
 ) -> Iterator[tuple[str, Iterator[Option]]]:
-    """In the order in which their edits apply."""
+    """In the order in which their edits apply. A description may quote the `example`."""
     name = partial(parameter_name, model.name)
     yield name(None, "order"), _orders(model)
     yield name(None, "reasoning"), _reasoning(model)
@@ -141,25 +140,25 @@ def _bounds(model: LabelledObject) -> Iterator[Option]:
         yield Option("bounds", reason, (BoundLength(model.name, ITS_REASONING, low, high),))
 
 
-def _guidance(model: LabelledObject, example: Item) -> Iterator[Option]:
+def _guidance(model: LabelledObject, example: Item | None) -> Iterator[Option]:
     for text in catalog().descriptions["reasoning"]:
         edit = Describe(model.name, ITS_REASONING, text)
         yield Option("description", "A description says how to reason.", (edit,), label=text)
-    if model.is_root and example.reasoning:
+    if model.is_root and example and example.reasoning:
         yield from _worked_example(model, ITS_REASONING, None, example, example.reasoning)
 
 
 def _descriptions(
-    model: LabelledObject, field: WireField, example: Item, labels: Labels
+    model: LabelledObject, field: WireField, example: Item | None, labels: Labels
 ) -> Iterator[Option]:
     # The sentence for a text asks for the input's own words.
     suits = field.kind != "text" or copied_share(labels) >= 0.5
-    for pattern in catalog().descriptions[field.kind]:
+    for pattern in catalog().descriptions[field.kind] if suits else ():
         text = pattern.format(name=" ".join(words(field.wire_name)))
         edit = Describe(model.name, field.name, extended(field.description, text))
         reason = "A description says what belongs in the field."
-        yield Option("description", reason, (edit,), label=text, suits=suits)
-    if model.is_root and field.name in example.labels:
+        yield Option("description", reason, (edit,), label=text)
+    if model.is_root and example and field.name in example.labels:
         label = example.labels[field.name]
         yield from _worked_example(model, field.name, field.description, example, label)
 
@@ -211,29 +210,24 @@ def _from_own_words(model: LabelledObject, field: WireField) -> Iterator[str]:
 
 def _label_orders(model: LabelledObject, field: WireField) -> Iterator[Option]:
     labels = field.labels
-    if not all(isinstance(label, str) for label in labels):
-        return  # numbers are a scale
+    if len(labels) > MOST_REORDERED or not all(isinstance(label, str) for label in labels):
+        return  # Numbers are a scale.
     middle = len(labels) // 2
     orders = (labels[::-1], labels[middle:] + labels[:middle], tuple(sorted(labels, key=str)))
     for order in dict.fromkeys(orders):
         if order != labels:
             edit = SetLabels(model.name, field.name, order)
             reason = "Models favour a label for its place in the list."
-            yield Option("labels", reason, (edit,), suits=len(labels) <= MOST_REORDERED)
-    if labels and not {"other", "unknown", "none"} & {str(label).lower() for label in labels}:
-        edit = SetLabels(model.name, field.name, (*labels, "other"))
-        # No item has this label, so no reply that uses it can be right.
-        yield Option("doubt", "A label for 'none of these'.", (edit,), suits=False)
+            yield Option("labels", reason, (edit,))
 
 
 def _support(model: LabelledObject, field: WireField, labels: Labels) -> Iterator[Option]:
     """Fields and types that help with one answer, or leave room for doubt about it."""
     if field.kind in ("list", "object"):
         return
-    if not field.nullable:
+    if not field.nullable and any(is_empty(label) for _, label in labels):
         reason = "A field that can't be null forces a guess when the input is silent."
-        suits = any(is_empty(label) for _, label in labels)
-        yield Option("doubt", reason, (MakeNullable(model.name, field.name),), suits=suits)
+        yield Option("doubt", reason, (MakeNullable(model.name, field.name),))
     quote = AddField(model.name, f"{field.name}_quote", field.name, max_length=200)
     yield Option("doubt", "Quoting the input first ties the value to it.", (quote,))
     if len(model.scored) > 1:

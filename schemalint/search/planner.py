@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from schemalint.errors import SchemalintError
 from schemalint.search.budget import Allowance
 from schemalint.search.catalog import priors
 from schemalint.search.history import LEAST_ITEMS, SETTLED, Candidate, History
@@ -78,6 +79,9 @@ class Planner:
     def closing(self, sealed: int | None) -> Round:
         """Its leader is the winner, which is measured without each change if calls remain."""
         history = self._history
+        if len(history.candidates) == 1 and history.refusals and history.original.accuracy < 1:
+            [(reason, _)] = history.refusals.most_common(1)
+            raise SchemalintError(f"no candidate could be measured: {reason}")
         winner = history.candidates[history.rounds[-1].leader if sealed is None else sealed]
         if sealed is None and self._calls > 0:
             winner = history.add(history.trimmed(winner.config), "simplification") or winner

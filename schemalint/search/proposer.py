@@ -1,7 +1,7 @@
 """Asks a model for the edits that counting can't give, and refines those that worked."""
 
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -13,6 +13,7 @@ from schemalint.llm.endpoint import Client, UnsupportedMode
 from schemalint.llm.records import Mode, Reply, Request
 from schemalint.runs.dispatcher import BudgetSpent
 from schemalint.search import questions
+from schemalint.search.asked import is_masked
 from schemalint.search.field_data import MOST_FIELDS, MOST_LABELS, FieldData
 from schemalint.search.history import History
 from schemalint.search.parameters import Option, extended, parameter_name
@@ -35,11 +36,12 @@ class Proposer:
         client: Client,
         send: Callable[[Request], Awaitable[Reply]],
         history: History,
+        asked: Mapping[int, str],
         quotations: Quotations,
         calls: int,
     ) -> None:
         self._client, self._send, self._history = client, send, history
-        self._quotations, self._calls = quotations, calls
+        self._asked, self._quotations, self._calls = asked, quotations, calls
         self._task = history.task.options.prompt
         self._usable = self._unusable = 0
         self._quoting: set[str] = set()
@@ -117,11 +119,13 @@ class Proposer:
         schema = history.task.target.schema
         if history.space.has(parameter_name(schema.root.name, None, "description"), "proposed"):
             return
-        items = [history.items[index] for index in history.examples[: questions.EXAMPLES]]
-        answer = await self._ask(
-            questions.docstring(self._task, ((i.input, i.labels) for i in items))
-        )
-        if answer:
+        answered = [
+            (text, item.labels)
+            for index in history.examples
+            if (text := self._asked.get(index))
+            and not is_masked((item := history.items[index]).labels, item, text)
+        ][: questions.EXAMPLES]
+        if answered and (answer := await self._ask(questions.docstring(self._task, answered))):
             own = schema.json_schema.get("description")
             text = "\n\n".join(filter(None, [own, answer["instruction"]]))
             reason = "The proposer wrote it from right answers."
@@ -168,7 +172,7 @@ class Proposer:
         return any(part in text for part in self._quoting)
 
     async def _ask(self, question: Question) -> dict[str, str]:
-        """The usable parts of its answer. A text that quotes a scored item is not usable."""
+        """The usable parts of its answer. What an edit may not quote is left out."""
         if self._calls <= 0:
             return {}
         self._calls -= 1
@@ -178,11 +182,11 @@ class Proposer:
         self._unusable += not answer
         if self._unusable >= MOST_UNUSABLE and not self._usable:
             raise SchemalintError(f"none of its first {MOST_UNUSABLE} replies could be used")
-        for key in answer.keys() - {"name"}:
-            quoted = self._quotations.found_in(answer[key])
-            if not self._quotations.take(*quoted):
+        for key, text in list(answer.items()):
+            answer[key], quotes = self._quotations.usable_part(text)
+            if not answer[key] or (quotes and key == "name"):
                 del answer[key]
-            elif quoted:
+            elif quotes:
                 self._quoting.add(answer[key])
         return answer
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution
 
-from schemalint.data.split import Split
+from schemalint.data.item import Item
 from schemalint.edits import Edit, EditRefused, Effect, Rename
 from schemalint.llm.records import Mode
 from schemalint.schema.wire import WireSchema
@@ -19,7 +19,7 @@ Choices = dict[str, int]
 MODE, KEY_ORDER = "mode", "key-order"
 UNCHANGED = "unchanged"
 MOST_EXAMPLES = 150  # search items, from the end, that edits are derived from
-_NAME_LABELS = ("meanings", "examples")  # the families whose descriptions do
+_NAME_LABELS = ("meanings", "examples")  # These families' descriptions call labels by name.
 _ASPECTS = {Effect.WIRE_NAME: "name", Effect.TEXT: "description", Effect.LABEL_ORDER: "labels"}
 
 
@@ -53,7 +53,7 @@ class Restrictions:
     frozen: Collection[tuple[str, str]] = ()
     named: Collection[tuple[str, str]] = ()
     unremovable: Collection[tuple[str, str]] = ()
-    may_quote: bool = True  # an input, in a description
+    may_quote: bool = False  # A description may hold text from an input.
 
     def allow(self, edit: Edit) -> bool:
         place = edit.model, edit.field
@@ -74,7 +74,8 @@ class Space:
         self,
         schema: WireSchema,
         objects: Sequence[LabelledObject],
-        split: Split,
+        items: Sequence[Item],
+        example: Item | None,
         restrictions: Restrictions,
         modes: Sequence[Mode] = (),
     ) -> None:
@@ -84,7 +85,7 @@ class Space:
         self.parameters: dict[str, list[Option]] = {
             name: [option for option in options if all(map(restrictions.allow, option.edits))]
             for owner in self.objects.values()
-            for name, options in parameters_of(owner, split.example, split.search[-MOST_EXAMPLES:])
+            for name, options in parameters_of(owner, example, items[-MOST_EXAMPLES:])
         }
         reason = "The best mode differs by model and task."
         self.parameters[MODE] = [Option("mode", reason, mode=m, label=m.value) for m in modes]
@@ -95,10 +96,7 @@ class Space:
         """Every option that the search may choose freely."""
         for name, options in self.parameters.items():
             if name != KEY_ORDER:
-                yield from ((name, i) for i, option in enumerate(options) if self._may_try(option))
-
-    def _may_try(self, option: Option) -> bool:
-        return option.suits and (self.restrictions.may_quote or not option.quotes)
+                yield from ((name, index) for index in range(len(options)))
 
     def has(self, parameter: str, family: str) -> bool:
         return any(option.family == family for option in self.parameters.get(parameter, ()))

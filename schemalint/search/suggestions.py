@@ -1,15 +1,19 @@
 """Edits that are derived in mid-search, as plain data that every worker and resume agrees on."""
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 from pydantic import BaseModel
 
 from schemalint.edits import Edit
 from schemalint.search.history import History
+from schemalint.search.privacy import Privacy, identifiers
+from schemalint.search.result import EditEvidence
 
 ENOUGH_TO_SCORE = 40  # search items
-QUOTED_WORDS = 8  # in a row, for a text to count as quoting a longer input
+# A text may be cut short here, which keeps its point and drops its examples.
+_CLAUSE_END = re.compile(r"(?<=[.;!?]) |,? \(?(?:such as|like|e\.g\.|for example)| \(", re.I)
 
 
 class Suggestion(BaseModel):
@@ -28,6 +32,7 @@ class Derived(BaseModel):
 
     suggestions: list[Suggestion] = []
     quoted: list[int] = []  # search items
+    wanted_to_quote: bool = False
     proposer_calls: int = 0
     proposer_failure: str | None = None
 
@@ -35,8 +40,9 @@ class Derived(BaseModel):
 class Quotations:
     """Hands out search items for edits to quote. An item is quoted or scored, and never both."""
 
-    def __init__(self, history: History) -> None:
-        self._history = history
+    def __init__(self, history: History, privacy: Privacy) -> None:
+        self._may_quote, self._privacy = history.space.restrictions.may_quote, privacy
+        self.were_wanted = False
         self._scored = {index for candidate in history.candidates for index in candidate.outcomes}
         self.taken = set(history.quoted)
         items = len(history.items)
@@ -46,25 +52,35 @@ class Quotations:
         """All of them or none."""
         if not indices:
             return True
+        self.were_wanted = True
         fits = len(self.taken.union(indices)) <= self._most
-        if self._history.space.restrictions.may_quote and fits and self._scored.isdisjoint(indices):
+        if self._may_quote and fits and self._scored.isdisjoint(indices):
             self.taken.update(indices)
             return True
         return False
 
-    def found_in(self, text: str) -> list[int]:
-        """The items that a text repeats, among those that its writer may have seen."""
-        words, items = _words(text), self._history.items
-        runs = {
-            " ".join(words[at : at + QUOTED_WORDS]) for at in range(len(words) - QUOTED_WORDS + 1)
-        }
+    def usable_part(self, text: str) -> tuple[str, bool]:
+        """The longest start of a model's text that an edit may hold, and whether that quotes."""
+        ends = [len(text), *reversed([end.start() for end in _CLAUSE_END.finditer(text)])]
+        for part in (text[:end] for end in ends):
+            quoted, is_personal = self._privacy.quoted_by(part), bool(identifiers(part))
+            if self.take(*quoted) and (self._may_quote or not is_personal):
+                return part, bool(quoted) or is_personal
+        return "", False
 
-        def is_quoted(index: int) -> bool:
-            own = " ".join(_words(items[index].input))
-            is_whole = " " in own and f" {own} " in f" {' '.join(words)} "
-            return is_whole or any(run in own for run in runs)
 
-        return list(filter(is_quoted, sorted({*self._history.examples, *self._scored})))
+def what_is_quoted(evidence: Sequence[EditEvidence]) -> str | None:
+    """What these edits would put into source code of the user's inputs, if anything."""
+    edits = [each.edit for each in evidence if each.quotes_input]
+    if not edits:
+        return None
+    text = "\n".join(getattr(edit, "description", None) or "" for edit in edits)
+    counts = Counter(identifiers(text).values())
+    among = "".join(f" It holds {kind}: {count}." for kind, count in counts.items())
+    return (
+        f"The rewrite quotes your inputs, in the description of {', '.join(e.path for e in edits)}."
+        f"{among} Read it before you commit it, since all who see the source will see that text."
+    )
 
 
 def with_lines(description: str | None, lines: Mapping[str, str]) -> str:
@@ -74,8 +90,3 @@ def with_lines(description: str | None, lines: Mapping[str, str]) -> str:
         place = next((n for n, line in enumerate(kept) if line.startswith(f"{key}: ")), len(kept))
         kept[place : place + 1] = [f"{key}: {text}"]
     return "\n".join(kept)
-
-
-def _words(text: str) -> list[str]:
-    """Each Chinese or Japanese character counts as a word."""
-    return re.findall(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+", text.casefold())

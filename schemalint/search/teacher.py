@@ -1,12 +1,12 @@
 """A stronger model labels the rows that have no label, as the search comes to them."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from statistics import fmean
-from typing import Any, cast
+from typing import cast
 
 from schemalint.callers.built_prompt import BuiltPrompt
 from schemalint.callers.caller import Send
@@ -19,9 +19,11 @@ from schemalint.data.tables import Table
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import Client, RequestRejected, UnsupportedMode
 from schemalint.llm.records import Mode, Price
+from schemalint.llm.same_model import is_same_model
 from schemalint.runs.dispatcher import Dispatcher
 from schemalint.runs.options import RunOptions
 from schemalint.runs.task import Notify, Task, client_for, ignore
+from schemalint.search.asked import request_for, text_of
 from schemalint.search.result import TeacherLabels
 
 MOST_CHECKED = 30
@@ -38,37 +40,29 @@ def teacher_client(
     run = task.options
     if api_base is None and model.partition("/")[0] == run.model.partition("/")[0]:
         api_base = run.api_base
-    if task.caller.kind == "prompt" and (model, api_base) == (run.model, run.api_base):
-        raise SchemalintError(
-            f"--teacher {model} is the model being measured, so your schema would agree with it "
-            "on every row: name a stronger model"
-        )
     own = RunOptions(model=model, api_base=api_base, price=price, timeout=run.timeout)
     with client_for(own, notify) as client:
         if run.max_cost is not None and client.price is None:
             raise SchemalintError(
                 f"--max-cost needs the price of {model}: give --teacher-price IN,OUT"
             )
-        is_namesake = client.model == task.caller.client.model
-        yield cast(Client, _Namesake(client)) if is_namesake else client
+        _require_another(task, client)
+        yield client
 
 
-class _Namesake:
-    """Replies are stored by model name, so one name at two addresses must be told apart."""
-
-    def __init__(self, client: Client) -> None:
-        self._client = client
-        self.model = f"{client.model} (teacher)"
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._client, name)
+def _require_another(task: Task, teacher: Client) -> None:
+    if is_same_model(task.caller.client, teacher):
+        raise SchemalintError(
+            f"--teacher {teacher.model} is the model being measured, so your schema would agree "
+            "with it on every row: name a stronger model"
+        )
 
 
 class Teacher:
     """It answers the original schema, with the prompt that the measured model gets."""
 
-    def __init__(self, task: Task, dispatcher: Dispatcher) -> None:
-        self._task, self._dispatcher = task, dispatcher
+    def __init__(self, task: Task, dispatcher: Dispatcher, measured: Dispatcher) -> None:
+        self._task, self._dispatcher, self._measured = task, dispatcher, measured
         self._variant = task.target.variant()
         self._fields = task.dataset.fields if task.dataset.items else None
         self._labelled: set[int] = set()
@@ -82,16 +76,16 @@ class Teacher:
 
         Raises `BudgetSpent`, once the rows that could be paid for are labelled.
         """
-        send = partial(self._dispatcher.call, keep_calls=keep_calls, keep_cost=keep_cost)
+        ask = partial(self._ask, keep_calls=keep_calls, keep_cost=keep_cost)
         todo = [item for item in items if not item.labels and item.row not in self._failures]
         if not self._labelled and len(todo) > _TRIAL_ROWS:
-            await self._label(todo[:_TRIAL_ROWS], send)
+            await self._label(todo[:_TRIAL_ROWS], ask)
             todo = todo[_TRIAL_ROWS:]
-        await self._label(todo, send)
+        await self._label(todo, ask)
 
     async def check(self, items: Sequence[Item]) -> None:
         """Ask it about rows that the data labels, to learn how often it is right."""
-        readings = await asyncio.gather(*(self._ask(item, self._dispatcher.call) for item in items))
+        readings = await asyncio.gather(*map(self._ask, items))
         self._checks = [
             self._task.scorer.score(item, reading.values).value
             for item, reading in zip(items, readings, strict=True)
@@ -104,7 +98,7 @@ class Teacher:
     @property
     def summary(self) -> TeacherLabels:
         return TeacherLabels(
-            model=self._dispatcher.client.model.removesuffix(" (teacher)"),
+            model=self._dispatcher.client.model,
             labelled=len(self._labelled),
             checked=len(self._checks),
             accuracy=fmean(self._checks) if self._checks else None,
@@ -121,9 +115,10 @@ class Teacher:
         if prose := [name for name in fields if name not in (self._fields or fields)]:
             yield f"Not scored, since prose is never worded twice alike: {', '.join(prose)}."
 
-    async def _label(self, items: Sequence[Item], send: Send) -> None:
-        asks = (self._ask(item, send) for item in items)
-        results = await asyncio.gather(*asks, return_exceptions=True)
+    async def _label(
+        self, items: Sequence[Item], ask: Callable[[Item], Awaitable[Reading]]
+    ) -> None:
+        results = await asyncio.gather(*map(ask, items), return_exceptions=True)
         answered = []
         for item, result in zip(items, results, strict=True):
             if isinstance(result, Reading) and result.values is not None:
@@ -144,9 +139,17 @@ class Teacher:
                 f"({self._failures[min(self._failures)]}): try another --teacher"
             )
 
-    async def _ask(self, item: Item, send: Send) -> Reading:
+    async def _ask(self, item: Item, keep_calls: int = 0, keep_cost: float = 0.0) -> Reading:
+        # In a function of several steps, the model that gets the schema is known only by now.
+        _require_another(self._task, cast(Client, self._dispatcher.client))
+        send, lead_in = (
+            partial(each.call, keep_calls=keep_calls, keep_cost=keep_cost)
+            for each in (self._dispatcher, self._measured)
+        )
         try:
-            return (await self._caller.answer(self._variant, self._as_asked(item), send)).reading
+            if (asked := await self._as_asked(item, lead_in)) is None:
+                return Reading(error="no request for the row can be seen, so it has none to answer")
+            return (await self._caller.answer(self._variant, asked, send)).reading
         except RequestRejected as rejection:
             return Reading(error=str(rejection))
 
@@ -163,13 +166,15 @@ class Teacher:
                 return BuiltPrompt(client, each, None)
         raise SchemalintError(f"{client.model} can't be sent this schema: try another --teacher")
 
-    def _as_asked(self, item: Item) -> Item:
-        """With the turns of the user's own request, which say what the task is."""
-        caller = self._task.caller
-        if caller.kind == "prompt" or caller.calls_per_item > 1:  # later requests are not known
+    async def _as_asked(self, item: Item, lead_in: Send) -> Item | None:
+        """The turns of the user's own request, and nothing of the row that it leaves out."""
+        if self._task.caller.kind == "prompt":
             return item
-        body = caller.request(self._variant, item).get("body")
+        if (request := await request_for(self._task, item, lead_in)) is None:
+            return None
+        asked = Item(text_of(request), {}, item.row)
         with suppress(SchemalintError):
-            read = from_conversations(Table("", [item.row], {}), Column("", [body]), None)
-            return replace(item, messages=read.messages[0] or item.messages)
-        return item
+            column = Column("", [request["body"]])
+            turns = from_conversations(Table("", [item.row], {}), column, None).messages[0]
+            return replace(asked, messages=turns)
+        return asked

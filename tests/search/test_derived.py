@@ -24,7 +24,8 @@ from tests.direct import DirectClient, quick_subject_of, search, subject_of
 from tests.simulated import schema_in, user_text
 from tests.worlds import CODES, WORLDS, is_proposal, jargon
 
-ALONE = SearchOptions(proposer="none")
+ALONE = SearchOptions(proposer="none", examples=True)
+QUOTING = SearchOptions(examples=True)
 
 
 def cases_in(text):
@@ -42,7 +43,9 @@ def labelled(tmp_path_factory):
     client = DirectClient(world.answer)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(folder))
-        return search(subject_of(world, folder), world.rows(), client, max_calls=500), client
+        return search(
+            subject_of(world, folder), world.rows(), client, QUOTING, max_calls=500
+        ), client
 
 
 @pytest.mark.slow
@@ -129,16 +132,16 @@ def test_edits_are_derived_though_the_leader_starts_without_a_mistake(rival_is_l
     assert first_question == first_round + second_round * rival_is_lucky_too
 
 
-@pytest.mark.parametrize("no_examples", [False, True])
-def test_a_proposer_that_repeats_an_input_is_marked_or_not_used(no_examples, tmp_path):
+@pytest.mark.parametrize("examples", [False, True])
+def test_a_proposer_that_repeats_an_input_is_marked_or_not_used(examples, tmp_path):
     world = jargon(0)
     world.propose = lambda question, _: {"meaning": f"Like {min(cases_in(question))}."}
-    client, options = DirectClient(world.answer), SearchOptions(no_examples=no_examples)
+    client, options = DirectClient(world.answer), SearchOptions(examples=examples)
     result = search(quick_subject_of(world, tmp_path), world.rows(), client, options, max_calls=150)
     quoting = [row for row in result.leaderboard if "Like Case" in repr(row.edits)]
-    assert bool(quoting) != no_examples
+    assert bool(quoting) == examples
     assert all(row.quotes_input for row in quoting)
-    assert bool(cases_in(json.dumps([schema_in(r) for r in client.requests]))) != no_examples
+    assert bool(cases_in(json.dumps([schema_in(r) for r in client.requests]))) == examples
 
 
 @pytest.mark.slow
@@ -166,7 +169,7 @@ def test_the_search_says_that_the_proposer_failed_and_goes_on(fault, tmp_path):
         return "Sorry." if is_proposal(body) else world.answer(body)
 
     client = DirectClient(answer)
-    result = search(quick_subject_of(world, tmp_path), world.rows(), client, max_calls=150)
+    result = search(quick_subject_of(world, tmp_path), world.rows(), client, QUOTING, max_calls=150)
     [notice] = [notice for notice in result.notices if "proposer" in notice]
     assert ("no credit is left" if fault == "error" else "could be used") in notice
     assert sum(map(is_proposal, client.requests)) == (1 if fault == "error" else 3)
@@ -206,7 +209,8 @@ def test_counting_finds_labels_forms_and_bounds_and_skips_what_makes_no_sense():
     assert NarrowToLabels("Letter", "mood", ("calm", "cross")) in counted
     assert Describe("Letter", "sent", "Write it as YYYY-MM-DD.") in counted
     assert BoundLength("Letter", "tags", None, 2) in counted
-    desks = next(edit for edit in counted if edit.field == "desk").description.splitlines()
+    texts = [edit.description for edit in counted if edit.field == "desk"]
+    desks = next(text for text in texts if not text.startswith("Examples:")).splitlines()
     assert 2 <= len(desks) <= 12
     assert desks[0].startswith("desk_0: such as")
     everything = [edit for row in result.leaderboard for edit in row.edits]
