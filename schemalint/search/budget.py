@@ -117,15 +117,22 @@ class Budget:
         wanted = items_to_confirm(before, after) if after > before + 0.01 else self.check.most
         return min(max(wanted, self.check.least), self.check.most)
 
+    def _requests(self, candidate: Candidate | None) -> float:
+        """How many a row takes. A candidate may make the user's function ask again."""
+        counts = [outcome.requests for outcome in candidate.outcomes.values()] if candidate else []
+        return max(fmean(counts or [0]), self.calls_per_item)
+
     def _left(
         self, store: Store, history: History, leader: Candidate | None, items: int, side_calls: int
     ) -> tuple[float, int, float]:
         """The answers that fit beside a check of so many items, and its calls and dollars."""
-        answered = sum(len(candidate.outcomes) for candidate in history.candidates)
+        outcomes = [o for candidate in history.candidates for o in candidate.outcomes.values()]
+        answered, requests = len(outcomes), sum(outcome.requests for outcome in outcomes)
         asked = store.calls - side_calls
         tries = max(asked / answered if answered else 0, self.calls_per_item)
-        needed = items * (2 * self.calls_per_item + (self.teacher_cost is not None))
-        retries = needed * min(tries / self.calls_per_item - 1, 1)
+        sides = (history.original, leader) if leader else (None, None)
+        needed = items * (sum(map(self._requests, sides)) + (self.teacher_cost is not None))
+        retries = needed * min(max(asked / requests - 1, 0), 1) if requests else 0
         keep_calls = math.ceil(1.04 * needed + retries + 3 * math.sqrt(retries)) + SPARE_CALLS
         calls = (self.max_calls - store.calls - keep_calls) / tries
         if self.max_cost is None:
