@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from statistics import NormalDist, fmean
 from typing import NamedTuple
 
-from schemalint.runs.store import Store
 from schemalint.search.history import Candidate, History
 
 SPARE_CALLS = 3
@@ -16,6 +15,11 @@ ENOUGH_FOR_A_LARGE_GAIN = 50  # held-out items
 ENOUGH_FOR_A_FAIR_GAIN = 90  # of 25 points
 LIKELY_GAIN = 0.7  # in standard errors: from here on, the leader's gain sizes the check
 _Z_TEST, _Z_POWER = NormalDist().inv_cdf(0.975), NormalDist().inv_cdf(0.9)
+
+
+class Spent(NamedTuple):
+    calls: int = 0
+    cost: float = 0.0
 
 
 class CheckSize(NamedTuple):
@@ -86,22 +90,22 @@ class Budget:
     replaced_cost: float | None = None  # of a call to the model to be replaced, if there is one
     teacher_cost: float | None = None  # of a label, if there is a teacher
 
-    def allowance(self, store: Store, history: History, side_calls: int) -> Allowance:
+    def allowance(self, spent: Spent, history: History, side_calls: int) -> Allowance:
         """What is left once the check, and retries at the rate seen so far, are set aside."""
         leader = history.leader() if history.measured else None
         calls, keep_calls, keep_cost = self._left(
-            store, history, leader, self._wanted(history, leader), side_calls
+            spent, history, leader, self._wanted(history, leader), side_calls
         )
         return Allowance(max(int(calls), 0), keep_calls, keep_cost)
 
     def items_to_check(
-        self, store: Store, history: History, winner: Candidate, side_calls: int
+        self, spent: Spent, history: History, winner: Candidate, side_calls: int
     ) -> int:
         """Whatever the search has left goes to the check, unless there is nothing to compare."""
         if winner is history.original and self.replaced_cost is None:
             return self.check.least
         sizes = range(self.check.held_out, self.check.least, -1)
-        affordable = (n for n in sizes if self._left(store, history, winner, n, side_calls)[0] >= 0)
+        affordable = (n for n in sizes if self._left(spent, history, winner, n, side_calls)[0] >= 0)
         return next(affordable, self.check.least)
 
     def _wanted(self, history: History, leader: Candidate | None) -> int:
@@ -123,26 +127,25 @@ class Budget:
         return max(fmean(counts or [0]), self.calls_per_item)
 
     def _left(
-        self, store: Store, history: History, leader: Candidate | None, items: int, side_calls: int
+        self, spent: Spent, history: History, leader: Candidate | None, items: int, side_calls: int
     ) -> tuple[float, int, float]:
         """The answers that fit beside a check of so many items, and its calls and dollars."""
         outcomes = [o for candidate in history.candidates for o in candidate.outcomes.values()]
         answered, requests = len(outcomes), sum(outcome.requests for outcome in outcomes)
-        asked = store.calls - side_calls
+        asked = spent.calls - side_calls
         tries = max(asked / answered if answered else 0, self.calls_per_item)
         sides = (history.original, leader) if leader else (None, None)
         needed = items * (sum(map(self._requests, sides)) + (self.teacher_cost is not None))
         retries = needed * min(max(asked / requests - 1, 0), 1) if requests else 0
         keep_calls = math.ceil(1.04 * needed + retries + 3 * math.sqrt(retries)) + SPARE_CALLS
-        calls = (self.max_calls - store.calls - keep_calls) / tries
+        calls = (self.max_calls - spent.calls - keep_calls) / tries
         if self.max_cost is None:
             return calls, keep_calls, 0.0
-        spent = store.cost or 0.0
-        usual = spent / answered if answered else self.typical_cost * self.calls_per_item
+        usual = spent.cost / answered if answered else self.typical_cost * self.calls_per_item
         # A leader with long descriptions costs more than the average so far.
         own = fmean(o.reply.cost or 0.0 for o in leader.outcomes.values()) if leader else 0.0
         pair = max(usual, self.replaced_cost or 0) + max(usual, own) + (self.teacher_cost or 0)
         keep_cost = items * pair * COST_MARGIN
         if usual:
-            calls = min(calls, (self.max_cost - spent - keep_cost - self.worst_cost) / usual)
+            calls = min(calls, (self.max_cost - spent.cost - keep_cost - self.worst_cost) / usual)
         return calls, keep_calls, keep_cost

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
 
@@ -28,6 +28,7 @@ from schemalint.search.budget import (
     LEAST_SEARCH_CALLS,
     Budget,
     CheckSize,
+    Spent,
     likely_confirmable_gain,
     most_held_out,
 )
@@ -58,11 +59,6 @@ def stored_check(store: Store) -> CheckSize | None:
     if (sizes := store.decision("check-size")) is not None:
         return CheckSize(*sizes)
     return CheckSize.exactly(items) if (items := store.decision("held-out")) else None
-
-
-class Spent(NamedTuple):
-    calls: int = 0
-    cost: float = 0.0
 
 
 class CutShort(BaseModel):

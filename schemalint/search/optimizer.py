@@ -26,7 +26,7 @@ from schemalint.runs.staleness import CHANGED, find_change
 from schemalint.runs.store import Store
 from schemalint.runs.task import Notify, Task, ignore
 from schemalint.scoring.outcome import Outcome
-from schemalint.search.budget import LEAST_SEARCH_CALLS, CheckSize
+from schemalint.search.budget import LEAST_SEARCH_CALLS, CheckSize, Spent
 from schemalint.search.conclusion import conclude
 from schemalint.search.deriving import Deriver
 from schemalint.search.exposure import record_check
@@ -37,7 +37,6 @@ from schemalint.search.job import (
     Attempt,
     CutShort,
     Job,
-    Spent,
     stored_check,
     stored_result,
 )
