@@ -27,7 +27,8 @@ from schemalint.schema.model import Discovery
 
 DATA = Path(__file__).with_suffix("")
 LEFT_OUT = ["Multimodal/Vision/2D_Grounding.ipynb"]  # of together-cookbook; it was not labelled
-BINARY = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".pdf", ".mp3", ".mp4", ".wav", ".zip", ".pkl")
+# Git tracks every file that is exported, so its ignore rules have no say.
+SKIPPED = (".gitignore", ".png", ".jpg", ".jpeg", ".gif", ".pdf", ".mp3", ".mp4", ".wav", ".zip")
 Row = dict[str, str]
 Spot = tuple[str, str, str]  # path, cell and line
 
@@ -54,7 +55,7 @@ def export(clone: Path, commit: str, folder: Path) -> None:
         sys.exit(f"{clone}: no clone with commit {commit}. Clone the repository there.")
     (folder / "pyproject.toml").touch()
     for name in listing.stdout.decode().split("\0"):
-        if name and name not in LEFT_OUT and not name.lower().endswith(BINARY):
+        if name and name not in LEFT_OUT and not name.lower().endswith(SKIPPED):
             content = git("cat-file", "blob", f"{commit}:{name}")
             if name.endswith((".py", ".ipynb")):
                 content.check_returncode()

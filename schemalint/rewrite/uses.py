@@ -181,9 +181,8 @@ class _Check:
             case ast.Assign([ast.Tuple(targets) | ast.List(targets)]), _ if is_dict or is_reply:
                 # A library's call may return a reply and its cost.
                 is_pair = isinstance(node, ast.Call | ast.Await) and not is_dict
-                is_field = [isinstance(each, ast.Tuple) for each in targets]
-                is_field.append([*map(name_of, targets)] == [*self._replies.fields])
-                return None if is_pair and not any(is_field) else "by position, to unpack them"
+                takes_pairs = any(isinstance(each, ast.Tuple) for each in targets)
+                return None if is_pair and not takes_pairs else "by position, to unpack them"
         if is_reply and not isinstance(getattr(outer, "target", None), ast.Tuple):
             is_listed = isinstance(outer, ast.Starred) or name_of(outer) in ("list", "tuple")
             is_named = isinstance(node, ast.Name | ast.Attribute) and not hasattr(outer, "slice")
@@ -198,7 +197,9 @@ class _Check:
             yield from (use for use in uses if use.breaks or not is_bound)
         for owner in () if is_bound else (*self._replies.family, *self._replies.holders):
             name, reason = owner.name, f"names `{owner.name}` in text that may be run"
-            as_code = rf"\b{name}(?:\(|\.[a-z_]+\()|\w[.:]{name}\b|\bimport\b.*\b{name}\b"
+            as_code = (
+                rf"\b{name}(?:\(|\.[a-z_]+\()|\w[.:]{name}\b(?! \w)|\bimport [\w(, ]*\b{name}\b"
+            )
             for file in self._repository.files_with(name):
                 if not file.nodes and file.path.suffix not in _DATA_FILES:
                     yield from file.search(as_code, reason)
