@@ -1,9 +1,11 @@
 """What a run needs of a caller."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 from schemalint.callers.replies import Reading
 from schemalint.data.item import Item
@@ -12,6 +14,7 @@ from schemalint.llm.records import Mode, Reply, Request
 from schemalint.targets.target import Target
 from schemalint.targets.variant import Variant
 
+T = TypeVar("T")
 # Gets a reply through the run, which debits, caps, retries and stores each request.
 Send = Callable[[Request], Awaitable[Reply]]
 # A prompt that we build, the user's own function, or a logged request.
@@ -73,3 +76,21 @@ class Caller(Protocol):
 
     async def answer(self, variant: Variant, item: Item, send: Send) -> Answer:
         """Any reply gives an answer, usable or not. Errors from `send` are passed on."""
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    """Run on a loop in another thread, since this one may have its own, as in a notebook."""
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work)
+
+    def run() -> T:
+        with asyncio.Runner(loop_factory=lambda: loop):
+            return loop.run_until_complete(task)
+
+    with ThreadPoolExecutor(1) as thread:
+        outcome = thread.submit(run)
+        try:
+            return outcome.result()
+        except KeyboardInterrupt:
+            loop.call_soon_threadsafe(task.cancel)  # or it would go on spending
+            raise

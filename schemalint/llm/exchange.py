@@ -85,6 +85,10 @@ def timed_out(where: str, seconds: float) -> TransientError:
     return TransientError(f"{where} timed out after {seconds:g} seconds", may_be_billed=True)
 
 
+def lost(where: str, why: str) -> TransientError:
+    return TransientError(f"{where} failed: {excerpt(why)}", may_be_billed=True)
+
+
 def unreachable(where: str) -> EndpointDown:
     return EndpointDown(f"can't connect to {where}: is it running, and is the address right?")
 

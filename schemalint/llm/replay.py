@@ -1,4 +1,4 @@
-"""Send a logged request again, as it was and in its own wire format."""
+"""Sends request bodies as they are, in their own wire format: a log's, or a program's own."""
 
 import asyncio
 import json
@@ -6,7 +6,7 @@ import os
 import re
 import ssl
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,8 +17,9 @@ from schemalint.errors import SchemalintError
 from schemalint.llm.client import check_address, route_of
 from schemalint.llm.embedded.model_files import is_local
 from schemalint.llm.embedded.server import LocalModel
-from schemalint.llm.endpoint import Client, FatalProviderError, TransientError
-from schemalint.llm.exchange import timed_out, unreachable
+from schemalint.llm.endpoint import Client, FatalProviderError
+from schemalint.llm.exchange import lost, timed_out, unreachable
+from schemalint.llm.places import place_of
 from schemalint.llm.pricing import Tariff, tariff_for, tariff_from
 from schemalint.llm.provider_errors import excerpt, redact
 from schemalint.llm.providers import COMPATIBLE_PREFIX
@@ -30,6 +31,31 @@ from schemalint.llm.wire_formats.openai_responses import OpenAIResponses
 
 # These keep a response unless told not to. Other servers may not know the key.
 _STORES_BY_DEFAULT = re.compile(r"https://([^/]+\.)?(openai\.com|azure\.com|x\.ai)(/|$)")
+
+RawResponse = tuple[int, Mapping[str, str], bytes]  # a status, headers and a body
+
+
+async def send_raw(
+    post: Callable[[], Awaitable[RawResponse]],
+    wire: WireFormat,
+    body: Body,
+    tariff: Tariff | None,
+    where: str,
+    timeout: float,
+    tool: str | None = None,
+) -> Reply:
+    """Time one exchange, and read and price its reply. Raises what `Endpoint.send` raises."""
+    started = time.perf_counter()
+    try:
+        async with asyncio.timeout(timeout):
+            response = await post()
+    except TimeoutError:
+        raise timed_out(where, timeout) from None
+    seconds = time.perf_counter() - started
+    reply = wire.read(body, *response, where=where, tool=tool)
+    reply.seconds = seconds
+    reply.cost = tariff.bill(reply, body, wire.max_tokens(body)) if tariff else None
+    return reply
 
 
 @dataclass(frozen=True)
@@ -78,6 +104,13 @@ class ReplayClient:
             return None
         return Price(max(p.input for p in prices), max(p.output for p in prices))
 
+    @property
+    def addresses(self) -> dict[str, str]:
+        return {to.model: to.address for to in self._destinations.values()}
+
+    def place(self, request: Request) -> str:
+        return place_of(self._destination(request).address)
+
     def request(self, body: Body, url: str = "", tool: str | None = None) -> Request:
         """What `send` takes. `tool` names the tool whose arguments are the answer, if one is."""
         wire = format_of(body, url) or format_of(body)
@@ -121,26 +154,18 @@ class ReplayClient:
         where = f"{to.model} at {redact(address)}"
         headers = {"Content-Type": "application/json", **wire.headers(key, body)}
         url = wire.url(address, to.model, body)
-        started = time.perf_counter()
-        try:
-            async with (
-                httpx.AsyncClient(verify=self._certificates, timeout=None) as http,
-                asyncio.timeout(self._timeout),
-            ):
-                got = await http.post(url, content=json.dumps(body), headers=headers)
-        except TimeoutError:
-            raise timed_out(where, self._timeout) from None
-        except httpx.ConnectError:
-            raise unreachable(where) from None
-        except httpx.HTTPError as error:
-            said = excerpt(str(error) or type(error).__name__)
-            raise TransientError(f"{where} failed: {said}", may_be_billed=True) from None
-        reply = wire.read(
-            body, got.status_code, got.headers, got.content, where=where, tool=request["tool"]
-        )
-        reply.seconds = time.perf_counter() - started
-        reply.cost = to.tariff.bill(reply, body, wire.max_tokens(body)) if to.tariff else None
-        return reply
+
+        async def post() -> RawResponse:
+            try:
+                async with httpx.AsyncClient(verify=self._certificates, timeout=None) as http:
+                    got = await http.post(url, content=json.dumps(body), headers=headers)
+            except httpx.ConnectError:
+                raise unreachable(where) from None
+            except httpx.HTTPError as error:
+                raise lost(where, str(error) or type(error).__name__) from None
+            return got.status_code, got.headers, got.content
+
+        return await send_raw(post, wire, body, to.tariff, where, self._timeout, request["tool"])
 
     @cached_property
     def _certificates(self) -> ssl.SSLContext:

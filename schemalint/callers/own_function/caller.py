@@ -1,39 +1,69 @@
 """`--call`: the user's function builds each request, with the candidate's patch in place."""
 
-import asyncio
+import ast
+import hashlib
 import json
+import os
 import re
+import secrets
+import sys
 import time
-from collections.abc import Callable, Coroutine, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any
 
-from schemalint.callers.caller import Answer, CallerKind, Send
+from schemalint.callers.caller import Answer, Caller, CallerKind, Send
+from schemalint.callers.caller import wait_for as wait_for
 from schemalint.callers.own_function import messages as m
-from schemalint.callers.own_function import overlays
-from schemalint.callers.own_function.program import ImportFailed, Overlay, Program, Transcript
-from schemalint.callers.own_function.reach import carries, lost_words
-from schemalint.callers.own_function.relay import OwnRequest, Relay
-from schemalint.callers.own_function.results import answer_of
+from schemalint.callers.own_function.answers import answer_of, carries, lost_words
+from schemalint.callers.own_function.endpoints import Relay, WholeCalls, state_of
+from schemalint.callers.own_function.processes import OwnRequest
+from schemalint.callers.own_function.program import ImportFailed, Overlay, Program, Transcript, Use
+from schemalint.data.dataset import Dataset
 from schemalint.data.item import Item
 from schemalint.errors import SchemalintError
-from schemalint.llm.endpoint import Client, Endpoint, RequestRejected, UnsupportedMode
-from schemalint.llm.records import Failure, Mode, Reply, Request
+from schemalint.llm.endpoint import Client, RequestRejected, UnsupportedMode
+from schemalint.llm.records import Failure, Mode, Price, Reply, Request
+from schemalint.rewrite.files import read_source, split_lines
+from schemalint.targets.applying import written_changes
+from schemalint.targets.loading import split_spec
 from schemalint.targets.target import Target
 from schemalint.targets.variant import Variant
 
-T = TypeVar("T")
 TRIAL_ROWS = 3  # an error on so many rows in a row is not down to the row
 _CLOCK = re.compile(r"\d:\d\d:\d\d|\b1\d{9}\b")
 
 
-class _Stopped(Exception):
-    """Ends a call of the function at a request, which is not sent."""
+@contextmanager
+def open_program(
+    call: str | Callable[..., object],
+    timeout: float,
+    notify: Callable[[str], None],
+    agree: Callable[[str], bool] = lambda reason: True,
+) -> Iterator[Program]:
+    """Import the project. `agree` is asked before it may connect to anything but a database."""
+    path, name = split_spec(call, "FILE:FUNCTION") if isinstance(call, str) else _source_of(call)
+    if not path.is_file():
+        raise SchemalintError(f"--call: {path}: no such file")
+    notify(
+        f"Importing {path} and calling {name} for each row. Your code runs for real, side effects "
+        "included, and trial calls run it again on some rows, up to its request."
+    )
+    with closing(Program(path, name, timeout, notify, agree)) as program:
+        program.start()
+        yield program
 
-    def __init__(self, request: Request) -> None:
-        self.request = request
+
+def _source_of(function: Callable[..., object]) -> tuple[Path, str]:
+    name = getattr(function, "__qualname__", "<none>")
+    file = getattr(sys.modules.get(getattr(function, "__module__", "")), "__file__", None)
+    if file is None or "<" in name or hasattr(function, "__self__"):
+        raise SchemalintError(
+            "`call` must be a function at the top level of a file, since a worker imports it"
+        )
+    return Path(file), name
 
 
 @dataclass
@@ -43,19 +73,22 @@ class Function:
     program: Program
     columns: Mapping[str, str]  # by parameter
     labelled: Sequence[str]
-    rows_at_once: asyncio.Semaphore
     notify: Callable[[str], None]
     first: Request = field(default_factory=dict)  # the request that it was first seen to make
     calls_per_item: float = 1.0
     # A row, and the replies that it gets before its request with the schema.
     sample: Item | None = None
     lead_in: dict[str, Reply] = field(default_factory=dict)
-
-    said: set[str] = field(default_factory=set)
+    # Each of these is by overlay and input.
+    requests: dict[tuple[Overlay, str], Request] = field(default_factory=dict)
+    _asked: set[tuple[Overlay, str]] = field(default_factory=set)  # in a real call
+    _unasked: set[str] = field(default_factory=set)  # inputs that were answered with no request
+    _asking: set[str] = field(default_factory=set)  # inputs that have led to a request
+    _said: set[str] = field(default_factory=set)
 
     def say_once(self, notice: str) -> None:
-        if notice not in self.said:
-            self.said.add(notice)
+        if notice not in self._said:
+            self._said.add(notice)
             self.notify(notice)
 
     def arguments(self, item: Item) -> dict[str, Any]:
@@ -63,24 +96,61 @@ class Function:
         required = self.program.parameters.required
         return {n: cell for n, cell in cells.items() if n in required or cell not in (None, "")}
 
-    def first_request(self, overlay: Overlay, item: Item) -> Request | Transcript:
+    def probe(self, overlay: Overlay, item: Item, use: Use | None = None) -> Transcript:
         """Run up to the first request that is no part of the lead-in, or else to the end."""
+        found = self.program.probe(overlay, self.arguments(item), self.lead_in, use)
+        is_known = item.input in self._asking and (overlay, item.input) not in self._asked
+        if found.asked_nothing and is_known:
+            raise self.cache_error("answered a row with no request, having asked about it before")
+        if found.stopped_at:
+            self._asking.add(item.input)
+        return found
 
-        async def send(request: Request) -> Reply:
-            if (reply := self.lead_in.get(json.dumps(request))) is None:
-                raise _Stopped(request)
-            return reply
+    async def run(self, overlay: Overlay, item: Item, send: Send, *, trial: bool) -> Transcript:
+        """One whole call. Raises if the function turns out to answer from a cache."""
+        transcript = await self.program.call(overlay, self.arguments(item), send, trial=trial)
+        if transcript.blocked:
+            raise SchemalintError(
+                f"{self.program.name} has to {transcript.blocked[0]}, and nothing may be sent"
+            )
+        if transcript.exchanges:
+            self._asked.add((overlay, item.input))
+            self._asking.add(item.input)
+            self.requests.setdefault((overlay, item.input), transcript.exchanges[0][0])
+        elif transcript.asked_nothing and (overlay, item.input) not in self._asked:
+            self._check_unasked(overlay, item)
+        return transcript
 
-        try:
-            return wait_for(self.program.call(overlay, self.arguments(item), send))
-        except _Stopped as stopped:
-            return stopped.request
+    def _check_unasked(self, overlay: Overlay, item: Item) -> None:
+        """A rule may answer some rows, and a cache in memory is one candidate's own."""
+        if item.input in self._asking:
+            self.probe(overlay, item)  # in another process, which has no such cache
+            return
+        is_new = item.input not in self._unasked
+        self._unasked.add(item.input)
+        if is_new and len(self._unasked) == max(len(self._asked) + 1, TRIAL_ROWS):
+            self.refuse_cache(item)
+        self.say_once(
+            f"{self.program.name} answered a row with no request that could be seen. "
+            "If it asked a model in some other way, that call is neither counted nor capped."
+        )
 
-    def is_steady(self, item: Item, request: Request) -> bool:
-        """Whether the same row gives the same request again."""
-        if _CLOCK.search(json.dumps(request)):
-            time.sleep(1)
-        return json.dumps(self.first_request((), item), default=str) == json.dumps(request)
+    def refuse_cache(self, item: Item) -> None:
+        """Raise if an input that was answered with no request needs one once it is altered."""
+        arguments = self.arguments(item)
+        texts = [name for name, cell in arguments.items() if isinstance(cell, str)]
+        if name := max(texts, key=lambda name: len(arguments[name]), default=None):
+            arguments[name] += f" {secrets.token_hex(2)}"
+        altered = self.program.probe((), arguments, {}, "sealed")
+        if altered.stopped_at or altered.blocked:
+            raise self.cache_error("asks nothing about your rows, but does ask about a new input")
+
+    def cache_error(self, sign: str) -> SchemalintError:
+        return SchemalintError(
+            f"no candidate could be measured, and nor could your schema: {self.program.name} "
+            f"{sign}. It seems to keep its own cache of answers, which no change to the schema "
+            "gets past. Switch the cache off, or give --call the function behind it"
+        )
 
     def failure(self, raised: m.Raised | str, rows: int) -> str:
         shown = raised if isinstance(raised, str) else raised.traceback
@@ -88,17 +158,130 @@ class Function:
         return f"{self.program.name} failed on {tried}, with your schema as it is:\n{shown}"
 
 
+def function_caller(
+    program: Program,
+    target: Target,
+    dataset: Dataset,
+    *,
+    concurrency: int,
+    price: Price | None,
+    timeout: float,
+    needs_price: bool,
+    notify: Callable[[str], None],
+) -> "OwnFunction":
+    """Find out how the function asks a model. Nothing is sent unless the user agrees."""
+    program.at_once = concurrency
+    function = Function(program, dataset.arguments, dataset.fields, notify)
+    items = dataset.items or dataset.unlabelled
+    trials: list[tuple[Item, Transcript]] = []
+    blocked: list[str] = []
+    for item in items[:: max(len(items) // TRIAL_ROWS, 1)][:TRIAL_ROWS]:
+        found = program.probe((), function.arguments(item), {})
+        blocked += found.blocked
+        if found.blocked and program.ask_to_connect(found.blocked[0]):
+            found = program.probe((), function.arguments(item), {})
+        if (first := found.stopped_at) is not None:
+            if found.blocked:
+                notify(
+                    f"{program.name} was not let {found.blocked[0]}, so its real request may "
+                    "differ from the one that it then made."
+                )
+            relay = Relay(first, price, timeout, needs_price)
+            return _seen(function, target, item, first, relay)
+        trials.append((item, found))
+        if found.blocked:
+            break
+    return _unseen(function, target, trials, blocked, needs_price)
+
+
+def _seen(
+    function: Function, target: Target, item: Item, first: OwnRequest, relay: Relay
+) -> "OwnFunction":
+    program, function.first = function.program, first
+
+    def again() -> bool:
+        """Whether the same row gives the same request again."""
+        second = program.probe((), function.arguments(item), {}).stopped_at
+        if json.dumps(second) == json.dumps(first) and second is not None:
+            relay.ignore_varying_headers(second)
+            return True
+        return False
+
+    if _CLOCK.search(json.dumps(first)):
+        time.sleep(1)
+    if not (is_steady := again()):  # the call that was stopped may have left something behind
+        program.end_trials()
+        is_steady = again()
+        program.reuses_trial_workers = not is_steady
+        program.end_trials()
+    function.requests[(), item.input] = first
+    identity = {"function": program.name, "code": program.settle(relays=True), "request": "varies"}
+    if is_steady:
+        identity["request"] = hashlib.sha256(json.dumps(first).encode()).hexdigest()[:32]
+    else:
+        identity["files"] = state_of(program.survey.files_read)
+        function.notify(
+            f"{program.name} sends another request each time for the same row, as with a clock "
+            "or a random id in its prompt. So a resumed run has to pay for its replies again."
+        )
+    slots = first.wire.schemas(first["body"])
+    return OwnFunction(function, relay, slots[0].mode if slots else Mode.PROMPT, target, identity)
+
+
+def _unseen(
+    function: Function,
+    target: Target,
+    trials: list[tuple[Item, Transcript]],
+    blocked: list[str],
+    needs_price: bool,
+) -> "OwnFunction":
+    program, (item, last) = function.program, trials[-1]
+    if last.blocked:
+        function.notify(
+            f"{program.name} has to {last.blocked[0]} before it makes any request that can be "
+            "shown. It was stopped there, and nothing was sent. The figures count one call a row."
+        )
+    elif isinstance(last.end, m.Raised) and all(isinstance(t.end, m.Raised) for _, t in trials):
+        raise SchemalintError(function.failure(last.end, len(trials)))
+    else:
+        if not blocked:
+            function.refuse_cache(item)
+        unseen = (
+            f"{program.name} answered {len(trials)} trial rows with no request that can be seen, "
+            "as over gRPC, through an unknown API or from a model in its own process"
+        )
+        if needs_price:
+            raise SchemalintError(f"--max-cost can't be kept: {unseen}. Use --max-calls instead")
+        function.notify(f"{unseen}. Each row counts as one call, and its cost is unknown.")
+    code, files = program.settle(relays=False), state_of(program.survey.files_read)
+    calls = WholeCalls(program, code, files)
+    for item, trial in trials:
+        if not trial.blocked:
+            calls.keep(function.arguments(item), trial)
+    identity = {"function": program.name, "code": code, "files": files}
+    return UnseenFunction(
+        function,
+        calls,
+        Mode.PROMPT,
+        target,
+        identity,
+        connects=bool(blocked),
+        untried=bool(last.blocked),
+    )
+
+
 @dataclass(frozen=True)
 class OwnFunction:
     function: Function
-    client: Endpoint
+    client: Relay | WholeCalls
     mode: Mode
     target: Target
     identity: Mapping[str, str]
     stand_in: Target | None = None
+    is_trial: bool = False
+    untried: bool = False  # it could not reach a request, since nothing was to be sent
     _overlays: dict[Variant, Overlay] = field(default_factory=dict, init=False)
     _tried: dict[str, Transcript] = field(default_factory=dict, init=False)  # by `begin`
-    _requests: dict[tuple[Overlay, str], Request] = field(default_factory=dict, init=False)
 
     @property
     def kind(self) -> CallerKind:
@@ -131,12 +314,15 @@ class OwnFunction:
                 return  # reported as with any other caller
             if function.sample is None or reading.failure is None:
                 self._learn(item, transcript, original)
-            if reading.failure is None:
+            if reading.failure is None and (transcript.exchanges or not function.first):
                 return
-            end = transcript.end
-            tried.append(
-                (end if isinstance(end, m.Raised) else str(reading.error), reading.failure)
-            )
+            if reading.failure is not None:
+                end = transcript.end
+                tried.append(
+                    (end if isinstance(end, m.Raised) else str(reading.error), reading.failure)
+                )
+        if len(tried) < len(items[:TRIAL_ROWS]):
+            return
         if all(failure is Failure.EXCEPTION for _, failure in tried):
             raise SchemalintError(function.failure(tried[-1][0], len(tried)))
         cause = "The replies caused that, so it counts as a wrong answer."
@@ -144,9 +330,13 @@ class OwnFunction:
 
     def request(self, variant: Variant, item: Item) -> Request:
         if not (overlay := self._overlay(variant)):
-            return self._first(overlay, item)
+            return self._first(overlay, item) or self.function.first
         sample = self.function.sample or item
         before, after = self._first((), sample), self._first(overlay, sample)
+        if before is None:  # this row asks nothing, so it shows nothing of the change
+            return self._first(overlay, item) or self.function.first
+        if after is None:
+            raise UnsupportedMode("with the change, your function sends no schema")
         if json.dumps(before) == json.dumps(after):
             raise UnsupportedMode(
                 f"the change does not reach {self.function.program.name}'s request"
@@ -154,7 +344,7 @@ class OwnFunction:
         if variant.edits and (lost := lost_words(before, after, self.target.variant(), variant)):
             raise UnsupportedMode(f"{lost[0]!r} does not reach the request")
         # Only for the sample is it known what comes after the lead-in.
-        return after if self.function.lead_in else self._first(overlay, item)
+        return after if self.function.lead_in else self._first(overlay, item) or after
 
     async def answer(self, variant: Variant, item: Item, send: Send) -> Answer:
         transcript = await self._transcript(self._overlay(variant), item, send)
@@ -163,15 +353,7 @@ class OwnFunction:
     async def _transcript(self, overlay: Overlay, item: Item, send: Send) -> Transcript:
         if not overlay and item.input in self._tried:
             return self._tried[item.input]
-        function = self.function
-        async with function.rows_at_once:
-            transcript = await function.program.call(overlay, function.arguments(item), send)
-        if isinstance(transcript.end, m.Returned) and not transcript.exchanges:
-            function.say_once(
-                f"{function.program.name} answered a row with no request that could be seen. "
-                "If it asked a model in some other way, that call is neither counted nor capped."
-            )
-        return transcript
+        return await self.function.run(overlay, item, send, trial=self.is_trial)
 
     def _labelled(self, variant: Variant) -> Sequence[str]:
         """A schema that stands in may have other names for the labelled fields."""
@@ -181,49 +363,111 @@ class OwnFunction:
 
     def _learn(self, item: Item, transcript: Transcript, original: Variant) -> None:
         function, exchanges = self.function, transcript.exchanges
+        function.sample = function.sample or item
+        if not exchanges or not isinstance(self.client, Relay):
+            return
         carrying = [at for at, (request, _) in enumerate(exchanges) if carries(request, original)]
-        if exchanges and not carrying:
+        if not carrying:
             function.say_once(
                 f"No request of {function.program.name} names {original.name}'s fields."
             )
-        function.sample, function.calls_per_item = item, max(len(exchanges), 1)
-        lead_in = exchanges[: min(carrying, default=0)]
+        function.sample, function.calls_per_item = item, len(exchanges)
+        *lead_in, (request, _) = exchanges[: min(carrying, default=0) + 1]
         function.lead_in = {json.dumps(request): reply for request, reply in lead_in}
-        self._requests.clear()
+        function.requests = {((), item.input): request}
+        self.client.note_schema_request(request)
 
     def _overlay(self, variant: Variant) -> Overlay:
         if variant not in self._overlays:
             self._overlays[variant] = (
-                overlays.replaced(self.target, self.stand_in)
+                _replaced(self.target, self.stand_in)
                 if self.stand_in
-                else overlays.edited(self.target, variant)
+                else _edited(self.target, variant)
             )
         return self._overlays[variant]
 
-    def _first(self, overlay: Overlay, item: Item) -> Request:
-        key = overlay, item.input
-        if key not in self._requests:
+    def _first(self, overlay: Overlay, item: Item) -> Request | None:
+        """It is None for a row that ends before it asks anything."""
+        key, requests = (overlay, item.input), self.function.requests
+        if key not in requests:
             try:
-                found = self.function.first_request(overlay, item)
+                requests[key] = self.function.probe(overlay, item).stopped_at or {}
             except ImportFailed as error:
                 raise UnsupportedMode(str(error)) from None
-            if isinstance(found, Transcript):
-                if overlay:
-                    raise UnsupportedMode("with the change, your function sends no schema")
-                found = self.function.first  # this row fails before it asks anything
-            self._requests[key] = found
-        return self._requests[key]
+        return requests[key] or None
 
 
-def mode_of(request: OwnRequest) -> Mode:
-    slots = request.wire.schemas(request["body"])
-    return slots[0].mode if slots else Mode.PROMPT
+@dataclass(frozen=True)
+class UnseenFunction(OwnFunction):
+    """For a function whose traffic we can't see, such as gRPC: each row counts as one call."""
+
+    client: WholeCalls
+    connects: bool = False
+
+    def request(self, variant: Variant, item: Item) -> Request:
+        return self.client.request(
+            self._overlay(variant), item.input, self.function.arguments(item)
+        )
+
+    async def answer(self, variant: Variant, item: Item, send: Send) -> Answer:
+        overlay = self._overlay(variant)
+        if overlay and not self.is_trial:
+            self._refuse_written_cache(overlay)
+        request = self.request(variant, item)
+        reply, end = await self.client.current_reply(request, send)
+        answer = answer_of(Transcript(end=end), variant, self._labelled(variant))
+        return replace(answer, request=dict(request), reply=reply, requests=1)
+
+    async def _transcript(self, overlay: Overlay, item: Item, send: Send) -> Transcript:
+        request = self.client.request(overlay, item.input, self.function.arguments(item))
+        return Transcript(end=(await self.client.current_reply(request, send))[1])
+
+    def _refuse_written_cache(self, overlay: Overlay) -> None:
+        """Once, see that a candidate still connects for a row that the original has answered."""
+        function = self.function
+        if self.connects and function.sample and not function.requests:
+            function.requests[overlay, function.sample.input] = {}
+            with suppress(ImportFailed):  # it connects on import
+                if function.probe(overlay, function.sample, "sealed").asked_nothing:
+                    function.refuse_cache(function.sample)
 
 
-def wait_for(work: Coroutine[Any, Any, T]) -> T:
-    """On a loop in another thread, since this one may have its own."""
-    thread = ThreadPoolExecutor(1)
-    try:
-        return thread.submit(asyncio.run, work).result()
-    finally:
-        thread.shutdown(wait=False)
+def for_trials(caller: Caller) -> Caller:
+    """The same caller, for a `send` that often raises to stop a call at one of its requests.
+
+    Such calls leave the workers that measure untouched, and connect to nothing until the user has
+    agreed to spend.
+    """
+    return replace(caller, is_trial=True) if isinstance(caller, OwnFunction) else caller
+
+
+def _edited(target: Target, variant: Variant) -> Overlay:
+    """The files that a worker sees in place of the project's own."""
+    changes = written_changes(target, variant.edits) if variant.edits else []
+    return tuple((os.path.realpath(new.path), new.text) for _, new in changes)
+
+
+def _replaced(target: Target, other: Target) -> Overlay:
+    """Another schema under the target's name, from where the target is defined."""
+    if target.path is None or other.path is None or target.path.suffix != other.path.suffix:
+        raise UnsupportedMode(f"{other.name} can't stand in for {target.name} in your project")
+    path = os.path.realpath(target.path)
+    if target.path.suffix != ".py":
+        return ((path, read_source(other.path).text),)
+    text, value = read_source(target.path).text, other.name
+    names = {target.name, other.name}
+    if not target.path.samefile(other.path):
+        names = {target.name}
+        importer = f"__import__('importlib').import_module('{__package__}.worker')"
+        value = f"{importer}.import_file({os.path.realpath(other.path)!r}).{other.name}"
+    ends = [node.end_lineno or 0 for node in ast.parse(text).body if names & _bound(node)]
+    if not ends:
+        raise UnsupportedMode(f"{target.name} is not at the top level of {target.path.name}")
+    lines = split_lines(text)
+    lines.insert(ends[-1], f"\n{target.name} = {value}\n")
+    return ((path, "".join(lines)),)
+
+
+def _bound(node: ast.stmt) -> set[object]:
+    targets = [node, *getattr(node, "targets", ()), getattr(node, "target", None)]
+    return {getattr(each, "name", None) or getattr(each, "id", None) for each in targets}

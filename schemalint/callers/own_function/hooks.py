@@ -1,4 +1,4 @@
-"""Hooks on the HTTP libraries that SDKs use, which hand model requests to the run.
+"""Hooks on the HTTP libraries that SDKs use, which hold each request until the run has seen it.
 
 Each hook gives the interceptor a way to send the request, and turns the response that it gets
 back, which may be a stored one, into the library's own kind.
@@ -8,19 +8,133 @@ import asyncio
 import io
 import json
 import sys
+import threading
 import urllib.error
 import urllib.request
 import urllib.response
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar, copy_context
 from datetime import timedelta
 from email.message import Message
 from functools import partial
 from importlib.machinery import SourceFileLoader
+from itertools import count
 from typing import Any
 
-from schemalint.callers.own_function.interceptor import Interceptor
+from schemalint.callers.own_function import messages as m
 from schemalint.callers.own_function.messages import Response
+from schemalint.llm.places import routing
+
+_SENDING: ContextVar[bool] = ContextVar("sending", default=False)  # hooks beneath let it pass
+
+
+class Abandoned(BaseException):
+    """Ends a call of the function. It is no `Exception`, so that no framework tries again."""
+
+
+class Interceptor:
+    """Its `relay` methods return None for other traffic, which the hook then sends as usual."""
+
+    def __init__(self, tell: Callable[[object], None]) -> None:
+        self.relays = True
+        self.has_fetched = False  # whether the function has made a request that is no POST
+        self.loop: asyncio.AbstractEventLoop | None = None  # the one that an async function has
+        self._tell = tell
+        self._numbers = count()
+        self._waiting: dict[int, tuple[Future[Response | None], Callable[[int], object]]] = {}
+
+    def relay(
+        self, method: str, url: str, headers: Any, content: object, send: Callable[[], Response]
+    ) -> Response | None:
+        def attempt(number: int) -> None:
+            _SENDING.set(True)
+            try:
+                self._tell(m.Sent(number, send()))
+            except Exception as error:
+                self._tell(m.Sent(number, m.Raised.of(error)))
+
+        def start(number: int) -> None:  # in a thread of its own, which a timeout leaves behind
+            threading.Thread(target=context.copy().run, args=[attempt, number], daemon=True).start()
+
+        context = copy_context()
+        held = self._intercept(method, url, headers, content, start)
+        return held.result() if held else None
+
+    async def relay_async(
+        self,
+        method: str,
+        url: str,
+        headers: Any,
+        content: object,
+        send: Callable[[], Coroutine[Any, Any, Response]],
+    ) -> Response | None:
+        loop = asyncio.get_running_loop()
+
+        async def attempt(number: int) -> None:
+            _SENDING.set(True)
+            try:
+                self._tell(m.Sent(number, await send()))
+            except (Exception, asyncio.CancelledError) as error:
+                self._tell(m.Sent(number, m.Raised.of(error)))
+
+        def start(number: int) -> object:
+            return asyncio.run_coroutine_threadsafe(attempt(number), loop)
+
+        held = self._intercept(method, url, headers, content, start)
+        return await asyncio.wrap_future(held) if held else None
+
+    def send(self, order: m.Send) -> None:
+        try:
+            self._waiting[order.number][1](order.attempt)
+        except (KeyError, RuntimeError):  # its call is over, and perhaps its event loop
+            self._tell(m.Sent(order.attempt, None))
+
+    def resume(self, order: m.Resume) -> None:
+        future, _ = self._waiting.pop(order.number)
+        with suppress(InvalidStateError):  # the function gave up waiting
+            if isinstance(order.outcome, Response):
+                future.set_result(order.outcome)
+            elif order.outcome == "pass":
+                future.set_result(None)
+            elif order.outcome == "abandon":
+                future.set_exception(Abandoned())
+            else:
+                advice = 'put that under `if __name__ == "__main__":`'
+                problem = "a model is called outside the function, as on import"
+                future.set_exception(RuntimeError(f"{problem}: {advice}"))
+
+    def _intercept(
+        self, method: str, url: str, headers: Any, content: object, start: Callable[[int], object]
+    ) -> Future[Response | None] | None:
+        if method.upper() != "POST":
+            self.has_fetched = True
+            return None
+        if not self.relays or _SENDING.get() or not isinstance(content, str | bytes | bytearray):
+            return None
+        try:
+            body = json.loads(content)
+        except ValueError:
+            return None
+        if not isinstance(body, dict):
+            return None
+        pairs = [(_text(name), _text(value)) for name, value in dict(headers or ()).items()]
+        number, future = next(self._numbers), Future[Response | None]()
+        self._waiting[number] = future, start
+        self._tell(m.Intercepted(number, url, body, routing(url, pairs), _key_in(pairs)))
+        return future
+
+
+def _text(value: object) -> str:
+    return value.decode("latin-1") if isinstance(value, bytes) else str(value)
+
+
+def _key_in(headers: Iterable[tuple[str, str]]) -> str | None:
+    for name, value in headers:
+        if name.lower().endswith("api-key") or value.startswith("Bearer "):
+            return value.removeprefix("Bearer ")
+    return None
 
 
 def install(interceptor: Interceptor) -> None:
@@ -46,17 +160,23 @@ def install(interceptor: Interceptor) -> None:
     loader.exec_module = execute_and_hook
     _urllib(interceptor)
 
+    # An async transport may hand the request that it is sending to a library in a thread.
+    pool: Any = ThreadPoolExecutor
+    submit = pool.submit
+
+    def submit_within(self: Any, /, *work: Any, **options: Any) -> Any:
+        return submit(self, *([copy_context().run] * _SENDING.get()), *work, **options)
+
+    pool.submit = submit_within
+
 
 def _httpx(httpx: Any, interceptor: Interceptor) -> None:
-    """On the client, so that any transport beneath it is covered."""
-    send, send_async = httpx.Client.send, httpx.AsyncClient.send
+    """The hook is above any transport, and below the client's auth and event hooks."""
+    send, send_async = httpx.Client._send_single_request, httpx.AsyncClient._send_single_request
 
-    def body_of(request: Any) -> dict[str, Any] | None:
+    def parts(request: Any) -> tuple[str, str, Any, object]:
         content = request.content if isinstance(request.stream, httpx.ByteStream) else None
-        return interceptor.model_body(request.method, str(request.url), content)
-
-    def plain(response: Any) -> Response:
-        return Response(response.status_code, dict(response.headers), response.content)
+        return request.method, str(request.url), request.headers, content
 
     def native(got: Response, request: Any) -> Any:
         stream = httpx.ByteStream(got.content)
@@ -64,66 +184,56 @@ def _httpx(httpx: Any, interceptor: Interceptor) -> None:
         response.elapsed = timedelta()
         return response
 
-    def hooked(client: Any, request: Any, *, stream: bool = False, **options: Any) -> Any:
-        if (body := body_of(request)) is None:
-            return send(client, request, stream=stream, **options)
-
+    def hooked(client: Any, request: Any) -> Any:
         def for_real() -> Response:
-            try:
-                return plain(send(client, request, **options))
-            except httpx.HTTPStatusError as error:  # from an event hook, before the body is read
-                return Response(error.response.status_code, dict(error.response.headers), b"")
+            (response := send(client, request)).read()
+            if response.has_redirect_location and client.follow_redirects:
+                response = client.send(client._build_redirect_request(request, response))
+            return Response(response.status_code, dict(response.headers), response.content)
 
-        response = native(
-            interceptor.relay(str(request.url), request.headers, body, for_real), request
-        )
-        if not stream:
-            response.read()
-        return response
+        got = interceptor.relay(*parts(request), for_real)
+        return native(got, request) if got else send(client, request)
 
-    async def hooked_async(
-        client: Any, request: Any, *, stream: bool = False, **options: Any
-    ) -> Any:
-        if (body := body_of(request)) is None:
-            return await send_async(client, request, stream=stream, **options)
-        if asyncio.get_running_loop() is not interceptor.loop:
-            # A `run_sync` has a loop for each thread, and a kept connection would fail on another.
-            request.headers["Connection"] = "close"
-
+    async def hooked_async(client: Any, request: Any) -> Any:
         async def for_real() -> Response:
-            try:
-                return plain(await send_async(client, request, **options))
-            except httpx.HTTPStatusError as error:
-                return Response(error.response.status_code, dict(error.response.headers), b"")
+            if asyncio.get_running_loop() is not interceptor.loop:
+                # The function may start a loop for each call, and a kept connection would fail.
+                request.headers["Connection"] = "close"
+            await (response := await send_async(client, request)).aread()
+            if response.has_redirect_location and client.follow_redirects:
+                response = await client.send(client._build_redirect_request(request, response))
+            return Response(response.status_code, dict(response.headers), response.content)
 
-        response = native(
-            await interceptor.relay_async(str(request.url), request.headers, body, for_real),
-            request,
-        )
-        if not stream:
-            await response.aread()
-        return response
+        got = await interceptor.relay_async(*parts(request), for_real)
+        return native(got, request) if got else await send_async(client, request)
 
-    httpx.Client.send, httpx.AsyncClient.send = hooked, hooked_async
+    httpx.Client._send_single_request = hooked
+    httpx.AsyncClient._send_single_request = hooked_async
 
 
 def _urllib3(urllib3: Any, interceptor: Interceptor) -> None:
-    """Beneath both requests and boto3."""
+    """Both requests and boto3 send through it."""
     urlopen = urllib3.HTTPConnectionPool.urlopen
 
     def hooked(
-        pool: Any, method: str, url: str, body: Any = None, *more: Any, **options: Any
+        pool: Any,
+        method: str,
+        url: str,
+        body: Any = None,
+        headers: Any = None,
+        *more: Any,
+        **options: Any,
     ) -> Any:
-        address = f"{pool.scheme}://{pool.host}:{pool.port}{url}" if url.startswith("/") else url
-        if (parsed := interceptor.model_body(method, address, body)) is None:
-            return urlopen(pool, method, url, body, *more, **options)
+        send = partial(urlopen, pool, method, url, body, headers, *more)
 
         def for_real() -> Response:
             once = {"retries": False, "preload_content": True, "decode_content": True}
-            response = urlopen(pool, method, url, body, *more, **options | once)
+            response = send(**options | once)
             return Response(response.status, dict(response.headers), response.data)
 
-        got = interceptor.relay(address, options.get("headers"), parsed, for_real)
+        address = f"{pool.scheme}://{pool.host}:{pool.port}{url}" if url.startswith("/") else url
+        if not (got := interceptor.relay(method, address, headers or pool.headers, body, for_real)):
+            return send(**options)
         preload = options.get("preload_content", True)
         content = io.BytesIO(got.content)
         return urllib3.HTTPResponse(content, got.headers, got.status, preload_content=preload)
@@ -135,17 +245,17 @@ def _aiohttp(aiohttp: Any, interceptor: Interceptor) -> None:
     request = aiohttp.ClientSession._request  # what all its verbs call; there is no public hook
 
     async def hooked(session: Any, method: str, url: Any, **options: Any) -> Any:
-        given = options.get("json")
-        content = options.get("data") if given is None else json.dumps(given, default=str)
-        if (body := interceptor.model_body(method, str(url), content)) is None:
-            return await request(session, method, url, **options)
-
         async def for_real() -> Response:
             call = request(session, method, url, **options | {"raise_for_status": False})
             async with await call as response:
                 return Response(response.status, dict(response.headers), await response.read())
 
-        got = await interceptor.relay_async(str(url), options.get("headers"), body, for_real)
+        given = options.get("json")
+        content = options.get("data") if given is None else json.dumps(given, default=str)
+        address = str(session._build_url(url).update_query(options.get("params") or {}))
+        headers = {**session.headers, **dict(options.get("headers") or ())}
+        if not (got := await interceptor.relay_async(method, address, headers, content, for_real)):
+            return await request(session, method, url, **options)
 
         # Only a connection can make one of its responses, so this one is served on loopback.
         async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -166,42 +276,42 @@ def _aiohttp(aiohttp: Any, interceptor: Interceptor) -> None:
 
 
 def _lm15(lm15: Any, interceptor: Interceptor) -> None:
-    """The HTTP client that DSPy brings along."""
+    """DSPy brings this HTTP client along."""
     stream, stream_async = lm15.StdlibTransport.stream, lm15.StdlibAsyncTransport.stream
 
     def head(got: Response) -> dict[str, Any]:
         headers = list(got.headers.items())
         return {"status": got.status, "reason": "", "headers": headers, "http_version": "HTTP/1.1"}
 
-    def hooked(transport: Any, request: Any) -> Any:
-        if (body := interceptor.model_body(request.method, request.url, request.body)) is None:
-            return stream(transport, request)
+    def parts(request: Any) -> tuple[str, str, Any, object]:
+        return request.method, request.url, request.headers, request.body
 
+    def hooked(transport: Any, request: Any) -> Any:
         def for_real() -> Response:
             with stream(transport, request) as response:
                 return Response(response.status, dict(response.headers), response.read())
 
-        got = interceptor.relay(request.url, request.headers, body, for_real)
+        if not (got := interceptor.relay(*parts(request), for_real)):
+            return stream(transport, request)
         return lm15.TransportResponse(**head(got), chunks=iter([got.content]), release=bool)
 
     @asynccontextmanager
-    async def relayed(transport: Any, request: Any, body: dict[str, Any]) -> AsyncIterator[Any]:
+    async def hooked_async(transport: Any, request: Any) -> AsyncIterator[Any]:
         async def for_real() -> Response:
             async with stream_async(transport, request) as response:
                 return Response(response.status, dict(response.headers), await response.read())
 
-        async def chunks() -> AsyncIterator[bytes]:
-            yield got.content
+        async def chunks(content: bytes) -> AsyncIterator[bytes]:
+            yield content
 
-        got = await interceptor.relay_async(request.url, request.headers, body, for_real)
-        release = partial(asyncio.sleep, 0)
-        yield lm15.AsyncTransportResponse(**head(got), chunks=chunks(), release=release)
-
-    def hooked_async(transport: Any, request: Any) -> Any:
-        body = interceptor.model_body(request.method, request.url, request.body)
-        return (
-            stream_async(transport, request) if body is None else relayed(transport, request, body)
-        )
+        if got := await interceptor.relay_async(*parts(request), for_real):
+            release = partial(asyncio.sleep, 0)
+            yield lm15.AsyncTransportResponse(
+                **head(got), chunks=chunks(got.content), release=release
+            )
+        else:
+            async with stream_async(transport, request) as response:
+                yield response
 
     lm15.StdlibTransport.stream, lm15.StdlibAsyncTransport.stream = hooked, hooked_async
 
@@ -211,20 +321,22 @@ def _urllib(interceptor: Interceptor) -> None:
     open_url = director.open
 
     def hooked(opener: Any, fullurl: Any, data: Any = None, *more: Any, **options: Any) -> Any:
-        url = getattr(fullurl, "full_url", fullurl)
-        body = interceptor.model_body("POST", url, data or getattr(fullurl, "data", None))
-        if body is None:
-            return open_url(opener, fullurl, data, *more, **options)
+        send = partial(open_url, opener, fullurl, data, *more, **options)
 
         def for_real() -> Response:
             try:
-                response = open_url(opener, fullurl, data, *more, **options)
+                response = send()
             except urllib.error.HTTPError as error:
                 response = error
             with response:
                 return Response(response.status, dict(response.headers), response.read())
 
-        got = interceptor.relay(url, getattr(fullurl, "headers", None), body, for_real)
+        url, content = getattr(fullurl, "full_url", fullurl), data or getattr(fullurl, "data", None)
+        sent = [*opener.addheaders, *getattr(fullurl, "header_items", list)()]
+        if not (
+            got := interceptor.relay("POST" if content else "GET", url, sent, content, for_real)
+        ):
+            return send()
         headers = Message()
         for name, value in got.headers.items():
             headers[name] = value

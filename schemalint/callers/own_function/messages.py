@@ -1,10 +1,27 @@
 """What the run and its workers tell each other. No header of a request is among it."""
 
+import os
+import sysconfig
+import traceback
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal, Self
 
-# Set in a worker's environment: where the run listens, and the key that it asks for.
+from schemalint.callers.own_function.seal import Seal
+
+# A worker's environment says where the run listens, and the key that it asks for.
 ADDRESS_VARIABLE, KEY_VARIABLE = "SCHEMALINT_WORKER_ADDRESS", "SCHEMALINT_WORKER_KEY"
+# A process that the function starts finds its worker's process id here.
+WORKER_VARIABLE = "SCHEMALINT_WORKER_PID"
+OUR_CODE = str(Path(__file__).parents[2]) + os.sep
+
+
+@dataclass(frozen=True)
+class Hello:
+    """The first message of a worker, or of a process that its function started."""
+
+    pid: int
+    worker: int
 
 
 @dataclass(frozen=True)
@@ -15,7 +32,21 @@ class Load:
     name: str
     overlay: dict[str, str]
     search_path: list[str]
+    startup: str  # a folder whose `sitecustomize` joins child processes to the run
     relays: bool = True  # False lets every request pass
+    seal: Seal | None = None
+
+
+@dataclass(frozen=True)
+class Sealed:
+    """The kernel now holds the worker's connections. A file descriptor follows."""
+
+
+@dataclass(frozen=True)
+class Blocked:
+    """The seal stopped the function from doing something, such as "connect to 10.0.0.1:443"."""
+
+    action: str
 
 
 @dataclass(frozen=True)
@@ -25,17 +56,27 @@ class Loaded:
 
 
 @dataclass(frozen=True)
-class Imports:
-    """What a worker has imported. Sent to a new one, it has that import the libraries too."""
+class TakeSurvey:
+    pass
+
+
+@dataclass
+class Survey:
+    """What a worker has imported and read so far."""
 
     project_files: list[str] = field(default_factory=list)
     libraries: list[str] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
+    files_read: list[str] = field(default_factory=list)  # folders too
+    reads_elsewhere: bool = False  # from a database, another service or another program
 
 
 @dataclass(frozen=True)
-class ListImports:
-    pass
+class Preload:
+    """Import these libraries, and then fork a worker on each `Fork`."""
+
+    libraries: list[str]
+    environment: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -59,23 +100,29 @@ class Raised:
     summary: str
     traceback: str
 
+    @classmethod
+    def of(cls, error: BaseException) -> Self:
+        """The traceback leaves out our frames and the import system's."""
+        described = traceback.TracebackException.from_exception(error)
+        hidden = (OUR_CODE, "<frozen ", sysconfig.get_path("stdlib") + os.sep + "importlib")
+        described.stack[:] = [f for f in described.stack if not f.filename.startswith(hidden)]
+        causes = [error]
+        for each in causes:
+            inner = [each.__cause__ or each.__context__, *getattr(each, "exceptions", ())]
+            causes += [c for c in inner if isinstance(c, BaseException) and c not in causes]
+        kinds = [kind.__name__ for each in causes for kind in type(each).__mro__]
+        return cls(kinds, f"{kinds[0]}: {error}", "".join(described.format()).rstrip())
+
 
 @dataclass(frozen=True)
 class Intercepted:
-    """A request to a model that waits in a worker."""
+    """A POST of a JSON object, which waits until the run says whether it is for a model."""
 
     number: int
     url: str
     body: dict[str, Any]
     route: dict[str, str]  # digests of the headers that may choose the model
     key: str | None = field(repr=False)  # for the proposer's calls to the same address
-
-
-@dataclass(frozen=True)
-class Send:
-    """Send an intercepted request, with its own client and credentials, and report the response."""
-
-    number: int
 
 
 @dataclass(frozen=True)
@@ -86,8 +133,22 @@ class Response:
 
 
 @dataclass(frozen=True)
-class Resume:
-    """Give the function a response to its request. With None, abandon the call."""
+class Send:
+    """Send an intercepted request with its own client and credentials, and answer with `Sent`."""
 
     number: int
-    response: Response | None
+    attempt: int
+
+
+@dataclass(frozen=True)
+class Sent:
+    attempt: int
+    outcome: Response | Raised | None  # None if the request could no longer be sent
+
+
+@dataclass(frozen=True)
+class Resume:
+    """Give the function a response, let other traffic pass, or end the call at this request."""
+
+    number: int
+    outcome: Response | Literal["pass", "abandon", "outside a call"]

@@ -1,22 +1,29 @@
-"""The user's project, running: a worker for each overlay, and calls of the function in them."""
+"""The user's project, running: its workers, and calls of the function in them.
+
+A worker has one call at a time, so calls share no state that a plain loop would not. Several
+calls are in flight because there are several workers.
+"""
 
 import asyncio
 import hashlib
 import json
+import os
 import sys
-import threading
 import time
-from collections import Counter
-from collections.abc import Mapping
+from base64 import b64decode
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-from schemalint.callers.caller import Send
+from dotenv.main import DotEnv
+
+from schemalint.callers.caller import HttpReply, Send, wait_for
 from schemalint.callers.own_function import messages as m
-from schemalint.callers.own_function.relay import OwnRequest, response_in
-from schemalint.callers.own_function.workers import Launcher, Worker, WorkerEnded
+from schemalint.callers.own_function.processes import Launcher, OwnRequest, Worker, WorkerEnded
+from schemalint.callers.own_function.seal import Seal
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import RequestLost
 from schemalint.llm.records import Reply, Request
@@ -24,12 +31,26 @@ from schemalint.rewrite.files import read_source
 
 MAX_WORKERS = 32 if sys.platform == "linux" else 12  # forks share their libraries' memory
 MAX_REQUESTS = 200  # in one call of the function
+GRACE_SECONDS = 3.0  # for a trial call to end, once it has been stopped or blocked
+_LONGEST_PAUSE = 0.25  # before a schema that has a worker gets another
 
 Overlay = tuple[tuple[str, str], ...]  # files, and the text that stands in for each
+# A trial call may be stopped at a request, and leave the program in a state that no plain loop
+# would. So trials have workers of their own. A sealed one can't send anything.
+Use = Literal["real", "trial", "sealed"]
+
+
+class Kind(NamedTuple):
+    """Workers of one kind can stand in for each other."""
+
+    overlay: Overlay
+    use: Use
 
 
 class ImportFailed(SchemalintError):
-    pass
+    def __init__(self, message: str, blocked: list[str]) -> None:
+        super().__init__(message)
+        self.blocked = blocked
 
 
 @dataclass
@@ -38,21 +59,86 @@ class Transcript:
 
     exchanges: list[tuple[Request, Reply]] = field(default_factory=list)
     end: m.Returned | m.Raised = field(default_factory=lambda: m.Returned(None))
+    blocked: list[str] = field(default_factory=list)  # what the seal stopped
+    stopped_at: OwnRequest | None = None  # the request at which a probe ended
+    survey: m.Survey | None = None  # of a function whose requests are not seen
+
+    @property
+    def asked_nothing(self) -> bool:
+        """Whether it returned an answer with no attempt to reach anything."""
+        tried = self.exchanges or self.stopped_at or self.blocked
+        return isinstance(self.end, m.Returned) and not tried
+
+
+class _Stop(Exception):
+    """Ends a probe at a request, which is not sent."""
 
 
 class Program:
-    def __init__(self, path: Path, name: str, timeout: float) -> None:
+    def __init__(
+        self,
+        path: Path,
+        name: str,
+        timeout: float,
+        notify: Callable[[str], None],
+        agree: Callable[[str], bool],
+    ) -> None:
         self.name = name
-        self._timeout = timeout
-        self._load = m.Load(str(path.resolve()), name, {}, [each for each in sys.path if each])
-        self._launcher = Launcher()
-        self._lock = threading.Lock()
-        self._workers: dict[Overlay, Worker] = {}
-        self._alone = asyncio.Lock()
+        self.at_once = 1
+        self.may_connect = False  # until the user agrees to spend, or a real call shows it
+        self.reuses_trial_workers = True
         self.parameters = m.Loaded([], [])
+        self.survey = m.Survey()  # of the probes before `settle`
+        self.environment = _environment(path.resolve())
+        self._timeout, self._notify, self._agree = timeout, notify, agree
+        self._launcher = Launcher(self.environment)
+        search_path = [each for each in sys.path if each]
+        self._load = m.Load(str(path.resolve()), name, {}, search_path, self._launcher.startup.name)
+        self._is_settled = False
+        self._idle: defaultdict[Kind, list[Worker]] = defaultdict(list)
+        self._busy: Counter[Kind] = Counter()
+        self._waiting: defaultdict[Kind, deque[asyncio.Future[Worker]]] = defaultdict(deque)
+        self._full: set[Kind] = set()  # the project could not be imported once more
+        self._growing: asyncio.Task[None] | None = None
+        self._import_seconds = 0.0
+
+    @property
+    def trial_use(self) -> Use:
+        return "trial" if self.may_connect else "sealed"
 
     def start(self) -> None:
-        self._worker(())
+        """Import the project, and learn the function's parameters."""
+        kind = Kind((), self.trial_use)
+        try:
+            self._keep(kind, self._new_worker(kind))
+        except ImportFailed as failed:
+            if not failed.blocked:
+                raise
+            if not self.ask_to_connect(failed.blocked[0]):
+                raise SchemalintError(
+                    f"{self.name} can't be imported with nothing sent, since the import has to "
+                    f"{failed.blocked[0]}"
+                ) from None
+            self.start()
+
+    def ask_to_connect(self, action: str) -> bool:
+        if self._agree(
+            f"{self.name} has to {action} before it makes any request that can be seen. To learn "
+            "what it asks, a few trial rows must run for real, and that may be charged for."
+        ):
+            self.allow_connections()
+        return self.may_connect
+
+    def allow_connections(self) -> None:
+        """Sealed workers end, since they may hold a lock or a port that the next one needs."""
+        if not self.may_connect:
+            self.may_connect = True
+            self.end_trials()
+
+    def end_trials(self) -> None:
+        for kind, workers in list(self._idle.items()):
+            while workers and kind.use != "real":
+                workers.pop().end()
 
     def settle(self, *, relays: bool) -> str:
         """Fix the project's code as it was imported, and give its fingerprint.
@@ -60,77 +146,109 @@ class Program:
         Call this after the function has run, since it may import more. Later saves then do not
         reach the run.
         """
-        imports: m.Imports = self._worker(()).ask(m.ListImports())
-        texts = {path: read_source(Path(path)).text for path in sorted(imports.project_files)}
+        survey, self._is_settled = self.survey, True
+        texts = {path: read_source(Path(path)).text for path in sorted(survey.project_files)}
         self._load = replace(self._load, overlay=texts, relays=relays)
-        self._launcher.preload(imports)
-        if not relays:
-            self._workers.pop(()).end()
+        self._launcher.preload = m.Preload(survey.libraries, survey.environment)
         return hashlib.sha256(json.dumps(sorted(texts.values())).encode()).hexdigest()[:32]
 
-    async def call(self, overlay: Overlay, arguments: Mapping[str, Any], send: Send) -> Transcript:
-        """After a hang or a crash, the row runs again alone, so that only the guilty one fails."""
-        order = m.Call(dict(arguments))
-        worker = self._workers.get(overlay)
-        if worker is None or worker.ended:
-            worker = await asyncio.to_thread(self._worker, overlay)
-        worker.active_at = time.monotonic()
-        with suppress(WorkerEnded):
-            return await self._converse(worker, order, send)
-        async with self._alone:
-            worker = await asyncio.to_thread(self._new_worker, overlay)
-            transcript = Transcript()
-            try:
-                return await self._converse(worker, order, send, transcript)
-            except WorkerEnded as ended:
-                summary = f"{self.name} {ended}"
-                output = f"{summary}\n{self._launcher.last_output()}".strip()
-                return replace(transcript, end=m.Raised(["WorkerEnded"], summary, output))
-            finally:
-                self._keep(overlay, worker)
+    def probe(
+        self,
+        overlay: Overlay,
+        arguments: Mapping[str, Any],
+        replies: Mapping[str, Reply],
+        use: Use | None = None,
+    ) -> Transcript:
+        """Run up to the first request that is not among `replies`, or else to the end."""
+        kind, transcript = Kind(overlay, use or self.trial_use), Transcript()
+
+        async def send(request: Request) -> Reply:
+            if (reply := replies.get(json.dumps(request))) is not None:
+                return reply
+            assert isinstance(request, OwnRequest)
+            transcript.stopped_at = transcript.stopped_at or request
+            raise _Stop
+
+        worker = self._idle_worker(kind) or self._new_worker(kind)
+        try:
+            with suppress(_Stop):
+                wait_for(self._converse(kind, worker, arguments, send, transcript))
+        finally:
+            self._keep(kind, worker)
+        return transcript
+
+    async def call(
+        self, overlay: Overlay, arguments: Mapping[str, Any], send: Send, *, trial: bool = False
+    ) -> Transcript:
+        """Run the function once. Errors from `send` end the call, and are passed on."""
+        if not trial:
+            self.allow_connections()
+        kind, transcript = Kind(overlay, self.trial_use if trial else "real"), Transcript()
+        self._waiting[kind].append(turn := asyncio.get_running_loop().create_future())
+        self._schedule()
+        try:
+            await self._converse(kind, await turn, arguments, send, transcript)
+        finally:
+            if turn.done() and not turn.cancelled() and turn.exception() is None:
+                self._busy[kind] -= 1
+                self._keep(kind, turn.result())
+                self._schedule()
+        return transcript
 
     def close(self) -> None:
         self._launcher.close()
 
     async def _converse(
-        self, worker: Worker, order: m.Call, send: Send, transcript: Transcript | None = None
-    ) -> Transcript:
-        transcript = transcript or Transcript()
+        self,
+        kind: Kind,
+        worker: Worker,
+        arguments: Mapping[str, Any],
+        send: Send,
+        transcript: Transcript,
+    ) -> None:
+        """Fill in the transcript. A worker that can't be used again is ended."""
         repeats: Counter[str] = Counter()
-        relays: list[asyncio.Task[None]] = []
+        relays: dict[asyncio.Task[None], OwnRequest] = {}
+        held: dict[int, OwnRequest] = {}  # by identity, the requests that have had no reply
 
-        async def relay(request: OwnRequest, heard: "asyncio.Queue[Any]") -> None:
-            response = None
-            worker.waiting += 1
+        async def relay(request: OwnRequest) -> None:
             try:
                 reply = await send(request)
-                transcript.exchanges.append((request, reply))
-                response = response_in(reply)
             except RequestLost:
                 heard.put_nowait(worker.end("crashed"))
             except Exception as error:
                 heard.put_nowait(error)
-            finally:
-                worker.waiting -= 1
-                worker.tell(m.Resume(request.number, response))
+            else:
+                transcript.exchanges.append((request, reply))
+                worker.active_at = time.monotonic()
+                held.pop(id(request)).link.tell(m.Resume(request.number, _response_in(reply)))
 
-        with worker.conversation(order) as heard:
+        said: Any = None
+        with worker.calling(m.Call(dict(arguments))) as heard:
             try:
-                while isinstance(said := await self._next(worker, heard), m.Intercepted | m.Call):
-                    if isinstance(said, m.Call):  # it starts again, from the stored replies
-                        repeats.clear()
-                        transcript.exchanges.clear()
-                        continue
-                    request = self._numbered(OwnRequest(worker, said), repeats)
-                    relays.append(asyncio.create_task(relay(request, heard)))
+                while isinstance(
+                    said := await self._next(worker, heard, held, transcript), OwnRequest
+                ):
+                    held[id(said)] = self._numbered(said, repeats)
+                    relays[asyncio.create_task(relay(said))] = said
+                if isinstance(said, WorkerEnded):
+                    summary = f"{self.name} {said}"
+                    output = f"{summary}\n{self._launcher.last_output()}".strip()
+                    said = m.Raised(["WorkerEnded"], summary, output)
+                if isinstance(said, Exception):
+                    self._take_survey(worker, transcript)
+                    if kind.use != "real" and await _abandon(worker, heard, [*held.values()]):
+                        held.clear()
+                    raise said
+                self._take_survey(worker, transcript)
+                transcript.end = said
             finally:
                 for task in relays:
                     task.cancel()
-                await asyncio.gather(*relays, return_exceptions=True)
-        if isinstance(said, Exception):
-            raise said
-        transcript.end = said
-        return transcript
+                if held or not isinstance(said, m.Returned | m.Raised | Exception):
+                    worker.retire()
+        asked = [id(request) for request in relays.values()]
+        transcript.exchanges.sort(key=lambda exchange: asked.index(id(exchange[0])))
 
     def _numbered(self, request: OwnRequest, repeats: Counter[str]) -> OwnRequest:
         """A function that asks the same again, to retry or to vote, gets a new reply."""
@@ -142,43 +260,134 @@ class Program:
             raise SchemalintError(f"{self.name} made over {MAX_REQUESTS} requests for one row")
         return request
 
-    async def _next(self, worker: Worker, heard: "asyncio.Queue[Any]") -> Any:
+    async def _next(
+        self,
+        worker: Worker,
+        heard: "asyncio.Queue[Any]",
+        held: Mapping[int, OwnRequest],
+        transcript: Transcript,
+    ) -> Any:
         """A worker hangs when it is silent for the timeout, with no request to wait for."""
         while True:
-            quiet = 0.0 if worker.waiting else time.monotonic() - worker.active_at
-            if quiet >= self._timeout and heard.empty():
-                return worker.end(f"hung for over {self._timeout:g} seconds (--timeout)")
+            limit = min(self._timeout, GRACE_SECONDS) if transcript.blocked else self._timeout
+            quiet = 0.0 if held else time.monotonic() - worker.active_at
+            if quiet >= limit and heard.empty():
+                if transcript.blocked:  # it would try again and again
+                    self._take_survey(worker, transcript)
+                return worker.end(f"hung for over {limit:g} seconds (--timeout)")
             with suppress(TimeoutError):
-                async with asyncio.timeout(max(self._timeout - quiet, 0.01)):
-                    return await heard.get()
+                async with asyncio.timeout(max(limit - quiet, 0.01)):
+                    if not isinstance(said := await heard.get(), m.Blocked):
+                        return said
+                if not transcript.blocked:
+                    worker.active_at = time.monotonic()
+                transcript.blocked.append(said.action)
 
-    def _worker(self, overlay: Overlay) -> Worker:
-        with self._lock:
-            if (worker := self._workers.get(overlay)) is None or worker.ended:
-                worker = self._new_worker(overlay)
-                self._keep(overlay, worker)
-            return worker
+    def _take_survey(self, worker: Worker, transcript: Transcript) -> None:
+        if not self._is_settled or not self._load.relays:
+            with suppress(WorkerEnded):
+                transcript.survey = worker.ask(m.TakeSurvey())
+                self.survey = self.survey if self._is_settled else transcript.survey
 
-    def _new_worker(self, overlay: Overlay) -> Worker:
-        worker = self._launcher.launch()
+    def _schedule(self) -> None:
+        """Give idle workers to the calls that wait, and start one more if some still do."""
+        room = min(self.at_once, MAX_WORKERS)
+        for kind, turns in list(self._waiting.items()):
+            while turns and self._busy.total() < room:
+                if turns[0].done():  # its call was cancelled
+                    turns.popleft()
+                elif worker := self._idle_worker(kind):
+                    self._busy[kind] += 1
+                    turns.popleft().set_result(worker)
+                else:
+                    break
+            if not turns:
+                del self._waiting[kind]
+        short = [kind for kind in self._waiting if kind not in self._full or not self._busy[kind]]
+        if short and self._busy.total() < room and (not self._growing or self._growing.done()):
+            self._growing = asyncio.create_task(self._grow(min(short, key=self._busy.__getitem__)))
+
+    async def _grow(self, kind: Kind) -> None:
+        if self._busy[kind]:  # a worker that it has may be free sooner than a new one
+            await asyncio.sleep(min(self._import_seconds, _LONGEST_PAUSE))
         try:
-            loaded = worker.ask(replace(self._load, overlay=self._load.overlay | dict(overlay)))
+            if kind in self._waiting:
+                self._idle[kind].append(await asyncio.to_thread(self._new_worker, kind))
+        except Exception as error:
+            if self._busy[kind] or self._idle[kind]:
+                if not self._full:
+                    self._notify(f"Fewer calls are in flight, since one more worker {error}")
+                self._full.add(kind)
+            else:
+                for turn in self._waiting.pop(kind, ()):
+                    if not turn.done():
+                        turn.set_exception(error)
+        self._growing = None
+        self._schedule()
+
+    def _idle_worker(self, kind: Kind) -> Worker | None:
+        while self._idle[kind]:
+            if not (worker := self._idle[kind].pop()).ended:
+                return worker
+        return None
+
+    def _keep(self, kind: Kind, worker: Worker) -> None:
+        """Past the limit, the worker that has been idle for longest is ended."""
+        if worker.is_retired:
+            return
+        if kind.use != "real" and not self.reuses_trial_workers:
+            return worker.retire()
+        self._idle[kind].append(worker)
+        idle = [(each, workers) for workers in list(self._idle.values()) for each in workers]
+        if len(idle) + self._busy.total() > MAX_WORKERS:
+            oldest, workers = min(idle, key=lambda pair: pair[0].active_at)
+            workers.remove(oldest)
+            oldest.end()
+
+    def _new_worker(self, kind: Kind) -> Worker:
+        seal = Seal.of(self.environment) if kind.use == "sealed" else None
+        order = replace(self._load, overlay=self._load.overlay | dict(kind.overlay), seal=seal)
+        worker = self._launcher.launch(sealed=seal is not None)
+        started = time.monotonic()
+        try:
+            loaded = worker.ask(order)
         except WorkerEnded as ended:
             loaded = m.Raised([], "", f"the process {ended}\n{self._launcher.last_output()}")
         if isinstance(loaded, m.Raised):
             worker.end()
-            raise ImportFailed(
-                f"can't import {self.name} from {self._load.path}:\n{loaded.traceback}"
-            )
-        self.parameters = loaded
+            problem = f"can't import {self.name} from {self._load.path}:\n{loaded.traceback}"
+            raise ImportFailed(problem, worker.blocked)
+        self.parameters, self._import_seconds = loaded, time.monotonic() - started
         return worker
 
-    def _keep(self, overlay: Overlay, worker: Worker) -> None:
-        present = self._workers.get(overlay)
-        if present is not None and not present.ended:
-            worker.end()
-            return
-        self._workers[overlay] = worker
-        idle = [(w.active_at, key) for key, w in list(self._workers.items()) if w.is_idle and key]
-        if len(self._workers) > MAX_WORKERS and idle:
-            self._workers.pop(min(idle)[1]).end()
+
+async def _abandon(worker: Worker, heard: "asyncio.Queue[Any]", held: list[OwnRequest]) -> bool:
+    """End a call by an exception at its request. Returns whether the worker is free again."""
+    if len(held) != 1 or held[0].link is not worker.link or worker.link.sending:
+        return False
+    worker.link.tell(m.Resume(held[0].number, "abandon"))
+    with suppress(TimeoutError):
+        async with asyncio.timeout(GRACE_SECONDS):
+            while isinstance(said := await heard.get(), m.Blocked):
+                pass
+            return isinstance(said, m.Returned | m.Raised)
+    return False
+
+
+def _response_in(reply: Reply) -> m.Response:
+    assert isinstance(reply, HttpReply)
+    content = b64decode(reply.content)
+    headers = {"content-type": reply.content_type, "content-length": str(len(content))}
+    return m.Response(reply.status, headers, content)
+
+
+def _environment(path: Path) -> dict[str, str]:
+    """Ours, over the `.env` files of the working directory and of the folders above `path`."""
+    found = dict(os.environ)
+    for folder in (Path.cwd(), *path.parents):
+        if (folder / ".env").is_file():
+            values = DotEnv(folder / ".env", encoding="utf-8-sig", override=False).dict()
+            found = {name: value for name, value in values.items() if value is not None} | found
+        if folder != Path.cwd() and (folder / ".git").exists():
+            break
+    return found

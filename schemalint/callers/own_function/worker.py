@@ -1,140 +1,365 @@
-"""The worker process. It imports one candidate, and runs the function whenever it is told to."""
+"""The worker process. It imports the project with one candidate laid over it, and calls the
+function as a plain loop would: on the main thread, one row after another.
 
+It imports only the standard library, Pydantic and the modules beside it.
+"""
+
+import ast
 import asyncio
+import builtins
+import dataclasses
 import gc
 import inspect
+import io
+import linecache
 import os
 import signal
+import site
 import sys
+import sysconfig
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cached_property
 from importlib import import_module
-from multiprocessing.connection import Client
+from importlib.machinery import SourceFileLoader
+from importlib.util import module_from_spec, spec_from_file_location
+from multiprocessing import reduction
+from multiprocessing.connection import Client, Connection
+from operator import attrgetter
+from pathlib import Path
 from queue import SimpleQueue
-from typing import Any
+from types import ModuleType
+from typing import Any, get_type_hints
 
-from schemalint.callers.own_function import hooks, project
+from pydantic import BaseModel, PydanticUserError, RootModel, TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
+
+from schemalint.callers.own_function import hooks, seal
 from schemalint.callers.own_function import messages as m
-from schemalint.callers.own_function.interceptor import CALL, Interceptor, follow_into_threads
-from schemalint.callers.own_function.invocation import Invocation, awaited, plain
+
+_INSTALLED = (
+    *(sysconfig.get_path(kind) for kind in ("stdlib", "platstdlib", "purelib", "platlib")),
+    *site.getsitepackages(),
+    site.getusersitepackages(),
+    m.OUR_CODE,
+)
+_NATIVE_DATABASE_DRIVERS = {"psycopg", "psycopg2", "MySQLdb", "pyodbc", "oracledb", "duckdb"}
 
 
-class Worker:
-    """Orders come with a channel's number, and what they lead to is told on that channel."""
+class Line:
+    """This process's line to the run. A process that the function starts opens its own."""
 
     def __init__(self) -> None:
-        key = bytes.fromhex(os.environ[m.KEY_VARIABLE])
-        self._run = Client(os.environ[m.ADDRESS_VARIABLE], authkey=key)
-        self._run.send(os.getpid())
-        self._telling = threading.Lock()
-        self._interceptor = Interceptor(self._tell)
-        self._main_thread: SimpleQueue[Callable[[], None]] = SimpleQueue()
-        self._main_is_free = threading.Semaphore()
-        self._needs_main_thread = False
+        self.interceptor = hooks.Interceptor(self.tell)
+        self.calls: SimpleQueue[m.Call] = SimpleQueue()
+        self.reads = Reads()
+        self._address, self._key = os.environ[m.ADDRESS_VARIABLE], os.environ[m.KEY_VARIABLE]
+        self._worker = int(os.environ.get(m.WORKER_VARIABLE, os.getpid()))
+        self._telling = threading.RLock()
+        self.connection: Connection | None = None
 
-    def serve(self) -> None:
-        channel, order = self._run.recv()
-        if isinstance(order, m.Imports):
-            self._serve_forks(channel, order)
-            return
-        # One loop for every call, since an async client is bound to the loop that first uses it.
-        self._loop = self._interceptor.loop = asyncio.new_event_loop()
-        for work in self._loop.run_forever, self._listen:
-            threading.Thread(target=work, daemon=True).start()
-        self._tell(channel, self._load(order))
-        while True:
-            self._main_thread.get()()
+    def open(self) -> Any:
+        """Connect, and return the run's first order."""
+        self.connection = Client(self._address, authkey=bytes.fromhex(self._key))
+        self.connection.send(m.Hello(os.getpid(), self._worker))
+        return self.connection.recv()
 
-    def _serve_forks(self, channel: int, imports: m.Imports) -> None:
-        """Import the project's libraries once, so that each candidate imports only the project."""
-        os.environ.update(imports.environment)
-        for name in imports.libraries:
-            with suppress(BaseException):
-                import_module(name)
-        self._tell(channel, threading.active_count() == 1)  # a fork would lose other threads
-        gc.freeze()  # so that forks go on sharing the memory
-        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-        while self._run.recv() and os.fork():
-            pass
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        self._run.close()
-        os.setsid()
-        Worker().serve()
+    def prepare(self, order: m.Load, *, is_sealed: bool) -> None:
+        """Have this process see the candidate's files, and hand its requests to the run."""
+        self.interceptor.relays = order.relays
+        hooks.install(self.interceptor)
+        _lay_over(order.overlay)
+        if order.seal and not is_sealed:
+            order.seal.close_in_python(lambda action: self.tell(m.Blocked(action)))
+        if sys.platform != "win32":
+            os.register_at_fork(after_in_child=self._forget)
+        self._listen()
 
-    def _load(self, order: m.Load) -> m.Loaded | m.Raised:
-        if order.relays:
-            hooks.install(self._interceptor)
-            follow_into_threads()
-        try:
-            self._function = Invocation(project.load_function(order))
-        except BaseException as error:
-            return project.raised(error)
-        return self._function.parameters()
+    def tell(self, message: object) -> None:
+        with self._telling:
+            if self.connection is None:
+                self.open()
+                self._listen()
+            assert self.connection is not None
+            self.connection.send(message)
+
+    def _forget(self) -> None:
+        if self.connection is not None:
+            self.connection.close()
+        self.connection, self._telling = None, threading.RLock()
 
     def _listen(self) -> None:
+        threading.Thread(target=self._obey, args=[self.connection], daemon=True).start()
+
+    def _obey(self, connection: Connection) -> None:
         try:
             while True:
-                self._obey(*self._run.recv())
+                match order := connection.recv():
+                    case m.Call():
+                        self.calls.put(order)
+                    case m.Send():
+                        self.interceptor.send(order)
+                    case m.Resume():
+                        self.interceptor.resume(order)
+                    case m.TakeSurvey():
+                        self.tell(self.reads.survey(self.interceptor.has_fetched))
         finally:
             os._exit(0)  # the run has ended, whatever the function is doing
 
-    def _obey(self, channel: int, order: object) -> None:
-        match order:
-            case m.Call():
-                self._interceptor.calls.add(channel)
-                call = partial(self._call, channel, order)
-                if self._needs_main_thread:
-                    self._main_thread.put(call)
-                elif self._main_is_free.acquire(blocking=False):
-                    self._main_thread.put(partial(call, self._main_is_free.release))
-                else:
-                    threading.Thread(target=call, daemon=True).start()
-            case m.Send():
-                self._interceptor.send(order.number, channel)
-            case m.Resume():
-                self._interceptor.resume(order)
-            case m.ListImports():
-                self._tell(channel, project.imports())
 
-    def _call(self, channel: int, order: m.Call, done: Callable[[], None] = lambda: None) -> None:
-        CALL.set(channel)
-        outcome: m.Returned | m.Raised
+def serve() -> None:
+    line = Line()
+    order = line.open()
+    assert line.connection is not None
+    if isinstance(order, m.Preload):
+        _fork_on_request(line.connection, order)
+        return serve()
+    listener = order.seal and order.seal.close_in_kernel()  # before there is a second thread
+    if listener is not None:
+        line.tell(m.Sealed())
+        reduction.send_handle(line.connection, listener, os.getppid())
+        os.close(listener)
+    line.prepare(order, is_sealed=listener is not None)
+    sys.addaudithook(line.reads.audit)
+    os.environ[m.WORKER_VARIABLE] = str(os.getpid())
+    paths = [order.startup, *filter(None, [os.environ.get("PYTHONPATH")])]
+    os.environ["PYTHONPATH"] = os.pathsep.join(paths)
+    # One loop serves every call, since an async client is bound to the loop that first uses it.
+    loop = line.interceptor.loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    try:
+        function = Invocation(_load_function(order), loop)
+    except BaseException as error:
+        return line.tell(m.Raised.of(error))
+    line.tell(function.parameters())
+    next_call = line.calls.get
+    while True:
+        # Tasks that a call left behind go on meanwhile, such as the sending of a request.
+        is_busy = asyncio.all_tasks(loop)
+        call = loop.run_until_complete(asyncio.to_thread(next_call)) if is_busy else next_call()
+        line.tell(function(call.arguments))
+
+
+def join() -> None:
+    """Run at the start of each Python process that the function starts."""
+    line = Line()
+    line.prepare(line.open(), is_sealed=False)
+
+
+def _fork_on_request(connection: Connection, order: m.Preload) -> None:
+    """Import the libraries once, so that a worker imports only the project. Each fork returns."""
+    os.environ.update(order.environment)
+    for name in order.libraries:
+        with suppress(BaseException):
+            import_module(name)
+    connection.send(threading.active_count() == 1)  # a fork would lose other threads
+    gc.freeze()  # so that forks go on sharing the memory
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while connection.recv() and os.fork():
+        pass
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    connection.close()
+    os.setsid()
+
+
+class Reads:
+    """What the project reads, which is all that we know of a function whose requests are unseen."""
+
+    def __init__(self) -> None:
+        self._read: set[str] = set()
+        self._made: set[str] = set()
+        self._addresses: set[Any] = set()  # of the connections that were made
+        self._ran_a_program = False
+
+    def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event in ("open", "os.listdir", "os.scandir", "sqlite3.connect"):
+            if not isinstance(arguments[0], str | bytes | os.PathLike):
+                return
+            path = os.fsdecode(arguments[0])
+            flags = arguments[2] if event == "open" else 0
+            if event == "sqlite3.connect":
+                path = path.removeprefix("file:").partition("?")[0]
+                self._read.add(os.path.abspath(f"{path}-wal"))  # noqa: PTH100
+            if flags & (os.O_TRUNC | os.O_EXCL):
+                self._made.add(os.path.abspath(path))  # noqa: PTH100
+            elif not flags & os.O_WRONLY and not _is_importing():
+                self._read.add(os.path.abspath(path))  # noqa: PTH100
+        elif event == "socket.connect" and isinstance(arguments[1], tuple):
+            self._addresses.add(arguments[1][:2])
+        elif event == "os.fork" or (event in seal.STARTS_A_PROGRAM and not seal.asks_platform()):
+            self._ran_a_program = True
+
+    def survey(self, has_fetched: bool) -> m.Survey:
+        found = m.Survey(environment=dict(os.environ))
+        found.environment.pop(m.WORKER_VARIABLE, None)
+        for name, module in list(sys.modules.items()):
+            file = getattr(module, "__dict__", {}).get("__file__")
+            if isinstance(file, str) and file.startswith(_INSTALLED):
+                found.libraries.append(name)
+            elif isinstance(file, str) and file.endswith(".py") and Path(file).is_file():
+                found.project_files.append(os.path.realpath(file))
+        system = (*_INSTALLED, "/proc/", "/sys/", "/dev/")
+        found.files_read = sorted(p for p in self._read - self._made if not p.startswith(system))
+        # One connection is the model's. Any other brings in something that we can't check later.
+        found.reads_elsewhere = bool(
+            has_fetched
+            or self._ran_a_program
+            or len(self._addresses) > ("grpc" not in sys.modules)
+            or _NATIVE_DATABASE_DRIVERS & sys.modules.keys()
+        )
+        return found
+
+
+def _is_importing() -> bool:
+    """Whether the audited event is the import system's search for a module or its metadata."""
+    return "importlib" in sys._getframe(2).f_globals.get("__name__", "")
+
+
+def _load_function(order: m.Load) -> Callable[..., Any]:
+    sys.argv = [order.path]
+    folders = [str(Path.cwd()), str(Path.cwd() / "src"), *order.search_path, *sys.path]
+    sys.path[:] = dict.fromkeys(folders)
+    function: Callable[..., Any] = attrgetter(order.name)(import_file(order.path))
+    return function
+
+
+def import_file(path: str | Path) -> ModuleType:
+    """Import a file under the name by which the rest of the project imports it."""
+    path = Path(path)
+    root = path.parent
+    statements = ast.parse(path.read_bytes()).body
+    depth = max((s.level for s in statements if isinstance(s, ast.ImportFrom)), default=0)
+    while (root / "__init__.py").is_file() or depth > 0:
+        root, depth = root.parent, depth - 1
+    if str(root) not in sys.path[:1]:
+        sys.path.insert(0, str(root))
+    name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
+    if getattr(sys.modules.get(name), "__file__", None) in (None, str(path)):
+        return import_module(name)
+    spec = spec_from_file_location(f"_{name}", path)  # a library has its name, as with `email.py`
+    assert spec is not None and spec.loader is not None
+    sys.modules[spec.name] = module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _lay_over(overlay: Mapping[str, str]) -> None:
+    loader: Any = SourceFileLoader
+    get_code, open_file = loader.get_code, io.open
+    names = {Path(path).name for path in overlay}
+
+    def text_of(path: object) -> str | None:
+        if isinstance(path, str | Path) and Path(path).name in names:
+            return overlay.get(os.path.realpath(path))
+        return None
+
+    def patched_code(self: Any, name: str) -> Any:
+        if (text := text_of(self.path)) is None:
+            return get_code(self, name)
+        # With no time to check, `inspect` keeps these lines.
+        linecache.cache[self.path] = len(text), None, text.splitlines(True), self.path
+        return compile(text, self.path, "exec", dont_inherit=True)
+
+    def patched_open(file: Any, mode: str = "r", *more: Any, **options: Any) -> Any:
+        if not set(mode) <= set("rbt") or (text := text_of(file)) is None:
+            return open_file(file, mode, *more, **options)
+        return io.BytesIO(text.encode()) if "b" in mode else io.StringIO(text, newline=None)
+
+    loader.get_code = patched_code
+    sys.dont_write_bytecode = True
+    if any(not name.endswith(".py") for name in names):  # such as a JSON Schema file
+        builtins.open = io.open = patched_open
+
+
+class Invocation:
+    """Calls the user's function with a row's cells, and reads what it returns as JSON data."""
+
+    def __init__(self, function: Callable[..., Any], loop: asyncio.AbstractEventLoop) -> None:
+        self._function, self._loop = function, loop
+        self._parameters = {
+            name: parameter
+            for name, parameter in inspect.signature(function).parameters.items()
+            if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        }
+
+    def parameters(self) -> m.Loaded:
+        required = [name for name, p in self._parameters.items() if p.default is p.empty]
+        return m.Loaded(required, [name for name in self._parameters if name not in required])
+
+    def __call__(self, cells: Mapping[str, Any]) -> m.Returned | m.Raised:
+        tasks = asyncio.all_tasks(self._loop)
         try:
             _show_dspy_traffic()
-            result = self._function(order.arguments)
+            result = self._start(cells)
             if inspect.isawaitable(result) or inspect.isasyncgen(result):
-                result, error = asyncio.run_coroutine_threadsafe(
-                    _caught(result), self._loop
-                ).result()
-                if error is not None:
-                    raise error
-            outcome = m.Returned(plain(result))
+                result = self._loop.run_until_complete(_awaited(result))
+            return m.Returned(_plain(result))
         except BaseException as error:
-            outcome = project.raised(error)
-        done()
-        # SQLite, signals and `dspy.configure` all work only in the thread that set them up.
-        on_main = threading.current_thread() is threading.main_thread()
-        if isinstance(outcome, m.Raised) and "thread" in outcome.summary and not on_main:
-            self._needs_main_thread = True
-            self._tell(channel, order)  # says that it starts again
-            self._main_thread.put(partial(self._call, channel, order))
-            return
-        self._interceptor.calls.discard(channel)
-        self._tell(channel, outcome)
+            for task in asyncio.all_tasks(self._loop) - tasks:
+                if isinstance(error, hooks.Abandoned):  # or its request would be the next row's
+                    task.cancel()
+            return m.Raised.of(error)
 
-    def _tell(self, channel: int, message: object) -> None:
-        with self._telling:
-            self._run.send((channel, message))
+    def _start(self, cells: Mapping[str, Any]) -> Any:
+        keywords = {name: self._typed(name, cell) for name, cell in cells.items()}
+        by_position = (n for n, p in self._parameters.items() if p.kind is p.POSITIONAL_ONLY)
+        positional = [keywords.pop(name) for name in by_position if name in keywords]
+        return _last_part(self._function(*positional, **keywords))
+
+    def _typed(self, name: str, cell: Any) -> Any:
+        """A sheet's cells are text, and the annotation says what they stand for."""
+        if (adapter := self._adapters.get(name)) is None:
+            return cell
+        with suppress(ValidationError):
+            return adapter.validate_python(cell)
+        with suppress(ValidationError):
+            return adapter.validate_json(cell) if isinstance(cell, str) else cell
+        return cell
+
+    @cached_property
+    def _adapters(self) -> dict[str, TypeAdapter[Any]]:
+        adapters: dict[str, TypeAdapter[Any]] = {}
+        with suppress(NameError, TypeError):
+            for name, hint in get_type_hints(self._function).items():
+                if name in self._parameters:
+                    with suppress(PydanticUserError):
+                        config: Any = {"coerce_numbers_to_str": True} if hint is str else None
+                        adapters[name] = TypeAdapter(hint, config=config)
+        return adapters
 
 
-async def _caught(result: Any) -> tuple[Any, BaseException | None]:
-    """`sys.exit` in a task would otherwise stop the loop that all calls share."""
-    try:
-        return await awaited(result), None
-    except BaseException as error:
-        return None, error
+async def _awaited(result: Any) -> Any:
+    if inspect.isawaitable(result):
+        result = await result
+    if inspect.isasyncgen(result):
+        return _last_part(part for part in [part async for part in result])
+    return _last_part(result)
+
+
+def _last_part(result: Any) -> Any:
+    """A stream's partial objects each hold the ones before, and its texts add up."""
+    if not inspect.isgenerator(result):
+        return result
+    parts: list[Any] = list(result)
+    if parts and all(isinstance(part, str) for part in parts):
+        return "".join(parts)
+    return parts[-1] if parts else None
+
+
+def _plain(value: Any) -> Any:
+    """This is not `model_dump`, which obeys `exclude`, serializers and aliases."""
+    if isinstance(value, RootModel):
+        return _plain(value.root)
+    if isinstance(value, BaseModel):
+        return {name: _plain(inner) for name, inner in value}
+    if dataclasses.is_dataclass(value):
+        return {each.name: _plain(getattr(value, each.name)) for each in dataclasses.fields(value)}
+    if callable(getattr(value, "items", None)):  # a mapping, or DSPy's prediction
+        return {str(_plain(key)): _plain(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_plain(inner) for inner in value]
+    return to_jsonable_python(value, fallback=str)
 
 
 def _show_dspy_traffic() -> None:
@@ -146,4 +371,4 @@ def _show_dspy_traffic() -> None:
 
 if __name__ == "__main__":
     with suppress(EOFError, ConnectionError):
-        Worker().serve()
+        serve()

@@ -1,7 +1,8 @@
-"""Reads one call of the user's function as an answer."""
+"""Reads one call of the user's function: its answer, and what of the schema its request held."""
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -9,15 +10,17 @@ from typing import Any
 from schemalint.callers.caller import Answer, HttpReply
 from schemalint.callers.own_function import messages as m
 from schemalint.callers.own_function.program import Transcript
-from schemalint.callers.own_function.reach import carries
 from schemalint.callers.replies import Reading, json_part, load_json, read_reply
 from schemalint.llm.endpoint import RequestRejected
 from schemalint.llm.provider_errors import excerpt
-from schemalint.llm.records import Failure, Mode, Reply, Request
+from schemalint.llm.records import Failure, Mode, Reply, Request, Usage
 from schemalint.targets.variant import Variant
 
+_TOKEN_COUNTS = [name for name in Usage.model_fields if name.endswith("_tokens")]
 _UNUSABLE = (Failure.REFUSAL, Failure.EMPTY, Failure.CUT_OFF)
 _ABOUT_A_REPLY = re.compile("Validation|JSON|Pars|UnexpectedModel")  # in an exception's name
+_PLAIN_RUN = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_ -]*[A-Za-z0-9_]|[A-Za-z0-9_]")  # never escaped
+_ESCAPED_SPACE = re.compile(r"\\+[nt]")
 
 
 def answer_of(transcript: Transcript, variant: Variant, labelled: Sequence[str]) -> Answer:
@@ -93,8 +96,46 @@ def _totalled(last: Reply, replies: Sequence[Reply]) -> Reply:
     return Reply(
         text=last.text,
         finish=last.finish,
-        input_tokens=sum(reply.input_tokens for reply in replies),
-        output_tokens=sum(reply.output_tokens for reply in replies),
+        **{name: sum(getattr(reply, name) for reply in replies) for name in _TOKEN_COUNTS},
         cost=sum(costs) if len(costs) == len(replies) else None,
         seconds=sum(reply.seconds for reply in replies),
     )
+
+
+def carries(request: Request, variant: Variant) -> bool:
+    """Whether it names every top-level field, under its wire name or its attribute's."""
+    text = _text(request)
+    fields = [field for field in variant.schema.root.fields if field.sent]
+    return all(_count(field.wire_name, text) or _count(field.name, text) for field in fields)
+
+
+def lost_words(before: Request, after: Request, original: Variant, variant: Variant) -> list[str]:
+    """The names, labels and descriptions that the edits add, and the request does not gain."""
+    old, new = _text(before), _text(after)
+    added = dict.fromkeys(_new_words(original, variant))
+    return [words for words in added if _count(words, new) <= _count(words, old)]
+
+
+def _new_words(original: Variant, variant: Variant) -> Iterator[str]:
+    for owner in variant.schema.objects.values():
+        earlier = {field.name: field for field in original.schema[owner.name].fields}
+        for field in owner.fields:
+            old = earlier.get(field.name)
+            if old is None or old.wire_name != field.wire_name:
+                yield field.wire_name
+            yield from (str(label) for label in field.labels if not old or label not in old.labels)
+            known = (old and old.description) or ""
+            runs = [run for run in _PLAIN_RUN.findall(field.description or "") if run not in known]
+            if runs:
+                yield max(runs, key=len)
+
+
+def _count(words: str, text: str) -> int:
+    run = max(_PLAIN_RUN.findall(words), key=len, default="")
+    return len(
+        re.findall(rf"{re.escape(run)}(?![A-Za-z0-9_])(?<![A-Za-z0-9_]{re.escape(run)})", text)
+    )
+
+
+def _text(request: Request) -> str:
+    return _ESCAPED_SPACE.sub(" ", json.dumps(request.get("body", request)))
