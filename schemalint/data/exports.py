@@ -65,7 +65,15 @@ def recognize(table: Table, fields: Set[str]) -> Layout:
             replies={title for name, title in titles.items() if name in _PREDICTED},
         )
     _skip_archived(table, titles)
-    return _inputs_and_outputs(table, titles)
+    layout = _inputs_and_outputs(table, titles)
+    if "answer" in titles and "text" in titles:  # Prodigy records whether a task was accepted
+        verdicts = list(map(as_text, table.columns[titles["answer"]]))
+        if set(verdicts) <= {"accept", "reject", "ignore"} and "spans" in table.columns:
+            table.skip(
+                [verdict != "accept" for verdict in verdicts], "spans that were not accepted"
+            )
+            layout.inputs = [titles["text"]]
+    return layout
 
 
 def _inputs_and_outputs(table: Table, titles: dict[str, str]) -> Layout:

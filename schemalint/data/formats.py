@@ -1,4 +1,4 @@
-"""Read JSON Lines, JSON, CSV, TSV, Excel and Parquet files, or rows in memory, as tables."""
+"""Read JSON Lines, JSON, YAML, CSV, TSV, Excel and Parquet files, or rows in memory, as tables."""
 
 import csv
 import io
@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from schemalint.data.hugging_face import class_names
-from schemalint.data.json_records import read_json
+from schemalint.data.json_records import read_json, read_yaml
 from schemalint.data.tables import (
     HEADER_ROWS,
+    INPUT_NAMES,
     MAX_ROWS,
     Table,
     check_height,
@@ -34,7 +35,9 @@ _JSON = {".json", ".jsonl", ".ndjson"}
 _DELIMITED = {".csv", ".tsv", ".tab"}
 _UNICODE = {"utf-8", "utf-16le", "utf-16be", "utf-32le", "utf-32be"}
 _FENCED = re.compile(r"\s*```\w*(\n.*\n)```\s*", re.DOTALL)
-_ACCENTED = re.compile(r"\w{0,10}[^\x00-\x7f]\w{0,10}")
+_YAML = {".yaml", ".yml"}
+_OPENS_JSON = re.compile(r"\s*(\[\s*)?\{")
+_KINDS = "Save it as .csv, .tsv, .jsonl, .json, .yaml, .xlsx or .parquet"
 
 
 def read_table(source: Source, wanted: Iterable[str] = ()) -> Table:
@@ -61,16 +64,30 @@ def _read_file(path: Path, wanted: Set[str]) -> Table:
     decoded = decode(content)
     del content
     text = fenced[1] if (fenced := _FENCED.fullmatch(decoded.text)) else decoded.text
-    if suffix in _JSON or (suffix not in _DELIMITED and text.lstrip().startswith(("{", "["))):
+    if "\0" in text[:4096]:
+        raise SchemalintError(f"{name} is not a text file. {_KINDS}")
+    if suffix in _YAML:
+        table = read_yaml(name, text)
+    elif suffix in _JSON or (suffix not in _DELIMITED and _OPENS_JSON.match(text)):
         table = read_json(name, text)
-    else:
+    elif suffix in _DELIMITED or (
+        suffix in {"", ".txt"} and _names_columns(text, wanted | INPUT_NAMES)
+    ):
         table = _read_delimited(name, text, wanted)
-    if decoded.encoding not in _UNICODE and (word := _ACCENTED.search(text)):
+    else:
+        raise SchemalintError(f"{name} is not of a kind that schemalint reads. {_KINDS}")
+    if decoded.encoding not in _UNICODE and not text.isascii():
         table.notices.append(
-            f"{name} is not UTF-8, and was read as {decoded.encoding}: if {word[0]!r} looks "
-            "wrong, save it as UTF-8 ('CSV UTF-8' in Excel)"
+            f"{name} is not UTF-8, and was read as {decoded.encoding}: if its accents look "
+            "wrong in the report, save it as UTF-8 ('CSV UTF-8' in Excel)"
         )
     return table
+
+
+def _names_columns(text: str, wanted: Set[str]) -> bool:
+    """Whether plain text starts with a header that has one of the wanted names."""
+    titles = re.split(r'[,\t;|"]', text.lstrip().partition("\n")[0])
+    return len(titles) > 1 and named_columns(titles, wanted) > 0
 
 
 def _read_delimited(name: str, text: str, wanted: Set[str]) -> Table:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
+from statistics import median
 from typing import Any
 
 from schemalint.data import paths
@@ -13,18 +14,22 @@ from schemalint.data.conversations import is_conversation, without_reply
 from schemalint.data.exports import Layout
 from schemalint.data.label_columns import find_field
 from schemalint.data.rows import Unlabelled
-from schemalint.data.tables import Table, listed, mostly
+from schemalint.data.tables import INPUT_NAMES, Table, listed, mostly
 from schemalint.errors import SchemalintError
 from schemalint.schema.reasoning import is_reasoning_column
 from schemalint.schema.vocabulary import fold, words
 from schemalint.targets.shapes import Shapes
 
 _ID_WORDS = {"id", "uid", "uuid", "guid", "idx", "index", "unnamed"}
-_INPUT_NAMES = {"input", "text", "question", "prompt", "query", "message", "utterance", "problem"}
 _QUESTION_NAMES = {"question", "prompt", "query", "instruction"}
 _IMAGE_WORDS = {"image", "images", "img", "photo", "picture", "screenshot"}
+_CONTENT_WORDS = {
+    *("answer", "response", "reply", "output", "completion", "candidate", "submission", "attempt"),
+    *("context", "passage", "document", "premise", "hypothesis", "claim", "option", "options"),
+    *("choice", "choices", "title", "subject", "body", "translation", "aspect", "amount"),
+}
 _ASIDE_WORDS = {
-    *("note", "notes", "comment", "comments", "remark", "remarks", "source", "split", "metadata"),
+    *("note", "notes", "remark", "remarks", "split", "metadata"),
     *("author", "annotator", "reviewer", "by", "date", "timestamp", "tag", "tags", "category"),
 }
 
@@ -152,7 +157,7 @@ def _roots(titles: Set[str]) -> set[str]:
 
 def _likeliest(samples: Mapping[str, list[Any]], replies: Set[str]) -> list[str]:
     def is_named(name: str) -> bool:
-        return fold(name) in _INPUT_NAMES
+        return fold(name) in INPUT_NAMES
 
     dialogues = [
         name
@@ -179,7 +184,27 @@ def _likeliest(samples: Mapping[str, list[Any]], replies: Set[str]) -> list[str]
     files = [name for name in likely if holds_files(name, samples[name])]
     rest = [name for name in likely if name not in files]
     worded = [name for name in rest if is_named(name) or _is_prose(samples[name])]
-    return worded or files or likely
+    chosen = worded or files or likely
+    rivals = [
+        n for n in samples if n not in {*chosen, *replies} and _may_be_sent(n, samples, chosen[0])
+    ]
+    return chosen + rivals
+
+
+def _may_be_sent(name: str, samples: Mapping[str, list[Any]], chosen: str) -> bool:
+    """Whether the model might need a column beside the `chosen` one, unlike a note or a code."""
+    parts, texts = words(name), list(map(as_text, samples[name]))
+    if holds_files(name, samples[name]):
+        return False
+    if not _ASIDE_WORDS.isdisjoint(parts):
+        other = median(len(as_text(cell)) for cell in samples[chosen])
+        return _is_text(samples[name]) and _is_prose(texts) and median(map(len, texts)) > 2 * other
+    if not _CONTENT_WORDS.isdisjoint(parts):
+        return True
+    if mostly(as_object, texts):
+        return False
+    varies = 2 * len(set(texts)) > max(len(texts), 4)
+    return mostly(lambda text: len(text.split()) > 2 or (varies and text.isalpha()), texts)
 
 
 def _report(table: Table, titles: list[str], unused: list[str]) -> None:

@@ -1,10 +1,10 @@
-"""Find the records in a JSON or JSON Lines file."""
+"""Find the records in a JSON, JSON Lines or YAML file."""
 
 import json
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
-from typing import Any
+from typing import Any, ClassVar
 
 from schemalint.data import hugging_face
 from schemalint.data.conversations import is_conversation
@@ -12,6 +12,13 @@ from schemalint.data.tables import MAX_ROWS, Table, check_height, from_records, 
 from schemalint.errors import SchemalintError
 
 _BETWEEN_VALUES = re.compile(r"(?:[\s,\ufeff]|//.*)*")
+_YAML_VALUES = {
+    "null": "null|Null|NULL|~|",
+    "bool": "true|True|TRUE|false|False|FALSE",
+    "int": r"-?(0|[1-9]\d*)",
+    "float": r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?",
+    "merge": "<<",
+}
 
 
 def read_json(name: str, text: str) -> Table:
@@ -25,6 +32,23 @@ def read_json(name: str, text: str) -> Table:
         table = from_records(name, enumerate(_unwrap(name, document), 1))
     check_height(name, len(table.rows))
     return table
+
+
+def read_yaml(name: str, text: str) -> Table:
+    """Plain values are typed as in JSON, so that `NO`, `010` and `12:30` stay text."""
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+
+    for tag, pattern in _YAML_VALUES.items():
+        Loader.add_implicit_resolver(f"tag:yaml.org,2002:{tag}", re.compile(f"({pattern})$"), None)
+    try:
+        documents = [each for each in yaml.load_all(text, Loader) if each is not None]
+        # This gives every key as text, and refuses an alias that holds itself.
+        return read_json(name, "\n".join(json.dumps(each, default=str) for each in documents))
+    except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
+        raise SchemalintError(f"{name}: invalid YAML: {' '.join(str(error).split())}") from error
 
 
 def _json_values(name: str, text: str) -> Iterator[tuple[int, Any]]:
@@ -50,6 +74,8 @@ def _unwrap(name: str, document: Any) -> Sequence[Any]:
         return document if isinstance(document, list) else [document]
     parts = list(document.values())
     lists = [key for key, part in document.items() if _is_list_of(dict, part)]
+    if key := next((key for key in ("cases", "tests") if key in lists), None):
+        return list(document[key])  # pydantic-evals and promptfoo keep other lists beside these
     if _is_one_record(document, lists):
         return [document]
     if _is_list_of(str, document.get("columns")) and _is_list_of(list, document.get("data")):

@@ -28,6 +28,7 @@ class LabelColumns:
 
     titles: dict[FieldPath, str] = field(default_factory=dict)
     answers: list[str] = field(default_factory=list)
+    text: str | None = None  # the column into which the offsets of spans point
 
 
 def choose_labels(

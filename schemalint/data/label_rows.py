@@ -24,7 +24,8 @@ def read_labels(
     titles = columns.titles
     class_names = _class_names(shapes, titles, names)
     _skip_unanswered(table, columns, class_names)
-    reader = LabelReader(shapes, table.name)
+    texts = dict(zip(table.rows, table.columns[columns.text], strict=True)) if columns.text else {}
+    reader = LabelReader(shapes, table.name, texts)
     values = {}
     for path, title in titles.items():
         shape = field_shape(shapes, path)
@@ -134,22 +135,10 @@ def _read_column(
 
 
 def _fitted(shapes: Shapes, shape: Shape, cells: list[Any]) -> list[Any]:
-    """Tools put one choice in a list, and the text of a span in an object with its place."""
-    if not any(isinstance(cell, list) for cell in cells):
+    """Tools put even a single choice in a list."""
+    if {"array", None} & {option.get("type") for option in shapes.options(shape)}:
         return cells
-    kinds = {option.get("type") for option in shapes.options(shape)}
-    if "array" in kinds:
-        kinds = {option.get("type") for option in shapes.options(shapes.entries(shape))}
-    elif None not in kinds:
-        cells = [c[0] if isinstance(c, list) and len(c) == 1 else c for c in cells]
-    return list(map(_span_texts, cells)) if kinds == {"string"} else cells
-
-
-def _span_texts(cell: Any) -> Any:
-    if isinstance(cell, list):
-        return list(map(_span_texts, cell))
-    is_span = isinstance(cell, Mapping) and cell.keys() >= {"start", "end", "text"}
-    return cell["text"] if is_span else cell
+    return [cell[0] if isinstance(cell, list) and len(cell) == 1 else cell for cell in cells]
 
 
 def _has_nullable_parent(shapes: Shapes, path: FieldPath) -> bool:

@@ -16,11 +16,17 @@ from schemalint.data import cells
 from schemalint.data.tables import MISSING, is_blank, listed
 from schemalint.data.values import Entries
 from schemalint.errors import SchemalintError
+from schemalint.schema.vocabulary import words
 from schemalint.targets.shapes import MEMBER_NAMES, Shape, Shapes, choices
 
 _NULL_WORDS = {"null", "none", "nan", "n/a", "na", "#n/a", "-"}
 _LIST_SEPARATORS = "\n;|,"
 _MAX_DEPTH = 40
+_OFFSET_KEYS = [
+    *[("start", "end"), ("begin", "end"), ("start_offset", "end_offset")],
+    *[("start_char", "end_char"), ("startOffset", "endOffset")],
+]
+_SPAN_WORDS = {"text", "value", "span", "mention", "entity", "quote", "name", "word", "phrase"}
 
 
 class BadLabel(SchemalintError):
@@ -45,7 +51,9 @@ class Column:
 class LabelReader:
     """Turns cells into JSON data under attribute names. MISSING marks a field left unlabelled."""
 
-    def __init__(self, shapes: Shapes, source: str) -> None:
+    def __init__(self, shapes: Shapes, source: str, texts: Mapping[int, Any] | None = None) -> None:
+        """`texts` holds each row's input, into which the offsets of its spans point."""
+        self._texts = texts or {}
         self._shapes = shapes
         self._source = source
         self.notices: dict[tuple[str, str], str] = {}
@@ -97,6 +105,9 @@ class LabelReader:
             return self._read_mappings(column, shape)
         if shape.get("type") == "array":
             return self._read_lists(column, shape)
+        if shape.get("type") == "string" and _is_free_text(shape):
+            texts = [self._span_text(column, i, c) or c for i, c in enumerate(column.cells)]
+            column = replace(column, cells=texts)
         if not column.class_names:
             return self._each(column, _cell_reader(column.cells, shape))
         read = _cell_reader(list(column.class_names), shape)
@@ -116,7 +127,7 @@ class LabelReader:
     def _pick_option(self, cell: Column, options: list[Shape]) -> int:
         fits: dict[int, tuple[bool, bool, int]] = {}
         for index, option in enumerate(options):
-            trial = LabelReader(self._shapes, self._source)
+            trial = LabelReader(self._shapes, self._source, self._texts)
             try:
                 [value] = trial._read_given(cell, [option])
             except BadLabel:
@@ -128,7 +139,7 @@ class LabelReader:
         return max(fits, key=fits.__getitem__)
 
     def _read_objects(self, column: Column, shape: Shape) -> list[Any]:
-        objects = self._each(column, _read_mapping)
+        objects = self._with_span_texts(column, self._each(column, _read_object), shape)
         keys = dict.fromkeys(key for entry in objects for key in entry)
         names = {key: self._shapes.find_field(shape, str(key)) for key in keys}
         unknown = [key for key, name in names.items() if name is None]
@@ -146,6 +157,41 @@ class LabelReader:
                 fields[name] = self.read(replace(column, path=path, cells=inner), field)
         # An object that labels no field says that there is nothing, not that anything will do.
         return [entry or Entries() for entry in join_fields(fields, len(objects))]
+
+    def _with_span_texts(self, column: Column, objects: list[Any], shape: Shape) -> list[Any]:
+        """Give the text of each span to the field of free text that no key labels."""
+        keys = {key for entry in objects for key in entry}
+        labelled = {self._shapes.find_field(shape, str(key)) for key in keys}
+        free = [
+            name
+            for name, field in shape["properties"].items()
+            if name not in labelled
+            and any(map(_is_free_text, self._shapes.options(field)))
+            and not self._shapes.is_reasoning(name, field)
+        ]
+        named = [name for name in free if not _SPAN_WORDS.isdisjoint(words(name)[-1:])]
+        if len(named) != 1:
+            return objects
+        texts = [self._span_text(column, index, entry) for index, entry in enumerate(objects)]
+        return [
+            {**e, named[0]: text} if text else e for e, text in zip(objects, texts, strict=True)
+        ]
+
+    def _span_text(self, column: Column, index: int, cell: Any) -> str | None:
+        """The text of a cell that is a span: its own, or that of the input between its offsets."""
+        span = _as_span(cell)
+        if not isinstance(span, Mapping):
+            return None
+        for first, last in _OFFSET_KEYS:
+            start, end = span.get(first), span.get(last)
+            if isinstance(start, int) and isinstance(end, int):
+                text = self._texts.get(column.rows[index])
+                if isinstance(span.get("text"), str) or not isinstance(text, str):
+                    return span.get("text")
+                if not 0 <= start < end <= len(text):
+                    raise self._bad(column, index, "has offsets that lie outside the input")
+                return text[start:end]
+        return None
 
     def _read_mappings(self, column: Column, shape: Shape) -> list[Any]:
         mappings = self._each(column, _read_mapping)
@@ -239,6 +285,18 @@ def _read_mapping(cell: Any) -> Mapping[Any, Any]:
     if not isinstance(value, Mapping):
         raise ValueError("is not a JSON object")
     return value
+
+
+def _read_object(cell: Any) -> Mapping[Any, Any]:
+    return _read_mapping(_as_span(cell))
+
+
+def _as_span(cell: Any) -> Any:
+    """spaCy and doccano write a span as a list of its start, its end and its label."""
+    match cell:
+        case [int() as start, int() as end, str() as label]:
+            return {"start": start, "end": end, "label": label}
+    return cell
 
 
 def _read_list(cell: Any, separator: str | None) -> list[Any]:

@@ -1,6 +1,7 @@
 """A data file's content as named columns, before anything is known about their types."""
 
 import difflib
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,7 @@ MISSING: Final = object()
 # How many rows are searched for the header.
 HEADER_ROWS = 50
 MAX_ROWS = 1_000_000
+INPUT_NAMES = {"input", "text", "question", "prompt", "query", "message", "utterance", "problem"}
 _SAMPLE = 200
 _FULL_SCAN = 10_000  # a column up to this long is looked through for each sample
 
@@ -200,7 +202,32 @@ def from_grid(name: str, grid: Sequence[Sequence[Any]], wanted: Set[str]) -> Tab
         rows.append(number)
         body.append(row if len(row) >= width else [*row, *[""] * (width - len(row))])
     columns = {title: [row[index] for row in body] for index, title in enumerate(header) if title}
+    if _is_data(columns, wanted):
+        raise SchemalintError(
+            f"{name} has no header: row {start + 1} looks like data. Add a first row that names "
+            "the columns"
+        )
     return Table(name, rows, columns, {title for title in columns if header.count(title) > 1})
+
+
+def _is_data(columns: Mapping[str, list[Any]], wanted: Set[str]) -> bool:
+    """Whether none of a header's titles is a name that we look for, and one is like its cells."""
+
+    def kind(cell: Any) -> str:
+        text = str(cell).strip()
+        if re.fullmatch(r"[-+$]?\d[-\d.,:/ ]*", text):
+            return "number"
+        return "sentence" if len(text.split()) > 3 else text.casefold()
+
+    if list(columns) == [str(n) for n in range(len(columns))]:  # as pandas numbers its columns
+        return False
+    names = {
+        title
+        for title in columns
+        if fold(title) in wanted | INPUT_NAMES and kind(title) != "number"
+    }
+    alike = {t for t, cells in columns.items() if kind(t) in map(kind, sample(cells))}
+    return bool(alike) and not names
 
 
 def find_header(grid: Sequence[Sequence[Any]], wanted: Set[str]) -> int | None:

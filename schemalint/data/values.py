@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from typing import Any, Self
 
 _PLAIN_NUMBER = re.compile(r"[-+]?\d{1,300}(\.\d+)?([eE][-+]?\d{1,2})?")
@@ -28,6 +29,17 @@ class Assertion(str):
         if self.kind == "starts-with":
             return text.startswith(self)
         return self.lower() in text.lower() if self.kind == "icontains" else self in text
+
+
+def label_paths(label: Any, parent: str = "") -> Iterator[str]:
+    """The dotted path of every key in a label, through its objects and lists."""
+    if isinstance(label, list):
+        for entry in label:
+            yield from label_paths(entry, parent)
+    elif isinstance(label, dict):
+        for name, value in label.items():
+            yield parent + name
+            yield from label_paths(value, f"{parent}{name}.")
 
 
 def normalize(text: str) -> str:

@@ -21,6 +21,7 @@ class Cause(StrEnum):
     WRONG_SCALE = "wrong-scale"
     MISPLACED_VALUE = "misplaced-value"
     WRONG_FORM = "wrong-form"
+    WRONG_ORDER = "wrong-order"
     EXTRA_WORDS = "extra-words"
     PARTIAL_VALUE = "partial-value"
     REFUSAL = "refusal"
@@ -88,6 +89,10 @@ _ADVICE = {
     Cause.WRONG_FORM: (
         "The right value, written in another way",
         "Show the form in the field's description, or allow for it with --compare.",
+    ),
+    Cause.WRONG_ORDER: (
+        "Parts of the value are swapped, such as a day and a month",
+        "Say in the field's description which part comes first, in the input and in the answer.",
     ),
     Cause.EXTRA_WORDS: ("The right value, with extra words", _EXTENT),
     Cause.PARTIAL_VALUE: ("Only a part of the right value", _EXTENT),

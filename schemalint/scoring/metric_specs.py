@@ -97,7 +97,10 @@ def metric_for(spec: str | None, items: Iterable[Item], scorer: Scorer | None = 
 
 def unknown_field(flag: str, path: str, labelled: Iterable[str]) -> SchemalintError:
     near = difflib.get_close_matches(path, names := sorted(labelled)) or names[:8]
-    return SchemalintError(f"{flag}: {path!r} is not a labelled field (try {', '.join(near)})")
+    return SchemalintError(
+        f"{flag}: {path!r} is not a labelled field (try {', '.join(near)}); if it holds prose, "
+        f"it is scored only with --compare {path}=HOW"
+    )
 
 
 def _build(name: str, info: MetricInfo, labels: _Labels, scorer: Scorer) -> Metric:

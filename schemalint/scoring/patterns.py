@@ -63,7 +63,7 @@ def _in_labels(wrong: list[Mistake], count: int) -> Iterator[Pattern]:
     for _, found in _grouped(wrong, lambda m: as_class(m.actual))[:1]:
         is_wide = len({as_class(m.expected) for m in found}) >= min(count - 1, _FEWEST)
         # Were the mistakes spread evenly, each label would get one in `count` of them.
-        stands_out = sign_test(len(found), len(wrong) - len(found), 1 / count) * count < 2 * ALPHA
+        stands_out = sign_test(len(found), len(wrong) - len(found), 1 / count) * count < 4 * ALPHA
         if is_wide and stands_out and len(found) > len(wrong) / 2:
             yield Pattern(Cause.OVERUSED_LABEL, _quoted(found[0].actual), found)
     pairs = _grouped(wrong, lambda m: frozenset(map(as_class, (m.expected, m.actual))))
@@ -77,8 +77,12 @@ def _in_text(mistake: Mistake) -> Cause | None:
     true, given = (re.findall(r"[^\W_]+", as_class(v)) for v in (mistake.expected, mistake.actual))
     if not true or not given:
         return None
-    if "".join(true) == "".join(given) or sorted(true) == sorted(given):
+    if "".join(true) == "".join(given) and (len(true) != len(given) or true == given):
         return Cause.WRONG_FORM
+    if sorted(true) == sorted(given):
+        # A comma marks an order that means the same, as in "Lee, Ann".
+        is_inverted = ("," in str(mistake.expected)) != ("," in str(mistake.actual))
+        return Cause.WRONG_FORM if is_inverted and "".join(true).isalpha() else Cause.WRONG_ORDER
     if set(true) < set(given):
         return Cause.EXTRA_WORDS
     return Cause.PARTIAL_VALUE if set(given) < set(true) else None

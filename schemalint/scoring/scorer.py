@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from schemalint.data.item import Item
-from schemalint.data.values import Entries, is_empty
+from schemalint.data.values import Entries, is_empty, label_paths
 from schemalint.errors import SchemalintError
 from schemalint.scoring.comparisons import Matching, Table, parse_settings
 from schemalint.targets import loading
@@ -52,6 +52,15 @@ class Scorer:
         described = json.dumps([sorted(self._settings.items()), self._function], default=_source)
         return hashlib.sha256(described.encode()).hexdigest()
 
+    def compares_prose(self, path: str) -> bool:
+        """Whether the user said how the text at this dotted path is to be compared."""
+        outer = (
+            self._settings.get(p, {}) for p in [EVERY_FIELD, *accumulate(path.split("."), dotted)]
+        )
+        return self._function is not None or any(
+            "exact_text" in s or "function" in s for s in outer
+        )
+
     def check(self, items: Iterable[Item]) -> None:
         """Refuse a comparison for a field that no item labels, before any call is paid for."""
         unseen = set(self._settings) - {EVERY_FIELD}
@@ -59,7 +68,7 @@ class Scorer:
         for item in items:
             if unseen <= labelled:
                 return
-            labelled.update(_paths(item.labels, ""))
+            labelled.update(label_paths(item.labels))
         for path in sorted(unseen - labelled):
             near = difflib.get_close_matches(path, labelled) or sorted(labelled)[:8]
             raise SchemalintError(
@@ -239,16 +248,6 @@ def _source(function: ScoreFunction) -> str:
         return inspect.getsource(function)
     except (OSError, TypeError):
         return _name(function)
-
-
-def _paths(label: Any, parent: str) -> Iterator[str]:
-    if isinstance(label, list):
-        for entry in label:
-            yield from _paths(entry, parent)
-    elif isinstance(label, dict):
-        for name, value in label.items():
-            yield dotted(parent, name)
-            yield from _paths(value, dotted(parent, name))
 
 
 def _is_object(label: Any) -> bool:

@@ -7,6 +7,7 @@ SciPy takes a second to import, so each function imports it when called.
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
@@ -63,7 +64,7 @@ def paired(
     totals = np.bincount(codes, differences).round(_TIE_DECIMALS)
     # One more gain and one more loss stand for the rare cases that a small sample misses, as in
     # Bonett and Price's interval. They are as large as the largest change, or one step of a score.
-    step = np.diff(np.unique(np.round([0, 1, *baseline, *other], _TIE_DECIMALS))).min()
+    step = np.diff(np.unique(np.concatenate([[0, 1], baseline, other]).round(_TIE_DECIMALS))).min()
     unseen = max(np.abs(totals).max() * len(totals) / len(codes), step, _FINEST_STEP)
     low, high, _ = t_test(np.append(_by_group(differences, codes), [-unseen, unseen]), alpha)
     gain = float(differences.mean())
@@ -136,9 +137,10 @@ def items_to_rule_out(margin: float, changed: float = 0.0) -> int:
 
 def sign_test(up: int, down: int, chance: float = 0.5) -> float:
     """The two-sided p-value of these counts, if each goes up by that `chance`."""
-    from scipy import stats
+    from scipy import special
 
-    return float(stats.binomtest(up, up + down, chance).pvalue) if up + down else 1.0
+    tails = special.bdtr(up, up + down, chance), special.bdtr(down, up + down, 1 - chance)
+    return min(2 * float(min(tails)), 1.0)
 
 
 def _sign_flip_test(changes: Array) -> float:
@@ -146,11 +148,17 @@ def _sign_flip_test(changes: Array) -> float:
     sizes, counts = np.unique(np.abs(changes[changes != 0]), return_counts=True)
     if len(sizes) < 2:
         return sign_test(int((changes > 0).sum()), int((changes < 0).sum()))
-    rng, totals = np.random.default_rng(0), np.zeros(_RESAMPLES)
-    for size, count in zip(sizes, counts, strict=True):
-        totals += size * (2 * rng.binomial(count, 0.5, _RESAMPLES) - count)
+    totals = sum(
+        size * _sums_of_signs(*place) for size, place in zip(sizes, enumerate(counts), strict=True)
+    )
     as_large = np.abs(totals) >= abs(changes.sum()) - 1e-7
     return (int(as_large.sum()) + 1) / (_RESAMPLES + 1)
+
+
+@lru_cache(maxsize=256)
+def _sums_of_signs(seed: int, count: int) -> Array:
+    """For each resample, the sum of `count` random signs."""
+    return 2.0 * np.random.default_rng(seed).binomial(count, 0.5, _RESAMPLES) - count
 
 
 def t_test(values: Array, alpha: float = ALPHA) -> tuple[float, float, float]:

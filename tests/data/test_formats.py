@@ -75,9 +75,9 @@ def test_text_is_read_as_it_was_saved(tmp_path, encoding, words):
     assert text.read_text(path) == f"{words}\n"
 
 
-def test_text_that_is_not_unicode_is_shown_to_the_user(tmp_path):
+def test_text_that_is_not_unicode_gets_a_notice(tmp_path):
     notices = load_dataset(write(tmp_path, "a.csv", FORMS["excel.csv"]), Bill).notices
-    assert "read as cp1252: if 'Café' looks wrong" in notices[0]
+    assert "read as cp1252: if its accents look wrong" in notices[0]
 
 
 def test_a_workbook_with_notes_first_and_an_offset_table(tmp_path):

@@ -132,7 +132,9 @@ def test_an_input_that_gives_the_label_away_is_reported(texts, warning):
         {"x": text, "mood": mood} for text, mood in zip(texts, ["glad", "sad"] * 2, strict=True)
     ]
     chosen, *warnings = load_dataset(rows, Mood).notices
-    warnings = [notice for notice in warnings if "duplicate inputs" not in notice]
+    warnings = [
+        notice for notice in warnings if "duplicate" not in notice and "copies" not in notice
+    ]
     assert chosen == "the data: the input is the column 'x'"
     assert [warning in notice for notice in warnings] == ([True] if warning else [])
 

@@ -1,0 +1,241 @@
+"""Files that could be read wrongly in silence, through the command line with default settings."""
+
+import json
+import random
+
+import pytest
+from typer.testing import CliRunner
+
+from schemalint.cli.app import app
+from tests.simulated import MODEL, SimulatedProvider, user_text
+
+SOURCE = """
+from datetime import date
+from typing import Literal
+
+from pydantic import BaseModel
+
+class Mention(BaseModel):
+    text: str
+    label: Literal["RIVER", "TOWN"]
+
+class Mentions(BaseModel):
+    spans: list[Mention]
+
+class Names(BaseModel):
+    spans: list[str]
+
+class Booking(BaseModel):
+    guests: int
+    room: str
+
+class Grade(BaseModel):
+    score: int
+
+class Due(BaseModel):
+    due: date
+
+class Ticket(BaseModel):
+    team: Literal["billing", "other"]
+    summary: str
+
+class Summary(BaseModel):
+    summary: str
+
+class Step(BaseModel):
+    owner: str
+    task: str
+
+class Plan(BaseModel):
+    actions: list[Step]
+"""
+TOPICS = [
+    "card",
+    "invoice",
+    "parcel",
+    "refund",
+    "login",
+    "coupon",
+    "address",
+    "warranty",
+    "router",
+    "tariff",
+]
+TROUBLES = ["never arrived at all", "is plainly wrong again", "stopped working last night"]
+MESSAGES = [f"My {topic} {trouble}." for topic in TOPICS for trouble in TROUBLES]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OPENAI_API_KEY", "simulated")
+    (tmp_path / "app.py").write_text(SOURCE)
+
+    def run(schema, data, answer=None, *flags, name="data.jsonl", command="eval", status=0):
+        text = data if isinstance(data, str) else "\n".join(map(json.dumps, data))
+        (tmp_path / name).write_text(text)
+        reply = answer if callable(answer) else lambda _: answer
+        with SimulatedProvider(lambda body: reply(user_text(body))) as provider:
+            model = ["--model", MODEL, "--api-base", provider.url, "--output-format", "json"]
+            arguments = [command, f"app.py:{schema}", name, *model, *flags]
+            done = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        assert done.exit_code == status, done.output
+        run.said = " ".join(done.output.split())
+        if status:
+            assert not provider.requests
+            return run.said
+        result = json.loads(done.stdout)
+        return result["results"][0] if command == "eval" else result
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "span",
+    [
+        {"start": 17, "end": 23, "label": "RIVER"},
+        {"id": 4, "start_offset": 17, "end_offset": 23, "label": "RIVER"},
+        [17, 23, "RIVER"],
+    ],
+)
+@pytest.mark.parametrize(("text", "accuracy"), [("Severn", 1), ("zzz", 0)])
+def test_the_text_of_a_span_is_the_input_between_its_offsets(run, span, text, accuracy):
+    rows = [
+        {"text": " We rowed up the Severn.", "spans": [span], "answer": "accept"},
+        {"text": "A rejected task.", "spans": [], "answer": "reject"},
+    ]
+    result = run("Mentions", rows, {"spans": [{"text": text, "label": "RIVER"}]})
+    assert (result["n"], result["accuracy"]) == (1, accuracy)
+
+
+def test_spans_label_a_list_of_texts_and_must_lie_in_the_input(run):
+    rows = [{"text": "The Loire was low.", "spans": [{"start": 4, "end": 9}]}]
+    assert run("Names", rows, {"spans": ["Loire"]})["accuracy"] == 1
+    rows[0]["spans"][0]["end"] = 99
+    assert "outside the input" in run("Names", rows, status=2)
+
+
+def test_a_nested_field_with_no_labels_is_named_and_earns_nothing(run):
+    rows = [{"text": "The Loire was low.", "spans": [{"label": "RIVER"}]}]
+    result = run("Mentions", rows, {"spans": [{"text": "Loire", "label": "TOWN"}]})
+    assert result["field_accuracy"] == 0
+    assert "no labels for 'spans.text'" in run.said
+
+
+@pytest.mark.parametrize(
+    ("content", "flags"),
+    [
+        ("The lever does nothing at all.\t0\tk3a\nIt skips.\t1\tk3b\n", ["--label", "score=0"]),
+        ("Fine\tgood\nAwful\tbad\nLovely\tgood\n", []),
+        ("It was a fine day out\nWe will not come here again\n", []),
+    ],
+)
+def test_a_file_with_no_header_is_refused(run, content, flags):
+    assert "has no header" in run("Grade", content, None, *flags, name="data.tsv", status=2)
+
+
+def test_yaml_is_read_as_the_same_data_in_json(run):
+    content = """
+cases:
+- name: couple
+  inputs: {prompt: "Two of us, in room NO"}
+  expected_output: {guests: 2, room: NO}
+- name: alone
+  inputs: {prompt: "Just me, in room 010"}
+  expected_output: {guests: 1, room: 010}
+evaluators:
+- EqualsExpected
+- MaxDuration: 2
+"""
+    answers = {"Two of us, in room NO": (2, "NO"), "Just me, in room 010": (1, "010")}
+
+    def answer(text):
+        return dict(zip(["guests", "room"], answers[text], strict=True))
+
+    result = run("Booking", content, answer, name="cases.yaml")
+    assert (result["n"], result["accuracy"]) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.xml", "<rows>\n<row>Tea, please</row>\n</rows>"),
+        ("a.toml", '[[cases]]\ntext = "Tea, please"\nscore = 1'),
+        ("a.md", "| text | score |\n|---|---|\n| Tea | 1 |"),
+        ("a.txt", "Tea, please\nCoffee, thanks\n"),
+        ("a.csv", "PK\x03\x04\0\0text,score\nTea,1"),
+    ],
+)
+def test_a_file_of_another_kind_is_refused(run, name, content):
+    assert "Save it as .csv" in run("Grade", content, name=name, status=2)
+
+
+@pytest.mark.parametrize(("last", "n"), [("sum,1", 3), ("Total,2", 3), ("TOTAL,5", 2)])
+def test_a_last_row_is_a_total_only_if_it_adds_up(run, last, n):
+    assert run("Grade", f"text,score\ntea,2\njam,3\n{last}\n", {"score": 1}, name="a.csv")["n"] == n
+
+
+def test_a_last_row_whose_label_is_total_is_data(run):
+    content = "room,text,guests\nattic,Two of us,2\nloft,Three of us,3\ntotal,Five of us,5\n"
+    assert run("Booking", content, {"guests": 1, "room": "x"}, name="a.csv")["n"] == 3
+
+
+@pytest.mark.parametrize(
+    ("column", "cells"),
+    [("answer", ["4", "Paris", "yes"]), ("guess", ["Oslo", "Rome", "Bern"]), ("options", "ABA")],
+)
+def test_several_possible_inputs_are_asked_about(run, column, cells):
+    rows = [{"question": q, column: c, "score": 1} for q, c in zip(MESSAGES, cells, strict=False)]
+    assert f"any of 'question', '{column}'" in run("Grade", rows, status=2)
+
+
+def test_a_swapped_day_and_month_is_not_called_the_right_value(run):
+    rows = [{"text": f"{n}/11/2024", "due": f"2024-11-0{n}"} for n in range(1, 6)]
+    result = run("Due", rows, lambda text: {"due": f"2024-0{text[0]}-11"})
+    assert [each["cause"] for each in result["diagnoses"]] == ["wrong-order"]
+
+
+@pytest.mark.parametrize("summary", ["Problem with {}", "The customer has trouble with their {}."])
+def test_prose_is_scored_only_when_the_user_says_how(run, summary):
+    rows = [
+        {"text": text, "team": "billing", "summary": summary.format(text.split()[1])}
+        for text in MESSAGES[:12]
+    ]
+    answer = {"team": "billing", "summary": "Something has gone wrong."}
+    assert run("Ticket", rows, answer)["accuracy"] == 1
+    assert "'summary' are prose" in run.said
+    assert run("Ticket", rows, answer, "--compare", "summary=fuzzy")["accuracy"] == 0
+    assert "nothing is left to score" in run("Summary", rows, status=2)
+
+
+def test_prose_inside_a_list_is_left_out_too(run):
+    task = "Call the customer and apologise for the {}"
+    rows = [{"text": t, "actions": [{"owner": "Al", "task": task.format(t)}]} for t in MESSAGES[:4]]
+    assert run("Plan", rows, {"actions": [{"owner": "Al", "task": "Ring them."}]})["accuracy"] == 1
+
+
+def copies(form, messages=MESSAGES):
+    dice = random.Random(0)
+    names = ["Ann Lee", "Bo Diaz", "Cy Okafor", "Di Novak", "Ed Sato"]
+    return [
+        {
+            "text": form.format(text=text, n=100 * copy + row, name=dice.choice(names)),
+            "score": row % 2,
+        }
+        for copy in range(10)
+        for row, text in enumerate(messages)
+    ]
+
+
+@pytest.mark.parametrize(
+    "form", ["{text} Ref #{n}", "[{n}] {text}", "{text} Regards, {name} <user{n}@example.com>"]
+)
+def test_a_search_counts_near_copies_once(run, form):
+    said = run("Grade", copies(form, MESSAGES[:20]), command="optimize", status=2)
+    assert "has 20 distinct" in said
+
+
+def test_rows_of_one_group_count_once(run):
+    rows = [{"text": f"Case {n}", "score": n % 4, "customer": f"c{n % 25}"} for n in range(100)]
+    said = run("Grade", rows, None, "--group", "customer", command="optimize", status=2)
+    assert "has 25 distinct" in said
