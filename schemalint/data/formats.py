@@ -67,9 +67,9 @@ def _read_file(path: Path, wanted: Set[str]) -> Table:
     if "\0" in text[:4096]:
         raise SchemalintError(f"{name} is not a text file. {_KINDS}")
     if suffix in _YAML:
-        table = read_yaml(name, text)
+        table = read_yaml(name, text, wanted)
     elif suffix in _JSON or (suffix not in _DELIMITED and _OPENS_JSON.match(text)):
-        table = read_json(name, text)
+        table = read_json(name, text, wanted)
     elif suffix in _DELIMITED or (
         suffix in {"", ".txt"} and _names_columns(text, wanted | INPUT_NAMES)
     ):

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from itertools import chain, islice
 from typing import Any, ClassVar
 
@@ -10,6 +10,7 @@ from schemalint.data import hugging_face
 from schemalint.data.conversations import is_conversation
 from schemalint.data.tables import MAX_ROWS, Table, check_height, from_records, listed
 from schemalint.errors import SchemalintError
+from schemalint.schema.vocabulary import fold
 
 _BETWEEN_VALUES = re.compile(r"(?:[\s,\ufeff]|//.*)*")
 _YAML_VALUES = {
@@ -21,7 +22,7 @@ _YAML_VALUES = {
 }
 
 
-def read_json(name: str, text: str) -> Table:
+def read_json(name: str, text: str, wanted: Set[str]) -> Table:
     values = islice(_json_values(name, text), MAX_ROWS + 1)
     first = list(islice(values, 2))
     if len(first) != 1:
@@ -29,12 +30,12 @@ def read_json(name: str, text: str) -> Table:
     elif hugging_face.is_page_of_rows(document := first[0][1]):
         table = hugging_face.read_page(name, document)
     else:
-        table = from_records(name, enumerate(_unwrap(name, document), 1))
+        table = from_records(name, enumerate(_unwrap(name, document, wanted), 1))
     check_height(name, len(table.rows))
     return table
 
 
-def read_yaml(name: str, text: str) -> Table:
+def read_yaml(name: str, text: str, wanted: Set[str]) -> Table:
     """Plain values are typed as in JSON, so that `NO`, `010` and `12:30` stay text."""
     import yaml
 
@@ -46,7 +47,9 @@ def read_yaml(name: str, text: str) -> Table:
     try:
         documents = [each for each in yaml.load_all(text, Loader) if each is not None]
         # This gives every key as text, and refuses an alias that holds itself.
-        return read_json(name, "\n".join(json.dumps(each, default=str) for each in documents))
+        return read_json(
+            name, "\n".join(json.dumps(each, default=str) for each in documents), wanted
+        )
     except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
         raise SchemalintError(f"{name}: invalid YAML: {' '.join(str(error).split())}") from error
 
@@ -68,12 +71,14 @@ def _json_values(name: str, text: str) -> Iterator[tuple[int, Any]]:
         yield line, value
 
 
-def _unwrap(name: str, document: Any) -> Sequence[Any]:
+def _unwrap(name: str, document: Any, wanted: Set[str]) -> Sequence[Any]:
     """The records of a JSON document: a list, a list under a key, or one of pandas' layouts."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
     parts = list(document.values())
     lists = [key for key, part in document.items() if _is_list_of(dict, part)]
+    if any(fold(key) in wanted for key in lists) and not _is_list_of(list, parts):
+        return [document]  # The list is a label of the only row.
     if key := next((key for key in ("cases", "tests") if key in lists), None):
         return list(document[key])  # pydantic-evals and promptfoo keep other lists beside these
     if _is_one_record(document, lists):

@@ -8,7 +8,6 @@ import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -64,8 +63,10 @@ def paired(
     totals = np.bincount(codes, differences).round(_TIE_DECIMALS)
     # One more gain and one more loss stand for the rare cases that a small sample misses, as in
     # Bonett and Price's interval. They are as large as the largest change, or one step of a score.
+    # Either may fall on the largest group.
     step = np.diff(np.unique(np.concatenate([[0, 1], baseline, other]).round(_TIE_DECIMALS))).min()
-    unseen = max(np.abs(totals).max() * len(totals) / len(codes), step, _FINEST_STEP)
+    sizes = np.bincount(codes)
+    unseen = max(np.abs(totals / sizes).max(), step, _FINEST_STEP) * sizes.max() / sizes.mean()
     low, high, _ = t_test(np.append(_by_group(differences, codes), [-unseen, unseen]), alpha)
     gain = float(differences.mean())
     return reconciled(gain, low, high, _sign_flip_test(totals), differences, alpha)
@@ -83,9 +84,8 @@ def reconciled(
     """Make an interval hold the gain, and hold zero exactly when the test failed."""
     if p_value >= alpha:
         low, high = min(low, 0.0), max(high, 0.0)
-    elif low <= 0 <= high:  # The end that is nearer to zero becomes Miettinen's test-based limit.
-        z = NormalDist().inv_cdf
-        end = gain * (1 - z(alpha / 2) / z(max(p_value, 1e-300) / 2))
+    elif low <= 0 <= high:  # The test rules zero out, and says no more than that.
+        end = gain * (alpha - p_value)
         low, high = (end, high) if gain > 0 else (low, end)
     signs = np.sign(np.asarray(changes).round(_TIE_DECIMALS))
     low, high = max(min(low, gain), -limit), min(max(high, gain), limit)

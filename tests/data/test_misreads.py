@@ -49,18 +49,7 @@ class Step(BaseModel):
 class Plan(BaseModel):
     actions: list[Step]
 """
-TOPICS = [
-    "card",
-    "invoice",
-    "parcel",
-    "refund",
-    "login",
-    "coupon",
-    "address",
-    "warranty",
-    "router",
-    "tariff",
-]
+TOPICS = ["card", "invoice", "parcel", "refund", "login", "coupon", "pass", "key", "router", "plan"]
 TROUBLES = ["never arrived at all", "is plainly wrong again", "stopped working last night"]
 MESSAGES = [f"My {topic} {trouble}." for topic in TOPICS for trouble in TROUBLES]
 
@@ -77,7 +66,7 @@ def run(tmp_path, monkeypatch):
         reply = answer if callable(answer) else lambda _: answer
         with SimulatedProvider(lambda body: reply(user_text(body))) as provider:
             model = ["--model", MODEL, "--api-base", provider.url, "--output-format", "json"]
-            arguments = [command, f"app.py:{schema}", name, *model, *flags]
+            arguments = [command, f"app.py:{schema}", name, *model, "--yes", *flags]
             done = CliRunner().invoke(app, arguments, catch_exceptions=False)
         assert done.exit_code == status, done.output
         run.said = " ".join(done.output.split())
@@ -192,7 +181,7 @@ def test_several_possible_inputs_are_asked_about(run, column, cells):
 def test_a_swapped_day_and_month_is_not_called_the_right_value(run):
     rows = [{"text": f"{n}/11/2024", "due": f"2024-11-0{n}"} for n in range(1, 6)]
     result = run("Due", rows, lambda text: {"due": f"2024-0{text[0]}-11"})
-    assert [each["cause"] for each in result["diagnoses"]] == ["wrong-order"]
+    assert [each["cause"] for each in result["diagnosis"]] == ["wrong-order"]
 
 
 @pytest.mark.parametrize("summary", ["Problem with {}", "The customer has trouble with their {}."])
