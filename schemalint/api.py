@@ -1,63 +1,31 @@
-"""The Python API. Bad input raises `SchemalintError`."""
+"""The Python API. Its keywords are the fields of the options, and bad input raises
+`SchemalintError`.
+"""
 
 import asyncio
-from collections.abc import Coroutine, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Coroutine, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel
 
 from schemalint.compare.options import Grid
 from schemalint.config import load_config
-from schemalint.edits import Edit
 from schemalint.finding import Finding
 from schemalint.report.findings_cells import in_cell
 from schemalint.rules.linter import lint_paths
-from schemalint.runs.flags import build
-from schemalint.runs.options import Options, RunOptions, parse_modes
+from schemalint.runs.flags import fill, refuse_unknown
+from schemalint.runs.options import RunOptions
 from schemalint.targets.target import Schema, target_of
 
 if TYPE_CHECKING:
-    from schemalint.compare.result import EvalResult
-    from schemalint.confirmation.settings import Settings
-    from schemalint.search.result import OptimizeResult
+    from schemalint.compare.contest import Settings
+    from schemalint.compare.result import EvalResult, OptimizeResult
 
 T = TypeVar("T")
 Data = str | PathLike[str] | Iterable[Mapping[str, Any]]
-
-
-class OptimizeOptions(Options, total=False):
-    shots: int
-    freeze: Sequence[str]
-    candidates: Sequence[Sequence[Edit]]
-    against: Sequence[Schema]
-    try_modes: Sequence[str]
-    proposer: str | None
-    proposer_api_base: str
-    proposer_price: tuple[float, float]
-    examples: bool
-    no_examples: bool
-    holdout: int
-    objective: Literal["accuracy", "cost"]
-    margin: float
-    replaces: str
-    replaces_api_base: str
-    replaces_price: tuple[float, float]
-    teacher: str
-    teacher_api_base: str
-    teacher_price: tuple[float, float]
-
-
-class ConfirmOptions(Options, total=False):
-    """`schemas` and `rows` are the run's own, if it was given them in memory."""
-
-    limit: int
-    cell: int
-    schemas: Sequence[Schema]
-    rows: Data
 
 
 def lint(target: type[BaseModel] | str | PathLike[str]) -> list[Finding]:
@@ -68,62 +36,31 @@ def lint(target: type[BaseModel] | str | PathLike[str]) -> list[Finding]:
     return list(map(in_cell, lint_paths([path], load_config(path))))
 
 
-def optimize(
-    schema: Schema | None, data: Data, **options: Unpack[OptimizeOptions]
-) -> "OptimizeResult":
+def optimize(schema: Schema | None, data: Data, **options: Any) -> "OptimizeResult":
     """Search for a better schema, and confirm it on held-out rows. It asks nothing first."""
-    from schemalint.data.dataset import KeepUnlabelled
-    from schemalint.runs.task import find_target, open_task
-    from schemalint.search.job import Job
+    from schemalint.search.job import open_job
     from schemalint.search.optimizer import run_search
     from schemalint.search.options import SearchOptions
 
-    if options.pop("no_examples", False):
-        options["examples"] = False
-    own = {each.name for each in fields(SearchOptions)}
-    run = build(RunOptions, {name: value for name, value in options.items() if name not in own})
-    search = build(SearchOptions, {name: value for name, value in options.items() if name in own})
-    data = _readable_twice(data)
-    keep: KeepUnlabelled = "blank" if search.teacher else False
-    with open_task(find_target(schema, data, run), data, run, unlabelled=keep) as task:
-        result = _wait_for(run_search(Job(task, search)))
+    search = fill(SearchOptions, options, candidates=options.pop("candidates", None) or ())
+    run = fill(RunOptions, options)
+    refuse_unknown(options, RunOptions, SearchOptions)
+    with open_job(schema, _readable_twice(data), run, search) as job:
+        result = _wait_for(run_search(job))
     _save(result, run.out)
     return result
 
 
-def evaluate(
-    schema: Schema | None,
-    data: Data,
-    *,
-    against: Sequence[Schema] = (),
-    modes: Sequence[str] = (),
-    shots: Sequence[int] = (0,),
-    limit: int | None = None,
-    unlabelled: bool = False,
-    fail_under: float | None = None,
-    baseline: str | PathLike[str] | None = None,
-    write_baseline: bool = False,
-    fresh: bool = False,
-    **options: Unpack[Options],
-) -> "EvalResult":
-    """Score each schema, in each mode and with each number of shots, on the same rows."""
+def evaluate(schema: Schema | None, data: Data, **options: Any) -> "EvalResult":
+    """Score each schema, mode, model, prompt and number of shots on the same rows."""
     from schemalint.compare.grid import run_grid
     from schemalint.compare.plan import open_grid
     from schemalint.runs.task import find_target
 
-    run = build(RunOptions, options)
-    grid = Grid(
-        modes=parse_modes(modes),
-        shots=shots,
-        limit=limit,
-        unlabelled=unlabelled,
-        fail_under=fail_under,
-        baseline=None if baseline is None else Path(baseline),
-        write_baseline=write_baseline,
-        fresh=fresh,
-    )
+    grid, run = fill(Grid, options), fill(RunOptions, options)
+    refuse_unknown(options, Grid, RunOptions)
     data = _readable_twice(data)
-    targets = [find_target(schema, data, run), *map(target_of, against)]
+    targets = [find_target(schema, data, run), *map(target_of, grid.against)]
     with open_grid(targets, data, run, grid) as plan:
         result = _wait_for(run_grid(plan))
     _save(result, run.out)
@@ -134,26 +71,26 @@ def label(
     run_dir: str | PathLike[str],
     *,
     export: str | PathLike[str] | None = None,
-    **options: Unpack[ConfirmOptions],
+    **options: Any,
 ) -> list[dict[str, Any]]:
     """Rows on which a run's two schemas differ. Fill them in, and pass them to `confirm`."""
-    from schemalint.confirmation.sheet import export_rows
+    from schemalint.confirmation.confirming import export_rows
 
     path = None if export is None else Path(export)
-    return export_rows(Path(run_dir), path, _settings(dict(options)))
+    return export_rows(Path(run_dir), path, _settings(options))
 
 
 def confirm(
-    run_dir: str | PathLike[str], data: Data | None = None, **options: Unpack[ConfirmOptions]
+    run_dir: str | PathLike[str], data: Data | None = None, **options: Any
 ) -> "OptimizeResult":
     """A verdict from new labels: the rows of `label`, or labelled rows that the run never used."""
     from schemalint.confirmation.confirming import confirm_run
 
-    return confirm_run(Path(run_dir), data, _settings(dict(options)))[0]
+    return confirm_run(Path(run_dir), data, _settings(options))[0]
 
 
 def _settings(options: dict[str, Any]) -> "Settings":
-    from schemalint.confirmation.settings import Settings
+    from schemalint.compare.contest import Settings
 
     own = {name: options.pop(name) for name in ("limit", "cell", "schemas") if name in options}
     rows = options.pop("rows", None)

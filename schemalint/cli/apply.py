@@ -10,8 +10,8 @@ from schemalint.cli.run_options import Yes
 from schemalint.errors import SchemalintError
 
 if TYPE_CHECKING:
+    from schemalint.compare.result import OptimizeResult
     from schemalint.rewrite.plan import RewritePlan
-    from schemalint.search.result import OptimizeResult
 
 RunDir = Annotated[
     Path, typer.Argument(metavar="RUN_DIR", help="The directory of an optimize run.")
@@ -86,7 +86,6 @@ def _write(
     show_outcome(result, rewrite.plan, changed)
     if quoted := what_is_quoted([each for each in result.evidence if each.edit in chosen.edits]):
         say(quoted)
-    rewrite.check_imports()
     files = ", ".join(relative(old.path) for old, _ in rewrite.changes)
     is_told = force or (yes and not changed)
     if changed and not is_told and (yes or not sys.stdin.isatty()):

@@ -45,5 +45,5 @@ def load_command(name: str) -> Any:
     function = getattr(import_module(f"schemalint.cli.{name}"), function_name)
     epilog = "\n\n".join(f"Example: schemalint {name} {example}" for example in examples)
     single = typer.Typer(add_completion=False)
-    single.command(name, cls=getattr(function, "command_class", Command), epilog=epilog)(function)
+    single.command(name, cls=Command, epilog=epilog)(function)
     return typer.main.get_command(single)

@@ -1,64 +1,40 @@
 """`schemalint optimize`"""
 
 import json
-from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from schemalint.cli import run_options as run
-from schemalint.runs.options import RunOptions
-from schemalint.search.options import NO_PROPOSER, SEARCH, SearchOptions, read_candidates
+from schemalint.search.options import NO_PROPOSER
 
 if TYPE_CHECKING:
+    from schemalint.compare.result import OptimizeResult
     from schemalint.report.progress import RunProgress
     from schemalint.search.job import Job, Preview
-    from schemalint.search.result import OptimizeResult
-
-Candidates = Annotated[
-    Path | None, run.option("--candidates", "FILE", SEARCH, "Your own candidates, in TOML.")
-]
 
 
-@run.with_flags(RunOptions, SearchOptions, without=("slice_column",))
-def optimize(
-    spec: run.Spec,
-    data: run.Data,
-    candidates: Candidates = None,
-    dry_run: run.DryRun = False,
-    yes: run.Yes = False,
-    output_format: Annotated[
-        Literal["full", "json", "markdown"],
-        typer.Option("--output-format", help="markdown is the text of a pull request."),
-    ] = "full",
-    quote_inputs: run.QuoteInputs = False,
-    **flags: Any,
-) -> None:
+@run.with_flags("optimize")
+def optimize(**typed: Any) -> None:
     """Search for a better schema on labelled data, and confirm it on held-out items."""
+    given = run.read_invocation("optimize", typed)
+
     from schemalint.report.output import show
     from schemalint.report.progress import RunProgress
     from schemalint.report.run_dir import write_run
-    from schemalint.runs.task import find_target, open_task
-    from schemalint.search.job import Job
+    from schemalint.search.job import Job, open_job
 
-    options, search = run.read(RunOptions, flags), run.read(SearchOptions, flags)
-    target = find_target(spec, data, options)
-    if candidates:
-        search = replace(search, candidates=read_candidates(candidates, target.name))
-    progress = RunProgress()
-    with open_task(
-        target, data, options, progress.notify, unlabelled="blank" if search.teacher else False
-    ) as task:
-        settings = [Job(task, search).identity, options.api_base]
-        out = options.out or run.default_out("optimize", target.name, settings, flags["root"])
-        job = Job(task.stored_in(out), search)
-        if dry_run:
-            _dry_run(job, as_json=output_format == "json")
+    options, asked, progress = given.options, given.dialogue, RunProgress()
+    with open_job(given.spec, given.data, options, given.own, progress.notify) as job:
+        settings = [job.identity, options.api_base]
+        out = options.out or run.default_out("optimize", job.target.name, settings, given.root)
+        job = Job(job.task.stored_in(out), job.search)
+        if asked.dry_run:
+            _dry_run(job, as_json=asked.output_format == "json")
             return
-        result = _search(job, progress, yes)
+        result = _search(job, progress, asked.yes)
     write_run(out, result)
-    show(result, out, output_format, quote_inputs=quote_inputs, said=progress.said)
+    show(result, out, asked.output_format, quote_inputs=asked.quote_inputs, said=progress.said)
 
 
 def _dry_run(job: "Job", as_json: bool) -> None:

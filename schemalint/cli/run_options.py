@@ -1,63 +1,84 @@
-"""Makes the flags of `eval` and `optimize` from their options, and asks before spending."""
+"""The arguments and flags of `eval` and `optimize`, and the question before any spending."""
 
 import inspect
+import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal
 
 import typer
 
-from schemalint.cli.tasks import RunCommand
+from schemalint.compare.options import Grid
+from schemalint.config import Config, load_config, suggestion
 from schemalint.errors import SchemalintError
-from schemalint.runs.flags import Flag, build, flags_of
-from schemalint.runs.identity import digest
-from schemalint.runs.options import RUN
+from schemalint.runs.flags import Flag, NamedTask, fill, flags_of, listed
+from schemalint.runs.options import RUN, Origin, RunOptions
+from schemalint.search.options import SearchOptions
 
-T = TypeVar("T")
 Command = Callable[..., None]
-
-
-def option(flag: str, metavar: str | None, panel: str, text: str) -> object:
-    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel=panel)
-
-
-# None only under --replay.
-Spec = Annotated[
-    str | None,
-    typer.Argument(
-        metavar="TARGET",
-        help="The schema, as FILE:NAME or FILE.json, or the name of a task in pyproject.toml.",
-    ),
-]
-Data = Annotated[
-    Path,
-    typer.Argument(metavar="DATA", help="The rows: JSON Lines, JSON, CSV, TSV, Excel or Parquet."),
-]
-_Root = Annotated[Path, typer.Option(hidden=True)]  # set by `RunCommand`
-DryRun = Annotated[
-    bool, option("--dry-run", None, RUN, "Show the first request and the cost; send nothing.")
-]
-QuoteInputs = Annotated[
-    bool, typer.Option("--quote-inputs", help="Let the Markdown quote inputs and replies.")
-]
+# `--help` leads with these.
+_MOST_USED = (
+    *("call", "replay", "model", "prompt", "label"),
+    *("max-cost", "max-calls", "out", "dry-run", "yes"),
+)
+_TARGET = "The schema, as FILE:NAME or FILE.json, or the name of a task in pyproject.toml."
+_DATA = "The rows: JSON Lines, JSON, CSV, TSV, Excel or Parquet."
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Never ask anything.")]
 
 
-def with_flags(*options: type, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
-    """Give a command that takes `**flags` a flag for each field of these dataclasses."""
+@dataclass(frozen=True, kw_only=True)
+class Dialogue:
+    """The options that only the command line has."""
+
+    dry_run: Annotated[
+        bool,
+        Flag("--dry-run", None, RUN, "Show the first request and the cost; send nothing.", bool),
+    ] = False
+    yes: Annotated[bool, Flag("--yes", None, RUN, "Never ask anything.", bool)] = False
+    output_format: Annotated[
+        str,
+        Flag(
+            "--output-format",
+            "full|json|markdown",
+            "Output",
+            "What to print. markdown is the text of a pull request.",
+            Literal["full", "json", "markdown"],
+        ),
+    ] = "full"
+    quote_inputs: Annotated[
+        bool,
+        Flag("--quote-inputs", None, "Output", "Let the Markdown quote inputs and replies.", bool),
+    ] = False
+
+    def agree(self, reason: str) -> bool:
+        """Whether the user's function may make a trial call that can't be held back."""
+        return not self.dry_run and (self.yes or _ask(reason))
+
+
+_KINDS = {
+    "eval": (Grid, RunOptions, Dialogue),
+    "optimize": (RunOptions, SearchOptions, Dialogue),
+}
+
+
+def _flags(command: str) -> dict[str, Flag]:
+    flags = flags_of(*_KINDS[command])
+    return {n: f for n, f in flags.items() if (command, n) != ("optimize", "slice_column")}
+
+
+def with_flags(name: str) -> Callable[[Command], Command]:
+    """Give a function that takes `**typed` the arguments and flags of this command."""
 
     def decorate(command: Command) -> Command:
-        spec, data, *own, _ = inspect.signature(command).parameters.values()
-        added = [
-            parameter
-            for kind, name, flag in _flags(options)
-            if name not in without
-            for parameter in _parameters(name, flag, getattr(kind, name, None))
+        places = {key: at for at, key in enumerate(_MOST_USED)}
+        flags = sorted(_flags(name).items(), key=lambda pair: places.get(pair[1].key, len(places)))
+        parameters = [
+            _parameter("spec", str, typer.Argument(metavar="TARGET", help=_TARGET)),
+            _parameter("data", str, typer.Argument(metavar="DATA", help=_DATA)),
+            *(each for field, flag in flags for each in _parameters(field, flag, name)),
         ]
-        root = spec.replace(name="root", annotation=_Root)
-        parameters = [*(each.replace(default=None) for each in (spec, data, root)), *added, *own]
-        command.command_class = RunCommand  # type: ignore[attr-defined]
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return command
@@ -65,54 +86,87 @@ def with_flags(*options: type, without: tuple[str, ...] = ()) -> Callable[[Comma
     return decorate
 
 
-def _flags(options: Sequence[type]) -> list[tuple[type, str, Flag]]:
-    """Of two fields with one flag, the first has it."""
-    found: dict[str, tuple[type, str, Flag]] = {}
-    for kind in options:
-        for name, flag in flags_of(kind).items():
-            found.setdefault(flag.name, (kind, name, flag))
-    return list(found.values())
-
-
-def _parameters(name: str, flag: Flag, default: object) -> Iterator[inspect.Parameter]:
-    def parameter(name: str, typed: Any, info: object, default: object) -> inspect.Parameter:
-        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-        hint: Any = Annotated[typed if typed is bool else typed | None, info]
-        return inspect.Parameter(name, kind, default=default, annotation=hint)
-
-    shown = str(default) if isinstance(default, str) else default
-    info = option(flag.name, flag.metavar, flag.panel, flag.help)
-    yield parameter(name, flag.typed, info, shown if isinstance(shown, str | int | float) else None)
+def _parameters(name: str, flag: Flag, command: str) -> Iterator[inspect.Parameter]:
+    """Each defaults to None, so that a flag which was not typed leaves a task's setting alone."""
+    default = next(getattr(k, name, None) for k in _KINDS[command] if name in flags_of(k))
+    has_default = default and isinstance(default, str | int | float)
+    info = typer.Option(
+        flag.name,
+        *(["-y"] if flag.key == "yes" else []),
+        metavar=flag.metavar,
+        help=flag.help + f" By default {default}." * bool(has_default),
+        rich_help_panel=None if flag.key in _MOST_USED else flag.panel,
+    )
+    yield _parameter(name, flag.typed, info)
     if flag.from_file:
-        info = option(f"{flag.name}-file", "FILE", flag.panel, f"As {flag.name}, from a file.")
-        yield parameter(f"{name}_file", Path if flag.typed is str else list[Path], info, None)
+        text = f"As {flag.name}, from a file."
+        info = typer.Option(
+            f"{flag.name}-file", metavar="FILE", help=text, rich_help_panel=flag.panel
+        )
+        yield _parameter(f"{name}_file", list[Path] if flag.repeats else Path, info)
 
 
-def read(options: type[T], flags: Mapping[str, Any]) -> T:
-    """One dataclass of options, from the flags as typed."""
-    given = {}
-    for name, flag in flags_of(options).items():
-        value, files, what = flags.get(name), flags.get(f"{name}_file"), flag.name.lstrip("-")
-        if isinstance(files, Path):
-            if value is not None:
-                raise SchemalintError(f"give {flag.name} or {flag.name}-file, not both")
-            value = _read_text(files, what)
-        elif files:
-            value = [*(value or ()), *(_read_text(file, what) for file in files)]
-        given[name] = value
-    return build(options, given)
+def _parameter(name: str, typed: Any, info: object) -> inspect.Parameter:
+    hint: Any = Annotated[typed | None, info]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint)
 
 
-def _read_text(path: Path, what: str) -> str:
-    from schemalint.data.text import read_text
+@dataclass(frozen=True)
+class Invocation:
+    """A command line, joined with the task that it names."""
 
-    if not (text := read_text(path).strip()):
-        raise SchemalintError(f"the {what} {path} is empty")
-    return text
+    spec: str | None  # None only under --replay
+    data: Path
+    root: Path  # the folder that holds the default run directories
+    options: RunOptions
+    own: Any  # the command's own options
+    dialogue: Dialogue
+
+
+def read_invocation(command: str, typed: Mapping[str, Any]) -> Invocation:
+    given = {name: value for name, value in typed.items() if value is not None and value != []}
+    words = [given.pop(name) for name in ("spec", "data") if name in given]
+    config = Config() if words and ":" in words[0] else load_config()
+    flags, task = _flags(command), None
+    keys = [flags[name.removesuffix("_file")].key for name in given if name not in flags]
+    keys += [flags[name].key for name in given if name in flags]
+    if words and words[0] in config.tasks:
+        task = NamedTask(config, words.pop(0), command)
+        others = [flag for name in _KINDS for flag in _flags(name).values()]
+        given = task.values(flags, others, keys) | given
+        words = [task.place("schema"), words[0] if words else task.place("data")]
+        if not words[1] or not (words[0] or given.get("replay")):
+            raise task.refusal(f'add `{"schema" if words[1] else "data"} = "..."` to it')
+    elif len(words) == 1 and given.get("replay"):
+        words.insert(0, "")
+    elif len(words) < 2:
+        raise SchemalintError(_usage(command, words, config))
+    texts = (given.get(f"{name}_file") for name, flag in flags.items() if flag.from_file)
+    files = [str(file) for each in texts for file in listed(each)]
+    origin = Origin(command, task.name if task else None, keys, files)
+    dialogue = fill(Dialogue, given)
+    own = fill(Grid, given) if command == "eval" else fill(SearchOptions, given)
+    options = fill(RunOptions, given, origin=origin, agree=dialogue.agree)
+    root = task.root if task else Path()
+    return Invocation(words[0] or None, Path(words[1]), root, options, own, dialogue)
+
+
+def _usage(command: str, words: list[str], config: Config) -> str:
+    how = f"`schemalint {command} schemas.py:Ticket tickets.csv`"
+    if words and not re.fullmatch(r"[\w-]+", words[0]):
+        return f"give a schema and then the data, as in {how}. Logged requests need only --replay"
+    problem = f"there is no task `{words[0]}`" if words else f"{command} needs something to measure"
+    if near := words and suggestion(words[0], config.tasks):
+        return problem + near
+    tasks = f"run one of the tasks ({', '.join(config.tasks)})"
+    define = "define a task under [tool.schemalint.tasks] in pyproject.toml"
+    return f"{problem}: {tasks if config.tasks else define}, or give a schema and data, as in {how}"
 
 
 def default_out(command: str, name: str, settings: object, root: Path = Path()) -> Path:
     """A run directory that the same command finds again. `settings` is JSON data."""
+    from schemalint.runs.identity import digest
+
     return Path(root, ".schemalint", f"{command}-{name}-{digest(settings)[:8]}")
 
 
@@ -120,11 +174,15 @@ def confirm_spending(calls: int, cost: float | None, *, yes: bool) -> None:
     """Ask before a run that may cost money. `cost` is None if the price is unknown."""
     from schemalint.report.figures import dollars
 
-    if yes or calls == 0 or cost == 0:
-        return
-    amount = "at an unknown price" if cost is None else f"for about {dollars(cost)}"
-    plan = f"about {calls:,} calls, {amount}"
+    if not (yes or calls == 0 or cost == 0):
+        amount = "at an unknown price" if cost is None else f"for about {dollars(cost)}"
+        _ask(f"This run will make about {calls:,} calls, {amount}.")
+
+
+def _ask(plan: str) -> bool:
+    """Raises unless the user says yes."""
     if not sys.stdin.isatty():
-        raise SchemalintError(f"this run would make {plan}: add --yes to go ahead")
-    if not typer.confirm(f"This run will make {plan}. Go ahead?", err=True):
+        raise SchemalintError(f"{plan} To go ahead, add --yes")
+    if not typer.confirm(f"{plan} Go ahead?", err=True):
         raise SchemalintError("stopped before any call was made")
+    return True

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from schemalint.errors import SchemalintError
 from schemalint.llm.records import Mode
@@ -23,6 +23,9 @@ def _with_or_without(choices: Sequence[Literal["with", "without"]]) -> list[bool
 class Grid:
     """What varies between cells. Models, modes and prompts default to the run's own."""
 
+    against: Annotated[
+        Sequence[Any], Flag("--against", "TARGET", GRID, "Another schema.", list[str])
+    ] = ()
     models: Annotated[
         Sequence[str],
         Flag("--model", "NAME", GRID, "A litellm model name. By default `local`.", list[str]),
@@ -72,7 +75,7 @@ class Grid:
     ] = None
     baseline: Annotated[
         Path | None,
-        Flag("--baseline", "FILE", GATE, "Exit 1 if significantly worse than this.", Path, Path),
+        Flag("--baseline", "FILE", GATE, "Exit 1 if significantly worse than this.", Path),
     ] = None
     write_baseline: Annotated[
         bool, Flag("--write-baseline", None, GATE, "Make this result the baseline.", bool)

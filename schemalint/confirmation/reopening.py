@@ -9,16 +9,17 @@ from pathlib import Path
 from schemalint.callers.built_prompt import BuiltPrompt
 from schemalint.callers.caller import Caller
 from schemalint.callers.own_function.caller import wait_for
+from schemalint.compare.asking import Side, as_first
+from schemalint.compare.comparison import Comparison
+from schemalint.compare.contest import Contest, Settings, digest_of
 from schemalint.compare.options import Grid
 from schemalint.compare.plan import GridPlan, PlannedCell, open_grid
-from schemalint.compare.result import Cell, EvalResult
-from schemalint.compare.schemas import as_first
-from schemalint.confirmation.comparison import Comparison, Side, digest_of
-from schemalint.confirmation.record import FOLDER, read
-from schemalint.confirmation.settings import Settings
+from schemalint.compare.record import FOLDER, forget_verdicts, read
+from schemalint.compare.result import Cell, EvalResult, ItemPair, OptimizeResult, call_figures
 from schemalint.data.dataset import KeepUnlabelled
 from schemalint.data.formats import Source
-from schemalint.data.split import input_digest, shuffled
+from schemalint.data.groups import input_digest
+from schemalint.data.split import shuffled
 from schemalint.edits import Edit
 from schemalint.errors import SchemalintError
 from schemalint.report.run_dir import RESULT, read_run
@@ -35,7 +36,6 @@ from schemalint.search.against import edits_towards
 from schemalint.search.optimizer import checked_sides
 from schemalint.search.options import NO_PROPOSER, SearchOptions
 from schemalint.search.other_models import OtherModels
-from schemalint.search.result import CallFigures, Holdout, ItemPair, OptimizeResult
 from schemalint.targets.applying import MeasuredClass
 from schemalint.targets.target import target_of
 
@@ -44,9 +44,7 @@ _IN_PYTHON = "call schemalint.label or schemalint.confirm with"
 
 
 @contextmanager
-def reopen(
-    run_dir: Path, settings: Settings, new_data: Source | None = None
-) -> Iterator[Comparison]:
+def reopen(run_dir: Path, settings: Settings, new_data: Source | None = None) -> Iterator[Contest]:
     """Inside, the working directory is the run's. `new_data` holds more labelled rows."""
     result = _result(run_dir)
     saved = SavedTask.read(run_dir)
@@ -54,6 +52,8 @@ def reopen(
     options = saved.run_options({**settings.options, "out": run_dir})
     with ExitStack() as stack:
         stack.enter_context(chdir(saved.working_directory(run_dir)))
+        if edited := saved.edited_settings():
+            raise SchemalintError(f"{CHANGED}: {edited}. Undo that, or run its command again")
         # Replaying sends the requests of the very log that it was opened on.
         data = new_data if options.replay and new_data else _data(saved, settings.rows, new_data)
         schema, *others = settings.schemas or saved.schemas
@@ -65,7 +65,7 @@ def reopen(
             targets = [target, *(target_of(each) for each in others if each is not None)]
             plan = stack.enter_context(open_grid(targets, data, options, grid, settings.notify))
             _check_unchanged(saved, plan.task, has_shots=any(grid.shots))
-            comparison = _of_grid(run_dir, result, _with_all_rows(plan, data), settings.cell)
+            contest = _of_grid(run_dir, result, _with_all_rows(plan, data), settings.cell)
         elif settings.cell is not None:
             raise SchemalintError("--cell is for the directory of an eval: leave it out")
         else:
@@ -74,9 +74,9 @@ def reopen(
             task = stack.enter_context(opening)
             _check_unchanged(saved, task, has_shots=bool(options.shots))
             replaced = _replaced(stack, task, saved, settings)
-            comparison = _of_search(run_dir, result, task, replaced or task.caller)
-        _check_requests(stack, comparison, result, saved, settings)
-        yield _with_new_rows(comparison, new_data, settings) if new_data else comparison
+            contest = _of_search(run_dir, result, task, replaced or task.caller)
+        _check_requests(stack, contest, result, saved, settings)
+        yield _with_new_rows(contest, new_data, settings) if new_data else contest
 
 
 def change_since(run_dir: Path, result: OptimizeResult) -> str:
@@ -92,20 +92,24 @@ def change_since(run_dir: Path, result: OptimizeResult) -> str:
                 measured.check_unchanged()
     except SchemalintError as error:
         return f"{error}."
-    if result.measured != "call":
-        return ""
     try:
-        change = _change_in_call(run_dir.resolve(), result, is_applied)
+        saved, run_dir = SavedTask.read(run_dir), run_dir.resolve()
+        with chdir(saved.working_directory(run_dir)):
+            change = saved.edited_settings()
+            if not change and result.measured == "call":
+                change = _change_in_call(run_dir, saved, result, is_applied)
     except SchemalintError as error:
+        if result.measured != "call":
+            return ""  # No program of the user's was measured, so none can have changed.
         return f"Could not check that your function still makes the requests measured: {error}"
     return change and f"{CHANGED}: {change}."
 
 
-def _change_in_call(run_dir: Path, result: OptimizeResult, is_applied: bool) -> str:
-    saved = SavedTask.read(run_dir)
-    options = saved.run_options({"out": run_dir})
+def _change_in_call(
+    run_dir: Path, saved: SavedTask, result: OptimizeResult, is_applied: bool
+) -> str:
+    options = replace(saved.run_options({"out": run_dir}), agree=lambda reason: False)
     with ExitStack() as stack:
-        stack.enter_context(chdir(saved.working_directory(run_dir)))
         data = _data(saved, None, None)
         target = find_target(saved.schemas[0], data, options)
         task = stack.enter_context(open_task(target, data, options, unlabelled=True))
@@ -119,25 +123,30 @@ def _change_in_call(run_dir: Path, result: OptimizeResult, is_applied: bool) -> 
 
 def _check_requests(
     stack: ExitStack,
-    comparison: Comparison,
+    contest: Contest,
     result: OptimizeResult | EvalResult,
     saved: SavedTask,
     settings: Settings,
 ) -> None:
     """Refuse a run whose requests have changed, and forget later answers whose requests have."""
-    task, run_dir = comparison.task, comparison.run_dir
+    task, run_dir = contest.task, contest.run_dir
     if "api_base" in settings.options:
         return  # The user says that the run's model is now at this address.
     stores, same = _stores(stack, run_dir), _is_same_code(saved, task)
-    old, new = comparison.original.setup, comparison.challenger.setup
+    old, new = contest.original.setup, contest.challenger.setup
     if isinstance(result, EvalResult):
         cells = (result.results[at] for at in _two_cells(result, settings.cell))
         sides = [(setup, cell.outcomes) for setup, cell in zip((old, new), cells, strict=True)]
     else:
         sides = checked_sides(task, result, old.caller)
     if change := wait_for(_first_change(task, sides, stores, same)):
-        again = "run the eval again" if comparison.is_eval else "run optimize with a new --out"
+        again = "run the eval again" if contest.is_eval else "run optimize with a new --out"
         raise SchemalintError(f"{CHANGED}: {change}. Undo that, or {again}")
+    pairs = [*contest.sample.differing.values(), *contest.sample.tested.values()]
+    sides = [(old, [pair.baseline for pair in pairs]), (new, [pair.best for pair in pairs])]
+    if wait_for(_first_change(task, sides, stores, True)):
+        forget_verdicts(run_dir)
+        del contest.__dict__["sample"]  # It is read again when it is next used.
 
 
 async def _first_change(
@@ -165,15 +174,15 @@ def _is_same_code(saved: SavedTask, task: Task) -> bool:
     return all(now.get(name) == value for name, value in saved.identity.items() if name in _CODE)
 
 
-def _with_new_rows(comparison: Comparison, data: Source, settings: Settings) -> Comparison:
-    task = comparison.task
+def _with_new_rows(contest: Contest, data: Source, settings: Settings) -> Contest:
+    task = contest.task
     assert task.dataset.read_like is not None
     dataset = task.dataset if task.options.replay else task.dataset.read_like(data)
     if not dataset.items:
         raise SchemalintError("none of these rows has a label: add a column for each field")
     for notice in dataset.notices:
         settings.notify(notice)
-    return replace(comparison, new_items=dataset.items)
+    return replace(contest, new_items=dataset.items)
 
 
 def _result(run_dir: Path) -> OptimizeResult | EvalResult:
@@ -220,7 +229,7 @@ def _replaced(stack: ExitStack, task: Task, saved: SavedTask, settings: Settings
     return OtherModels.open(stack, task, search, settings.notify).replaced
 
 
-def _of_search(run_dir: Path, result: OptimizeResult, task: Task, present: Caller) -> Comparison:
+def _of_search(run_dir: Path, result: OptimizeResult, task: Task, present: Caller) -> Contest:
     row = result.challenger_row
     if row is None:
         raise SchemalintError(
@@ -235,7 +244,7 @@ def _of_search(run_dir: Path, result: OptimizeResult, task: Task, present: Calle
     is_own = result.command == "optimize"
     held_out = frozenset(map(digest_of, result.items) if is_own else ())
     by_teacher = is_own and result.labelled_by == "teacher"
-    return Comparison(
+    return Contest(
         run_dir=run_dir,
         task=task,
         original=Side(original),
@@ -272,7 +281,7 @@ def _with_all_rows(plan: GridPlan, data: Source) -> GridPlan:
     return replace(plan, task=replace(plan.task, dataset=dataset.read_like(data, unlabelled=True)))
 
 
-def _of_grid(run_dir: Path, result: EvalResult, plan: GridPlan, number: int | None) -> Comparison:
+def _of_grid(run_dir: Path, result: EvalResult, plan: GridPlan, number: int | None) -> Contest:
     first, other = (result.results[index] for index in _two_cells(result, number))
     old, new = _planned(plan, first), _planned(plan, other)
     original, challenger = Side(old.setup, old.schema.names), Side(new.setup, new.schema.names)
@@ -295,13 +304,13 @@ def _of_grid(run_dir: Path, result: EvalResult, plan: GridPlan, number: int | No
         calls=0,
         cost=None,
         edits=[],
-        holdout=Holdout(
+        holdout=Comparison(
             n=0, baseline=None, best=None, gain=0, low=-1, high=1, p_value=1, fixed=0, broken=0
         ),
-        baseline_call=_figures(first),
-        best_call=_figures(other),
+        baseline_call=call_figures(first.outcomes),
+        best_call=call_figures(other.outcomes),
     )
-    return Comparison(
+    return Contest(
         run_dir=run_dir,
         task=plan.task,
         original=original,
@@ -361,12 +370,3 @@ def _planned(plan: GridPlan, cell: Cell) -> PlannedCell:
 def _as_json(cell: Cell, names: set[str]) -> str:
     """As text, since two schemas may differ only in the order of their keys."""
     return json.dumps(cell.model_dump(include=names))
-
-
-def _figures(cell: Cell) -> CallFigures:
-    return CallFigures(
-        input_tokens=cell.input_tokens,
-        output_tokens=cell.output_tokens,
-        seconds=cell.seconds,
-        cost=None if cell.cost is None else cell.cost / len(cell.outcomes),
-    )

@@ -8,11 +8,10 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
-from schemalint.compare.result import EvalResult
+from schemalint.compare.result import EvalResult, OptimizeResult
 from schemalint.errors import SchemalintError
 from schemalint.report.items import item_rows, items_csv
 from schemalint.report.text import shorten
-from schemalint.search.result import OptimizeResult
 
 RESULT = "result.json"
 PATCH = "rewrite.patch"

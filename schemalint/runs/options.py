@@ -1,12 +1,11 @@
-"""The options that `eval` and `optimize` share. Each field is a flag and an API keyword."""
+"""The options that `eval` and `optimize` share. Each is a flag, a key and a keyword."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any
 
 from schemalint.errors import SchemalintError
 from schemalint.llm.records import Mode, Price
@@ -32,7 +31,7 @@ def parse_modes(names: Sequence[str]) -> list[Mode]:
 def parse_price(given: str | tuple[float, float]) -> Price:
     try:
         for_input, for_output = map(float, given.split(",") if isinstance(given, str) else given)
-    except ValueError:
+    except (ValueError, TypeError):
         raise SchemalintError(
             "--price takes the dollars for a million input and output tokens, "
             f"such as 0.15,0.60, not {given!r}"
@@ -62,6 +61,16 @@ def _label_names(given: Sequence[str] | Mapping[str, Any]) -> dict[str, Sequence
 
 def _by_field(name: str, shape: str, text: str) -> Flag:
     return Flag(name, shape, DATA, f"{text} Repeatable.", list[str], partial(_pairs, name, shape))
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where the command line took its options from. The user may edit these after the run."""
+
+    command: str = ""
+    task: str | None = None
+    typed: Sequence[str] = ()  # the keys of the flags that replaced the task's settings
+    files: Sequence[str] = ()  # those of --prompt-file and --template-file
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,7 +108,7 @@ class RunOptions:
     shots: Annotated[int, Flag("--shots", "N", MODEL, "Items to show as worked examples.", int)] = 0
     timeout: Annotated[
         float, Flag("--timeout", "SECONDS", RUN, "How long to wait for one reply.", float)
-    ] = 120.0
+    ] = 120
 
     inputs: Annotated[
         Sequence[str], Flag("--input", "COLUMN", DATA, "An input column. Repeatable.", list[str])
@@ -150,7 +159,8 @@ class RunOptions:
             "--metric",
             "NAME[:FIELD][=LABEL]",
             DATA,
-            "What to judge by: accuracy, macro-f1, kappa, weighted-kappa, spearman, mae, "
+            "What to judge by: accuracy (the field score in optimize, and the share wholly "
+            "right in eval), macro-f1, kappa, weighted-kappa, spearman, mae, "
             "list-f1, or the precision, recall or f1 of a label.",
         ),
     ] = None
@@ -159,13 +169,15 @@ class RunOptions:
         Flag("--guard", "FIELD", DATA, "A field that must not get worse. Repeatable.", list[str]),
     ] = ()
 
-    seed: Annotated[int, Flag("--seed", "N", RUN, "Decides every random choice.", int)] = 0
+    seed: Annotated[
+        int, Flag("--seed", "N", RUN, "Decides every random choice. By default 0.", int)
+    ] = 0
     concurrency: Annotated[
         int, Flag("--concurrency", "N", RUN, "Calls in flight at once.", int)
     ] = 8
     out: Annotated[
         Path | None,
-        Flag("--out", "RUN_DIR", RUN, "The run directory. The same one resumes.", Path, Path),
+        Flag("--out", "RUN_DIR", RUN, "The run directory. The same one resumes.", Path),
     ] = None
     max_calls: Annotated[
         int | None,
@@ -186,6 +198,10 @@ class RunOptions:
     storage: Annotated[
         str | None, Flag("--storage", "URL", RUN, "A postgresql:// database that workers share.")
     ] = field(default=None, repr=False)  # may hold a password
+
+    origin: Origin = Origin()
+    # Asked before the user's function makes a trial call that can't be held back.
+    agree: Callable[[str], bool] = field(default=lambda reason: True, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         at_least(1, "--concurrency", self.concurrency)
@@ -211,38 +227,6 @@ class RunOptions:
             _check_dollars("--max-cost", self.max_cost)
         if self.price is not None:
             _check_dollars("--price", self.price.input, self.price.output)
-
-
-class Options(TypedDict, total=False):
-    """The same options as the Python API takes them, for editors and type checkers."""
-
-    call: str | Function
-    replay: bool
-    replay_schema: str
-    model: str
-    api_base: str
-    mode: str
-    prompt: str
-    max_tokens: int
-    temperature: float
-    timeout: float
-    inputs: Sequence[str]
-    template: str
-    labels: Mapping[str, str]
-    label_names: Mapping[str, Sequence[str]]
-    slice_column: str
-    group: str
-    compare: Mapping[str, str | Function]
-    scorer: Function
-    metric: str
-    guard: Sequence[str]
-    seed: int
-    concurrency: int
-    out: str | PathLike[str]
-    max_calls: int
-    max_cost: float
-    price: tuple[float, float]  # dollars for a million input and output tokens
-    storage: str
 
 
 def _check_dollars(flag: str, *amounts: float) -> None:

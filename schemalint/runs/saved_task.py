@@ -11,17 +11,24 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from schemalint.config import load_config
+from schemalint.data.text import read_text
 from schemalint.errors import SchemalintError
-from schemalint.runs.flags import flags_of
-from schemalint.runs.identity import write_whole
-from schemalint.runs.options import RunOptions
+from schemalint.runs.flags import NamedTask, flags_of, refuse_unknown, stem
+from schemalint.runs.identity import digest, write_whole
+from schemalint.runs.options import Origin, RunOptions
 from schemalint.runs.task import Task
 from schemalint.targets.target import Target
 
 T = TypeVar("T")
 TASK_FILE = "task.json"
 # What belongs to one run alone. `storage` may also hold a password.
-_NOT_KEPT = {"out", "max_calls", "max_cost", "storage"}
+_NOT_KEPT = {"out", "max_calls", "max_cost", "storage", "origin", "agree"}
+# The keys of a named task that shape its requests.
+_OF_A_REQUEST = (
+    *("call", "replay", "model", "api-base", "mode", "max-tokens", "temperature", "shots"),
+    *("prompt", "prompt-file", "template", "template-file", "input"),
+)
 
 
 class SavedTask(BaseModel):
@@ -36,6 +43,8 @@ class SavedTask(BaseModel):
     own_options: dict[str, Any] = {}  # those of `eval` or of `optimize` alone
     withheld: list[str] = []  # options that are functions, or may hold a secret
     identity: dict[str, str]
+    origin: Origin = Origin()
+    read_from_origin: dict[str, str] = {}  # what `_read_from` gave when the run was made
 
     @staticmethod
     def read(run_dir: Path) -> "SavedTask":
@@ -68,10 +77,31 @@ class SavedTask(BaseModel):
                     f"call schemalint.label or schemalint.confirm with {name}="
                 )
         flags = flags_of(RunOptions)
-        if unknown := given.keys() - flags.keys():
-            raise SchemalintError(f"there is no option `{min(unknown)}`: leave it out")
-        parsed = {name: flags[name].parse(value) for name, value in given.items()}
+        refuse_unknown(given.keys() - flags.keys(), RunOptions)
+        parsed = {name: flags[name].read(value) for name, value in given.items()}
         return restore(RunOptions, {**self.options, **parsed})
+
+    def edited_settings(self) -> str:
+        """What the user has edited in the run's task or prompt files, or "" if nothing."""
+        now = _read_from(self.origin)
+        edited = [
+            name for name, then in self.read_from_origin.items() if now.get(name, then) != then
+        ]
+        return f"you have edited {' and '.join(edited)}" if edited else ""
+
+
+def _read_from(origin: Origin) -> dict[str, str]:
+    """A digest of each setting and file that can still be read, under the name that users see."""
+    found = {}
+    with suppress(SchemalintError):
+        if origin.task is not None and origin.task in (config := load_config()).tasks:
+            settings = NamedTask(config, origin.task, origin.command).settings
+            for key in (key for key in _OF_A_REQUEST if stem(key) not in origin.typed):
+                found[f"`{key}` in the task {origin.task}"] = digest(repr(settings.get(key)))
+    for file in origin.files:
+        with suppress(SchemalintError):
+            found[file] = digest(read_text(Path(file)).strip())
+    return found
 
 
 def restore(kind: type[T], values: Mapping[str, Any]) -> T:
@@ -98,6 +128,8 @@ def save_task(task: Task, against: Sequence[Target] = (), own: object = None) ->
         own_options=_plain(own)[0] if own else {},
         withheld=withheld,
         identity=task.identity("confirm"),
+        origin=task.options.origin,
+        read_from_origin=_read_from(task.options.origin),
     )
     write_json(out / TASK_FILE, saved)
 

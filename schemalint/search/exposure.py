@@ -6,8 +6,8 @@ from contextlib import closing
 
 from platformdirs import user_state_path
 
+from schemalint.data.groups import input_digest
 from schemalint.data.item import Item
-from schemalint.data.split import input_digest
 
 
 def record_check(run: str, items: Sequence[Item]) -> int | None:

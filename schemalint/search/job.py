@@ -1,17 +1,21 @@
 """A search that is checked and ready to start. Making one sends nothing and writes nothing."""
 
 import math
-from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
 from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
 
+from schemalint.compare.result import OptimizeResult, confirmed_result
+from schemalint.data.dataset import KeepUnlabelled
+from schemalint.data.formats import Source
+from schemalint.data.groups import input_digest
 from schemalint.data.item import Item
-from schemalint.data.split import MIN_CALLS, input_digest, shuffled, split
+from schemalint.data.split import MIN_CALLS, shuffled, split
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import Endpoint
 from schemalint.llm.records import Request
@@ -22,7 +26,7 @@ from schemalint.runs.flags import refuse_set
 from schemalint.runs.identity import digest
 from schemalint.runs.options import RunOptions
 from schemalint.runs.store import Store
-from schemalint.runs.task import Task
+from schemalint.runs.task import Notify, Task, find_target, ignore, open_task
 from schemalint.scoring.statistics import items_to_rule_out, smallest_confirmable_gain
 from schemalint.search.budget import (
     LEAST_SEARCH_CALLS,
@@ -34,10 +38,9 @@ from schemalint.search.budget import (
 )
 from schemalint.search.catalog import catalog
 from schemalint.search.initial import start
-from schemalint.search.options import DEFAULT_MAX_CALLS, SearchOptions
+from schemalint.search.options import DEFAULT_MAX_CALLS, SearchOptions, read_candidates
 from schemalint.search.other_models import OtherModels
-from schemalint.search.result import OptimizeResult, confirmed_result
-from schemalint.targets.target import Target, target_of
+from schemalint.targets.target import Schema, Target, target_of
 
 LEAST_SEARCH_ITEMS = 10
 AMPLE_CHECK = 250  # held-out items
@@ -301,3 +304,20 @@ class Job:
 
     def _request(self, item: Item) -> Request:
         return self.task.caller.request(self.target.variant(), item)
+
+
+@contextmanager
+def open_job(
+    schema: Schema | None,
+    data: Source,
+    options: RunOptions,
+    search: SearchOptions,
+    notify: Notify = ignore,
+) -> Iterator[Job]:
+    target = find_target(schema, data, options)
+    if search.candidates_file is not None:
+        from_file = read_candidates(search.candidates_file, target.name)
+        search = replace(search, candidates=[*search.candidates, *from_file])
+    keep: KeepUnlabelled = "blank" if search.teacher else False
+    with open_task(target, data, options, notify, unlabelled=keep) as task:
+        yield Job(task, search)

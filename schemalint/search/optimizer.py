@@ -12,6 +12,7 @@ from typing import Any
 from uuid import uuid4
 
 from schemalint.callers.caller import Caller
+from schemalint.compare.result import OptimizeResult, confirmed_result
 from schemalint.data.item import Item
 from schemalint.data.split import split
 from schemalint.edits import EditRefused
@@ -42,7 +43,6 @@ from schemalint.search.job import (
 )
 from schemalint.search.other_models import Connections, OtherModels
 from schemalint.search.planner import Planner
-from schemalint.search.result import OptimizeResult, confirmed_result
 from schemalint.search.rounds import Round
 from schemalint.search.running import run_check, run_round
 from schemalint.search.savings import SavingsPlanner

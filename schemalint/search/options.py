@@ -32,7 +32,10 @@ class SearchOptions:
         Sequence[str],  # "field" or "Class.field"
         Flag("--freeze", "FIELD", SEARCH, "A field to leave alone. Repeatable.", list[str]),
     ] = ()
-    candidates: Sequence[Sequence[Edit]] = ()
+    candidates: Sequence[Sequence[Edit]] = ()  # `open_job` adds those of the file
+    candidates_file: Annotated[
+        Path | None, Flag("--candidates", "FILE", SEARCH, "Your own candidates, in TOML.", Path)
+    ] = None
     against: Annotated[
         Sequence[Any],  # as `target_of` takes them
         Flag("--against", "TARGET", SEARCH, "A rewrite of yours to try. Repeatable.", list[str]),
@@ -130,10 +133,6 @@ class SearchOptions:
         for model in ("replaces", "teacher"):
             if getattr(self, model) is None:
                 refuse_set(self, [f"{model}_api_base", f"{model}_price"], f"no --{model}: add one")
-
-    @property
-    def no_examples(self) -> bool:
-        return not self.examples
 
     @property
     def saves_tokens(self) -> bool:
