@@ -17,6 +17,7 @@ from schemalint.targets.variant import Variant
 class DirectClient:
     model = "simulated"
     price = None
+    address = ""
 
     def __init__(self, answer):
         self.answer = answer
@@ -25,6 +26,13 @@ class DirectClient:
     def build(self, json_schema, name, mode, prompt, input, shots=()):
         provider = provider_for("hosted_vllm/simulated")
         return provider.arguments(json_schema, name, mode, prompt, input, shots)
+
+    @property
+    def addresses(self):
+        return {self.model: self.address}
+
+    def place(self, request):
+        return self.address
 
     def worst_cost(self, request):
         return None

@@ -116,6 +116,7 @@ def open_task(
         label_names=options.label_names,
         slice_column=options.slice_column,
         group=options.group,
+        compares_prose=scorer.compares_prose,
         unlabelled=unlabelled,
     )
     with ExitStack() as stack:

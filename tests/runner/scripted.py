@@ -28,6 +28,9 @@ class ScriptedClient:
         self.in_flight = 0
         self.most_in_flight = 0
 
+    def place(self, request):
+        return "here"
+
     def worst_cost(self, request):
         return self.price and WORST
 
