@@ -13,10 +13,8 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from rich.console import Console
-
 from benchmarks.tasks import SEED, TASKS, Task
-from schemalint.report.optimize_terminal import print_result
+from schemalint.report.output import show
 from schemalint.report.run_dir import write_run
 from schemalint.runs import session
 from schemalint.runs.measure import Setup, run_item
@@ -101,7 +99,7 @@ async def main() -> None:
     target = target_in(folder, task)
     started = time.monotonic()
     result = await search(task, target, folder / "search")
-    print_result(result, Console(), folder / "search")
+    show(result, folder / "search")
     print(f"The search took {time.monotonic() - started:.0f} s, of this attempt.", flush=True)
     if not task.untouched:
         return

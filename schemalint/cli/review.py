@@ -12,11 +12,9 @@ from schemalint.cli.apply import RunDir, confirm, directory_of, say
 from schemalint.errors import SchemalintError
 
 if TYPE_CHECKING:
-    from rich.console import Console
-
+    from schemalint.compare.result import OptimizeResult
     from schemalint.edits import Edit
     from schemalint.rewrite.plan import RewritePlan
-    from schemalint.search.result import OptimizeResult
     from schemalint.targets.applying import MeasuredClass
 
 OutputFormat = Annotated[
@@ -32,22 +30,23 @@ def review(
     run_dir: RunDir, output_format: OutputFormat = "full", quote_inputs: QuoteInputs = False
 ) -> None:
     """Go through a run's edits with their evidence, and accept or reject each."""
-    from schemalint.report.markdown import review_markdown
+    from schemalint.confirmation.reopening import change_since
+    from schemalint.report.markdown import render_markdown
     from schemalint.report.run_dir import read_run
+    from schemalint.report.verdict import verdict_document
 
     result = read_run(run_dir)
     run_dir = directory_of(run_dir)
+    changed = change_since(run_dir, result)
     if output_format == "full":
-        _in_terminal(result, run_dir)
+        _in_terminal(result, run_dir, changed)
         return
-    plan = _chosen(result, run_dir)
+    reviewed = result.model_copy(update={"rewrite": _chosen(result, run_dir)})
     if output_format == "json":
-        typer.echo(json.dumps(_as_data(result, plan), indent=2))
+        typer.echo(json.dumps(_as_data(reviewed, changed), indent=2))
     else:
-        reviewed = result.model_copy(update={"rewrite": plan})
-        edits, patch = (plan.edits, plan.patch) if plan else (None, "")
-        text = review_markdown(reviewed, edits, patch, run_dir=run_dir, quote_inputs=quote_inputs)
-        typer.echo(text, nl=False)
+        document = verdict_document(reviewed, run_dir, changed)
+        typer.echo(render_markdown(document, quote_inputs), nl=False)
 
 
 def _chosen(result: "OptimizeResult", run_dir: Path) -> "RewritePlan | None":
@@ -56,49 +55,51 @@ def _chosen(result: "OptimizeResult", run_dir: Path) -> "RewritePlan | None":
     return result.rewrite and chosen_plan(run_dir, result.rewrite)
 
 
-def _as_data(result: "OptimizeResult", plan: "RewritePlan | None") -> dict[str, object]:
-    accepted = plan.edits if plan else result.edits
-    reviewed = result.model_copy(update={"rewrite": plan})
+def _as_data(reviewed: "OptimizeResult", changed: str) -> dict[str, object]:
+    accepted = reviewed.rewrite.edits if reviewed.rewrite else reviewed.edits
     shown = {"verdict", "schema_name", "holdout", "edits", "evidence", "new_mode", "rewrite"}
     shown |= {"labelled_by", "regressions"}
+    status = "measured" if accepted == reviewed.edits else "unmeasured"
     return {
         **reviewed.model_dump(mode="json", include=shown),
-        "accepted": [edit in accepted for edit in result.edits],
-        "status": "measured" if accepted == result.edits else "unmeasured",
+        "accepted": [edit in accepted for edit in reviewed.edits],
+        "status": "stale" if changed else status,
+        "changed": changed or None,
     }
 
 
-def _in_terminal(result: "OptimizeResult", run_dir: Path) -> None:
-    from rich.console import Console
-
-    from schemalint.report import review_terminal as view
-    from schemalint.report.optimize_terminal import closing_lines
+def _in_terminal(result: "OptimizeResult", run_dir: Path, changed: str) -> None:
+    from schemalint.report import output
     from schemalint.rewrite.choice import REVIEW, record_choice
     from schemalint.rewrite.files import read_if_there
 
-    console, next_steps = Console(), closing_lines(result, run_dir)[1:]
-    view.print_overview(result, console)
+    next_steps = output.next_lines(result, run_dir)
+    output.show_overview(result, run_dir, changed)
     if result.verdict == "keep":
-        say("\n".join(["There is no rewrite to review.", *next_steps]))
+        say("\n".join(["There is no rewrite to review.", *([] if changed else next_steps)]))
         return
     try:
         target = _target(result, run_dir)
     except SchemalintError as obstacle:
-        _show_only(result, _chosen(result, run_dir), console)
+        chosen = _chosen(result, run_dir)
+        for number, edit in enumerate(result.edits, 1):
+            output.show_edit(result, number, accepted=chosen is None or edit in chosen.edits)
+        output.show_outcome(result, chosen, changed)
         if result.edits:
             say(f"Nothing was asked: {obstacle}", err=True)
         return
     earlier = read_if_there(run_dir / REVIEW)
-    plan = target.rewrite(_ask(result, target, console)).plan
+    plan = target.rewrite(_ask(result, target)).plan
     record_choice(run_dir, result.edits, plan, earlier)
-    view.print_outcome(result, plan, console)
+    output.show_outcome(result, plan, changed)
     where = shlex.quote(str(run_dir))
-    if plan.edits and result.labelled_by == "teacher":
+    if changed or not plan.edits:
+        return
+    if result.labelled_by == "teacher":
         say("\n".join(next_steps))
-    elif plan.edits and plan.edits != result.edits and result.challenger is not None:
+    elif plan.edits != result.edits and result.challenger is not None:
         say(f"To measure it: schemalint confirm {where}")
-    if plan.edits:
-        say(f"To write it: schemalint apply {where}")
+    say(f"To write it: schemalint apply {where}")
 
 
 def _target(result: "OptimizeResult", run_dir: Path) -> "MeasuredClass":
@@ -114,29 +115,19 @@ def _target(result: "OptimizeResult", run_dir: Path) -> "MeasuredClass":
     return target
 
 
-def _show_only(result: "OptimizeResult", plan: "RewritePlan | None", console: "Console") -> None:
-    from schemalint.report import review_terminal as view
-
-    for number, edit in enumerate(result.edits, 1):
-        view.print_edit(result, number, console)
-        if plan is not None and edit not in plan.edits:
-            console.print("  Rejected.", style="yellow")
-    view.print_outcome(result, plan, console)
-
-
-def _ask(result: "OptimizeResult", target: "MeasuredClass", console: "Console") -> list["Edit"]:
+def _ask(result: "OptimizeResult", target: "MeasuredClass") -> list["Edit"]:
     from schemalint.edits import EditRefused
-    from schemalint.report import review_terminal as view
+    from schemalint.report import output
 
     accepted: list[Edit] = []
     for number, edit in enumerate(result.edits, 1):
-        view.print_edit(result, number, console)
+        output.show_edit(result, number)
         try:
-            view.print_rewrite(target.step(accepted, edit), console)
+            output.show_rewrite(target.step(accepted, edit))
         except EditRefused as refusal:
             say(f"  Left out, as it needs an edit that you rejected: {refusal}")
             continue
-        console.print()
+        say("")
         if confirm(f"Accept edit {number}?", default=True):
             accepted.append(edit)
     return accepted

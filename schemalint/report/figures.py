@@ -1,23 +1,21 @@
-"""Numbers, spelled the same way in every report."""
+"""Numbers and stock phrases, spelled the same way in every report."""
 
 from dataclasses import dataclass
+
+CALLERS = {
+    "prompt": "with a prompt that schemalint built",
+    "call": "through your own function",
+    "replay": "by replaying your logged requests",
+}
 
 
 def percent(rate: float) -> str:
     return f"{rate:.1%}"
 
 
-def percent_range(low: float, high: float) -> str:
-    return f"{low:.0%} to {high:.0%}"
-
-
 def points(difference: float) -> str:
     """A difference of two rates, in percentage points with a sign."""
     return f"{difference * 100:+z.1f}"
-
-
-def points_range(low: float, high: float) -> str:
-    return f"{points(low)} to {points(high)}"
 
 
 def p_value(p: float) -> str:
@@ -40,8 +38,19 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
-def spending(calls: int, cost: float | None) -> str:
-    return f"{count(calls, 'call')}, cost {dollars(cost)}"
+def in_groups(groups: int | None) -> str:
+    """Follows a count of items, of which near copies count as one."""
+    return "" if groups is None else f" in {count(groups, 'group')}"
+
+
+def shots(number: int, with_reasoning: bool) -> str:
+    return count(number, "shot") + (" with reasoning" if with_reasoning else "")
+
+
+def footer(seed: int, calls: int, cost: float | None, reused: int = 0) -> str:
+    earlier = f", and {reused:,} replies from earlier runs" if reused else ""
+    spent = f"{count(calls, 'call')}, cost {dollars(cost)}{earlier}"
+    return f"Measured by schemalint with seed {seed}: {spent}."
 
 
 def relative_change(before: float, after: float) -> str:
@@ -53,7 +62,7 @@ def relative_change(before: float, after: float) -> str:
 class Scale:
     """How a metric's values are spelled: a rate in percent and points, another as it is."""
 
-    title: str = "accuracy"
+    title: str = ""
     is_rate: bool = True
     lower_is_better: bool = False
 
@@ -69,7 +78,10 @@ class Scale:
         return percent(value) if self.is_rate else f"{value:z,.3f}"
 
     def level_range(self, low: float, high: float) -> str:
-        return percent_range(low, high) if self.is_rate else f"{low:z,.2f} to {high:z,.2f}"
+        return f"{low:.0%} to {high:.0%}" if self.is_rate else f"{low:z,.2f} to {high:z,.2f}"
+
+    def short_range(self, low: float, high: float) -> str:
+        return f"{low * 100:.0f}-{high:.0%}" if self.is_rate else self.level_range(low, high)
 
     def change(self, gain: float) -> str:
         """A gain as the change in the metric, which is a fall where lower is better."""

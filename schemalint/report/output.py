@@ -1,24 +1,40 @@
 """What the commands print."""
 
-from collections.abc import Collection
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import typer
 from rich.console import Console
 
-from schemalint.compare.result import EvalResult
-from schemalint.report import eval_wording, review_terminal
-from schemalint.report.eval_markdown import eval_markdown
-from schemalint.report.eval_terminal import print_eval
-from schemalint.report.markdown import review_markdown
-from schemalint.report.optimize_terminal import closing_lines, print_result
-from schemalint.report.summary import summary_json
+from schemalint.compare.result import EvalResult, OptimizeResult
+from schemalint.report import sections
+from schemalint.report.document import (
+    Block,
+    Document,
+    Listing,
+    Medium,
+    Paragraph,
+    Section,
+    Span,
+    Step,
+)
+from schemalint.report.grid import gate_lines, grid_document
+from schemalint.report.markdown import render_markdown
+from schemalint.report.terminal import print_blocks, print_document
 from schemalint.report.text import printable
-from schemalint.report.wording import mode_change
+from schemalint.report.verdict import how_measured, mode_change, next_steps, verdict_document
 from schemalint.rewrite.plan import RewritePlan
-from schemalint.search.result import OptimizeResult
 
-__all__ = ["mode_change", "next_lines", "show", "show_outcome"]
+__all__ = ["mode_change"]
+
+
+def document_of(result: OptimizeResult | EvalResult, run_dir: Path) -> Document:
+    if isinstance(result, EvalResult):
+        return grid_document(result, run_dir)
+    return verdict_document(result, run_dir)
 
 
 def show(
@@ -30,34 +46,67 @@ def show(
     said: Collection[str] = (),
     report_dir: Path | None = None,
 ) -> None:
-    """Print a result, where its report is, and what to do next. `said` is not said again."""
-    unsaid = [notice for notice in result.notices if notice not in said]
-    fresh, full = result.model_copy(update={"notices": unsaid}), output_format == "full"
-    closing = [f"Report: {(report_dir or run_dir) / 'report.html'}"]
-    if isinstance(result, EvalResult):
-        steps = eval_wording.next_steps(result, run_dir)
-        closing += [*eval_wording.gate(result), *(f"{s.text} {s.command}" for s in steps)]
-    else:
-        closing += next_lines(result, run_dir)
-    if output_format == "json":
+    """Print a result, where its report is, and what to do next.
+
+    `said` holds the notices that the terminal has shown already.
+    """
+    unsaid = [notice for notice in dict.fromkeys(result.notices) if notice not in said]
+    is_full = output_format == "full"
+    shown = result.model_copy(update={"notices": unsaid}) if is_full else result
+    document = document_of(shown, run_dir)
+    if is_full:
+        print_document(document, Console())
+    elif output_format == "json":
         typer.echo(summary_json(result))
-    elif full and isinstance(fresh, EvalResult):
-        print_eval(fresh, Console())
-    elif full and isinstance(fresh, OptimizeResult):
-        fresh.leaderboard = [] if fresh.command == "confirm" else fresh.leaderboard
-        print_result(fresh, Console())
-    elif isinstance(result, EvalResult):
-        typer.echo(eval_markdown(result), nl=False)
     else:
-        patch = result.rewrite.patch if result.rewrite else ""
-        text = review_markdown(result, None, patch, run_dir=run_dir, quote_inputs=quote_inputs)
-        typer.echo(text, nl=False)
-    for line in closing if full else [*unsaid, *closing]:
-        typer.echo(printable(line), err=not full or isinstance(result, EvalResult))
+        typer.echo(render_markdown(document, quote_inputs), nl=False)
+    for line in (
+        *([] if is_full else unsaid),
+        f"Report: {(report_dir or run_dir) / 'report.html'}",
+        *(gate_lines(result) if isinstance(result, EvalResult) else []),
+        *_step_lines(document.steps),
+    ):
+        typer.echo(printable(line), err=not is_full or isinstance(result, EvalResult))
+
+
+def summary_json(result: OptimizeResult | EvalResult) -> str:
+    """The result without its items. It is ASCII, so no control character reaches a terminal."""
+    if isinstance(result, EvalResult):
+        return json.dumps(result.summary(), indent=2)
+    bulky: Any = dict.fromkeys(["items", "used_inputs"], True)
+    bulky |= {f"{side}_diagnosis": {"__all__": {"examples"}} for side in ("baseline", "best")}
+    return json.dumps(result.model_dump(mode="json", exclude=bulky), indent=2)
 
 
 def next_lines(result: OptimizeResult, run_dir: Path) -> list[str]:
-    return closing_lines(result, run_dir)[1:]
+    return _step_lines(next_steps(result, run_dir))
+
+
+def _step_lines(steps: Sequence[Step]) -> list[str]:
+    return [
+        f"{'Then' if place else 'Next'}: {step.text} {step.command}".rstrip()
+        for place, step in enumerate(steps)
+    ]
+
+
+def show_overview(result: OptimizeResult, run_dir: Path, changed: str = "") -> None:
+    """Print the verdict with examples of what changed, ahead of a review of the edits."""
+    document = verdict_document(result, run_dir, changed)
+    wanted = [each for each in document.sections if each.id in ("challenger", "examples", "notes")]
+    shown = [replace(each, media=Medium.TERMINAL) for each in wanted]
+    print_document(replace(document, sections=shown), Console())
+
+
+def show_edit(result: OptimizeResult, number: int, accepted: bool = True) -> None:
+    """Edits count from 1."""
+    line = sections.edit_line(result, result.edits[number - 1], accepted)
+    title = f"Edit {number} of {len(result.edits)}"
+    print_blocks([Section("", title, [Paragraph(line)])], Console())
+
+
+def show_rewrite(plan: RewritePlan) -> None:
+    """Print the diff, and every place that it affects."""
+    print_blocks([Listing(plan.patch), sections.places(plan, most=None)], Console())
 
 
 def show_outcome(result: OptimizeResult, plan: RewritePlan | None, changed: str = "") -> None:
@@ -65,4 +114,17 @@ def show_outcome(result: OptimizeResult, plan: RewritePlan | None, changed: str 
 
     `changed` says why the measurement no longer holds, and is printed in place of the gain.
     """
-    review_terminal.print_outcome(result, plan, Console(), changed)
+    chosen, edits = (
+        result.model_copy(update={"rewrite": plan}),
+        plan.edits if plan else result.edits,
+    )
+    holds = not changed and edits == result.edits
+    schemas = result.original_json_schema, result.json_schema
+    blocks: list[Block] = [
+        Listing(plan.patch if plan else sections.schema_diff(*schemas)),
+        sections.places(plan, most=None),
+        Paragraph(Span(changed or how_measured(chosen), "good" if holds else "warn")),
+        Paragraph(sections.quoting(chosen), is_warning=True),
+        Paragraph(mode_change(result) or "", is_warning=True),
+    ]
+    print_blocks(blocks, Console())

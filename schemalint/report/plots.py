@@ -4,8 +4,6 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import groupby
 from typing import Any
 
 import matplotlib.style
@@ -15,10 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from matplotlib.transforms import Affine2D, Bbox
 
-from schemalint.compare.result import Cell
-from schemalint.report import figures
-from schemalint.report.text import shorten
-from schemalint.search.result import Holdout, Progress
+from schemalint.report.document import IntervalPlot, Plot, Point
 
 # Matplotlib draws in these stand-ins, and each then becomes the page's CSS variable.
 _COLOURS = {
@@ -44,80 +39,46 @@ _STYLE: dict[str, Any] = {
 }
 _WIDTH = 5.0  # inches, as are the other lengths
 _HEIGHT = 2.9
-_LABEL_LENGTH = 56
 # In points, with room for the larger type that a phone gets.
 _CHARACTER_WIDTH = 7.2
 _LINE_HEIGHT = 14
 _PLACES = [(0, 1), (0, -1), (1, 0), (-1, 0)]  # above a dot, below, right and left
 
 
-@dataclass(frozen=True)
-class Point:
-    tokens: float
-    accuracy: float
-    label: str = ""
-    colour: str = "muted"
-
-
-def gain_plot(holdout: Holdout, scale: figures.Scale, colour: str, margin: float | None) -> Markup:
-    """The interval of the change, against a line at none and one at the loss that is allowed."""
-    factor = (100 if scale.is_rate else 1) * (-1 if scale.lower_is_better else 1)
-    low, gain, high = (factor * value for value in (holdout.low, holdout.gain, holdout.high))
-    lines = {"no change": 0.0} | ({"margin": -factor * margin} if margin else {})
+def draw_interval(plot: IntervalPlot, colour: str) -> Markup:
     with _axes(0.85, left=0.15, bottom=0.25) as axes:
-        _interval(axes, low, gain, high, 0, colour)
-        for x in lines.values():
+        ends = [plot.low, plot.high]
+        axes.plot(ends, [0, 0], color=_COLOURS[colour], lw=7, alpha=0.3, solid_capstyle="butt")
+        _dot(axes, Point(plot.middle, 0, colour=colour))
+        for x in plot.lines.values():
             axes.plot([x, x], [-1, 0.4], color=_COLOURS["muted"], lw=1, linestyle=(0, (3, 3)))
-        left, right = min(low, high, *lines.values()), max(low, high, *lines.values())
+        left, right = min(*ends, *plot.lines.values()), max(*ends, *plot.lines.values())
         room = (right - left) * 0.14 or 1
         axes.set(xlim=(left - room, right + room), ylim=(-1, 1.5), yticks=[])
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-        named = [(name, x, 0.2) for name, x in reversed(lines.items())]
-        _label(axes, [*named, (scale.change(holdout.gain), gain, 0.2)], _PLACES[:1])
+        named = [*reversed(dict(plot.lines).items()), (plot.label, plot.middle)]
+        _label(axes, [Point(x, 0.2, name) for name, x in named], _PLACES[:1])
         return _svg(axes)
 
 
-def progress_plot(progress: Sequence[Progress]) -> Markup:
-    """The leader's accuracy as calls were spent, with a dot where the lead changed."""
+def draw_plot(plot: Plot) -> Markup:
     with _axes(_HEIGHT) as axes:
-        calls, rates = [step.calls for step in progress], [step.accuracy for step in progress]
-        axes.step(calls, rates, where="post", color=_COLOURS["accent"], linewidth=2)
-        changes = [next(steps) for _, steps in groupby(progress, lambda step: step.leader)]
-        for step in changes:
-            _dot(axes, step.calls, step.accuracy, "accent")
-        axes.set_xlim(0, max(1, *calls) * 1.04)
-        _rate_against(axes, "Calls", rates)
-        _label(axes, [(f"#{s.leader}", s.calls, s.accuracy) for s in changes[::-1]], _PLACES[:2])
-        return _svg(axes)
-
-
-def tokens_plot(points: Sequence[Point]) -> Markup:
-    with _axes(_HEIGHT) as axes:
-        for point in sorted(points, key=lambda point: point.colour != "muted"):
-            _dot(axes, point.tokens, point.accuracy, point.colour)
-        tokens = [point.tokens for point in points]
-        room = max((max(tokens) - min(tokens)) * 0.15, 3)
-        axes.set_xlim(min(tokens) - room, max(tokens) + room)
-        _rate_against(axes, "Tokens a call", [point.accuracy for point in points])
-        _label(axes, [(p.label, p.tokens, p.accuracy) for p in points if p.label], _PLACES)
-        return _svg(axes)
-
-
-def grid_plot(cells: Sequence[tuple[str, Cell]]) -> Markup:
-    """A line for each labelled cell: accuracy with its interval, and the two rates above it."""
-    with _axes(max(_HEIGHT, 0.5 + 0.48 * len(cells)), left=0.15, bottom=0.3) as axes:
-        for y, (label, cell) in enumerate(cells):
-            name = shorten(label, _LABEL_LENGTH)
-            axes.annotate(name, (0, y), xytext=(0, 10), textcoords="offset points")
-            axes.plot([0, 1], [y, y], color=_COLOURS["line"], linewidth=1)
-            accuracy = cell.accuracy or 0
-            low, high = cell.intervals.get("accuracy", (accuracy, accuracy))
-            _interval(axes, low, accuracy, high, y, "accent")
-            hollow: dict[str, Any] = {"markerfacecolor": "none", "markeredgewidth": 1.4}
-            axes.plot(cell.valid_json or 0, y, "s", ms=10, color=_COLOURS["muted"], **hollow)
-            axes.plot(cell.schema_valid or 0, y, "D", ms=5, color=_COLOURS["warn"], **hollow)
-        axes.set(xlim=(-0.03, 1.04), ylim=(len(cells) - 0.5, -0.75), yticks=[])
-        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        steps = [step.x for step in plot.steps], [step.y for step in plot.steps]
+        axes.step(*steps, where="post", color=_COLOURS["accent"], linewidth=2)
+        for point in sorted(plot.points, key=lambda point: point.colour != "muted"):
+            _dot(axes, point)
+        xs, rates = zip(*((each.x, each.y) for each in (*plot.points, *plot.steps)), strict=True)
+        room = max((max(xs) - min(xs)) * 0.1, 3)
+        axes.set(xlabel=plot.x_label, xlim=(max(min(xs) - room, 0), max(xs) + room))
+        # Close rates are spread out, and a rate of zero stays clear of the other axis.
+        room = max((max(rates) - min(rates)) * 0.18, 0.03)
+        low, high = min(rates) - room, max(rates) + room
+        ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
+        axes.set(yticks=[tick for tick in ticks if 0 <= round(tick, 9) <= 1], ylim=(low, high))
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axes.grid(axis="y")
+        _label(axes, [point for point in plot.points if point.label], _PLACES)
         return _svg(axes)
 
 
@@ -131,37 +92,19 @@ def _axes(height: float, left: float = 0.58, bottom: float = 0.58) -> Iterator[A
         yield figure.add_subplot()
 
 
-def _rate_against(axes: Axes, label: str, rates: Sequence[float]) -> None:
-    """Close rates are spread out, and a rate of zero stays clear of the other axis."""
-    room = max((max(rates) - min(rates)) * 0.18, 0.03)
-    low, high = min(rates) - room, max(rates) + room
-    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
-    axes.set(xlabel=label, yticks=[t for t in ticks if 0 <= round(t, 9) <= 1], ylim=(low, high))
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axes.grid(axis="y")
+def _dot(axes: Axes, point: Point) -> None:
+    size = 7 if point.colour == "muted" else 9
+    fill, edge = _COLOURS[point.colour], _COLOURS["card"]
+    axes.plot(point.x, point.y, "o", ms=size, color=fill, mec=edge, clip_on=False, zorder=3)
 
 
-def _dot(axes: Axes, x: float, y: float, colour: str) -> None:
-    size = 7 if colour == "muted" else 9
-    fill, edge = _COLOURS[colour], _COLOURS["card"]
-    axes.plot(x, y, "o", ms=size, color=fill, mec=edge, clip_on=False, zorder=3)
-
-
-def _interval(axes: Axes, low: float, middle: float, high: float, y: float, colour: str) -> None:
-    axes.plot([low, high], [y, y], color=_COLOURS[colour], lw=7, alpha=0.3, solid_capstyle="butt")
-    _dot(axes, middle, y, colour)
-
-
-def _label(
-    axes: Axes, labels: Sequence[tuple[str, float, float]], places: Sequence[tuple[int, int]]
-) -> None:
+def _label(axes: Axes, points: Sequence[Point], places: Sequence[tuple[int, int]]) -> None:
     """Each text goes in the first free place around its dot, or is left out. Set limits first."""
     to_points = axes.transData + axes.figure.dpi_scale_trans.inverted() + Affine2D().scale(72)
-    dots = [to_points.transform((x, y)) for _, x, y in labels]
+    dots = [to_points.transform((point.x, point.y)) for point in points]
     taken = [Bbox.from_bounds(x - 3, y - 3, 6, 6) for x, y in dots]
-    for (text, x, y), (left, bottom) in zip(labels, dots, strict=True):
-        width = _CHARACTER_WIDTH * len(text)
+    for point, (left, bottom) in zip(points, dots, strict=True):
+        width = _CHARACTER_WIDTH * len(point.label)
         for across, up in places:
             dx, dy = across * (width / 2 + 6), up * (_LINE_HEIGHT / 2 + 5)
             box = Bbox.from_bounds(
@@ -170,7 +113,7 @@ def _label(
             if not box.count_overlaps(taken):
                 taken.append(box)
                 where: dict[str, Any] = {"ha": "center", "va": "center", "xytext": (dx, dy)}
-                axes.annotate(text, (x, y), textcoords="offset points", **where)
+                axes.annotate(point.label, (point.x, point.y), textcoords="offset points", **where)
                 break
 
 

@@ -1,77 +1,101 @@
-"""The pieces that the terminal reports of `optimize` and `eval` share."""
+"""Writes a document to the terminal."""
 
-from collections.abc import Iterable, Sequence
+import textwrap
+from collections.abc import Iterator, Sequence
 
-from rich.console import Console, RenderableType
+import rich.table
+from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
-from rich.table import Column, Table
+from rich.panel import Panel
+from rich.table import Column
 from rich.text import Text
 
-from schemalint.report.differences import differences
-from schemalint.report.text import one_line, plain, shorten
-from schemalint.scoring.outcome import Diagnosis, Outcome
+from schemalint.report.document import (
+    Block,
+    Bullets,
+    Document,
+    Line,
+    Listing,
+    Medium,
+    Paragraph,
+    Section,
+    Table,
+    spans,
+    visible,
+)
+from schemalint.report.text import diff, one_line
 
-_EXAMPLE_LENGTH = 100
+_STYLES = {"strong": "bold", "muted": "dim", "note": "dim", "accent": "blue"}
+_STYLES |= {"good": "green", "bad": "red", "warn": "yellow"}
+_HEADING_WIDTH = 10
 
 
-def print_section(console: Console, title: str, body: RenderableType, aside: str = "") -> None:
-    heading = [one_line(title, style="bold")]
-    if aside:
-        heading.append(one_line(f"({aside})", style="dim"))
+def print_document(document: Document, console: Console) -> None:
+    """The detail comes first, so that the verdict stays on the screen."""
+    print_blocks(document.sections, console)
+    colour = _STYLES[document.tone]
+    headline = [document.figure and f"{document.figure} {document.unit}", document.interval]
+    lines: list[RenderableType] = [one_line(x, style=f"bold {colour}") for x in headline if x]
+    lines += map(_block, visible(document.lead, Medium.TERMINAL))
+    lines += [Padding(_block(x), (1, 0)) for x in visible([document.measures], Medium.TERMINAL)]
+    lines += [one_line(fact, style="dim") for fact in document.basis]
+    title = one_line(f"{document.title}: {document.subject}", style=f"bold {colour}")
     console.print()
-    console.print(Text(" ").join(heading))
-    console.print(Padding(body, (0, 0, 0, 2), expand=False))
-
-
-def numbered_table(label: str, *number_headings: str) -> Table:
-    """A table of a number, a label that may wrap, and figures that may not."""
-    return Table(
-        Column("#", justify="right", no_wrap=True),
-        Column(one_line(label), overflow="fold"),
-        *(Column(heading, justify="right", no_wrap=True) for heading in number_headings),
-        box=None,
-        pad_edge=False,
-        header_style="dim",
+    console.print(
+        Panel(Group(*lines), title=title, title_align="left", border_style=colour, expand=False)
     )
+    console.print(one_line(document.footer, style="dim"))
 
 
-def hanging(rows: Iterable[tuple[str, RenderableType]]) -> Table:
-    """A list whose entries wrap clear of their marks."""
-    table = Table.grid(
-        Column(justify="right", no_wrap=True), Column(overflow="fold"), padding=(0, 1)
-    )
-    for mark, entry in rows:
-        table.add_row(Text(mark), entry)
+def print_blocks(blocks: Sequence[Block], console: Console, depth: int = 0) -> None:
+    for place, block in enumerate(visible(blocks, Medium.TERMINAL)):
+        if not depth or (place and not isinstance(block, Paragraph)):
+            console.print()
+        if isinstance(block, Listing):  # neither indented nor wrapped, so that it can be copied
+            console.print(diff(block.text), soft_wrap=True)
+            continue
+        console.print(Padding(_block(block), (0, 0, 0, 2 * depth), expand=False))
+        if isinstance(block, Section):
+            print_blocks(block.blocks, console, depth + 1)
+
+
+def _block(block: Block) -> RenderableType:
+    match block:
+        case Section():
+            aside = one_line(block.aside and f"({block.aside})", style="dim")
+            return Text(" ").join([one_line(block.title, style="bold"), aside])
+        case Paragraph():
+            return _line(block.line, "bold yellow" if block.is_warning else "")
+        case Bullets():
+            columns = Column(justify="right", no_wrap=True), Column(overflow="fold")
+            grid = rich.table.Table.grid(*columns, padding=(0, 1))
+            for place, entry in enumerate(block.entries):
+                grid.add_row(_line(block.marks[place] if block.marks else "-"), _line(entry))
+            return grid
+    assert isinstance(block, Table)
+    table = rich.table.Table(*_columns(block), box=None, pad_edge=False, header_style="dim")
+    for row in block.rows:
+        table.add_row(*map(_line, row))
+    if block.more_rows:
+        table.add_row(Text(f"and {len(block.more_rows):,} more", style="dim"))
     return table
 
 
-def causes(diagnoses: Sequence[Diagnosis], explained: int = 3) -> Table:
-    """Each cause with its count. The first few also get an example and their remedy."""
-    rows: list[tuple[str, RenderableType]] = []
-    for position, diagnosis in enumerate(diagnoses):
-        fields = f" ({', '.join(diagnosis.fields)})" if diagnosis.fields else ""
-        lines = [one_line(diagnosis.title + fields)]
-        if position < explained:
-            details = [_example(outcome, diagnosis) for outcome in diagnosis.examples[:1]]
-            details.append(diagnosis.remedy)
-            lines += [one_line(detail, style="dim") for detail in details if detail]
-        rows.append((f"{diagnosis.count:,}", Text("\n").join(lines)))
-    return hanging(rows)
+def _columns(table: Table) -> Iterator[Column]:
+    for place, heading in enumerate(map(one_line, table.headings)):
+        if place < table.text_columns:
+            yield Column(heading, overflow="fold")
+        else:
+            wrapped = textwrap.fill(
+                heading.plain, _HEADING_WIDTH, break_long_words=False, break_on_hyphens=False
+            )
+            yield Column(Text(wrapped), justify="right", no_wrap=True)
 
 
-def _example(outcome: Outcome, diagnosis: Diagnosis) -> str:
-    wrong = differences(outcome)
-    if not wrong:
-        return f"Item {outcome.row}: {_brief(outcome.error or outcome.reply.text)}"
-    shown = next((each for each in wrong if each.field in diagnosis.fields), wrong[0])
-    got, expected = (_brief("".join(excerpt)) for excerpt in (shown.got, shown.expected))
-    return f"Item {outcome.row}: {shown.field} was {got}, not {expected}"
-
-
-def _brief(text: str) -> str:
-    return shorten(text, _EXAMPLE_LENGTH) or "no reply"
-
-
-def print_notices(console: Console, notices: Sequence[str]) -> None:
-    if notices:
-        print_section(console, "Notes", hanging(("-", plain(notice)) for notice in notices))
+def _line(line: Line, style: str = "") -> Text:
+    text = Text(style=style)
+    for span in spans(line, Medium.TERMINAL):
+        if text:
+            text.append("\n" if span.style == "note" else " ")
+        text.append(one_line(span.text, style=_STYLES.get(span.style, "")))
+    return text

@@ -2,19 +2,24 @@
 
 import json
 
-from schemalint.compare.result import Cell, Comparison, EvalResult, Rates, RecoveryStep, Spread
+from schemalint.compare.comparison import Comparison
+from schemalint.compare.result import (
+    Cell,
+    EditEvidence,
+    EvalResult,
+    ItemPair,
+    Lead,
+    LeaderboardRow,
+    OptimizeResult,
+    Progress,
+    Rates,
+    RecoveryStep,
+    Spread,
+)
 from schemalint.edits import AddField, Rename, summarize
 from schemalint.llm.records import Failure, Mode, Reply
 from schemalint.rewrite.plan import AffectedPlace, RewritePlan
 from schemalint.scoring.outcome import Diagnosis, Outcome
-from schemalint.search.result import (
-    EditEvidence,
-    Holdout,
-    ItemPair,
-    LeaderboardRow,
-    OptimizeResult,
-    Progress,
-)
 
 ADD = AddField("Answer", "reasoning", "final_choice")
 RENAME = Rename("Answer", "final_choice", "answer")
@@ -122,7 +127,7 @@ def improved(n=50):
         calls=292,
         cost=None,
         edits=[ADD, RENAME],
-        holdout=Holdout(
+        holdout=Comparison(
             **{"n": n, "baseline": 0.2, "best": 0.7, "gain": 0.5, "low": 0.29, "high": 0.66},
             **{"p_value": 0.00002, "fixed": n * 6 // 10, "broken": n // 10},
             baseline_fields={"final_choice": 0.2, "unit": 1},
@@ -207,7 +212,7 @@ def cell(mode, n, *axes, **extras):
 
 
 def grid(n=40):
-    loss = Comparison(against=0, gain=-0.45, low=-0.6, high=-0.27, p_value=0, fixed=1, broken=19)
+    loss = Lead(against=0, gain=-0.45, low=-0.6, high=-0.27, p_value=0, fixed=1, broken=19)
     return EvalResult(
         seed=0,
         calls=2 * n + 9,

@@ -1,6 +1,7 @@
 """Reports opened from disk in Chromium and Firefox, at a desktop's width and a phone's."""
 
 import json
+import re
 import subprocess
 from collections import Counter
 from functools import cache
@@ -142,7 +143,7 @@ def test_no_figure_is_out_of_sight(show, name, size):
     page = show(name, size)
     page.run("document.querySelectorAll('details').forEach((node) => { node.open = true; })")
     assert page.run("return document.documentElement.scrollWidth") <= size[0]
-    figures = page.boxes("#measures td, td.accuracy, .meter")
+    figures = page.boxes("#measures td, .stacks td")
     assert figures and all(box["right"] <= size[0] for box in figures)
     hides_rows = "node.scrollHeight > node.clientHeight + 1"
     assert not any(page.each(".card", hides_rows))
@@ -167,14 +168,15 @@ def test_the_counts_are_those_of_the_result(show, name, size):
     page = show(name, size)
     holdout = page.result["holdout"]
     assert page.count() == holdout["n"]
-    assert f"{holdout['fixed']} fixed, {holdout['broken']} broken" in page.text("#verdict")
+    fixed, broken = ("closer", "further") if name == "taught" else ("fixed", "broken")
+    assert f"{holdout['fixed']} {fixed}, {holdout['broken']} {broken}" in page.text("#verdict")
     for kind in ("fixed", "broken"):
         page.find(f"#verdict a[data-filter*={kind}]").click()
         assert page.count() == holdout[kind] > 0
     for field, before in holdout["baseline_fields"].items():
         assert f"{field} {before:.1%} {holdout['best_fields'][field]:.1%}" in page.text("#measures")
     for side, key in enumerate(["baseline_diagnosis", "best_diagnosis"]):
-        page.find(f"[data-side='{side}'] .count").click()
+        page.find(f"[data-side='{side}'] .count a").click()
         assert page.count() == page.result[key][0]["count"]
 
 
@@ -182,14 +184,14 @@ def test_the_counts_are_those_of_the_result(show, name, size):
 def test_a_field_that_got_worse_leads_to_what_broke(show, size):
     page = show("improved", size)
     assert page.text("h1") == "Improved Ticket"
-    assert page.texts("#measures .worse th") == ["urgency"]
+    assert page.texts("#measures tr:has(.bad) th") == ["urgency"]
     assert "made a field worse: urgency" in page.text(".callout")
     assert page.boxes(".callout")[0]["bottom"] < size[1]
     assert page.texts(".command")[-1] == f"schemalint apply {page.directory}"
-    assert page.texts("[data-side='0'] .remedy") == []  # the rewrite has followed that advice
-    assert page.texts("[data-side='1'] .remedy")
+    assert page.texts("[data-side='0'] .note") == []  # the rewrite has followed that advice
+    assert page.texts("[data-side='1'] .note")
 
-    page.find("#measures .worse a").click()
+    page.find("#measures a").click()
     scores = [
         (
             pair["best"]["row"],
@@ -199,6 +201,12 @@ def test_a_field_that_got_worse_leads_to_what_broke(show, size):
         for pair in page.result["items"]
     ]
     assert page.numbers() == [row for row, before, after in scores if after < before]
+    assert page.each("#result", "node.selectedOptions[0].text") == [
+        f"urgency broken ({page.count()})"
+    ]
+    tags = page.texts(".number .tag")
+    assert tags.count("urgency broken") == page.count()
+    assert "item fixed" in tags and "broken" not in tags
     assert "urgency" in page.texts(".reply:last-child .mistake code")
     page.find("#clear").click()
     assert {"Chapel", "Canal", "999"} < set(page.texts("mark"))
@@ -209,11 +217,12 @@ def test_keep_shows_the_original_as_kept_with_a_next_step(show, size):
     page = show("kept", size)
     assert page.text("h1") == "Keep your schema Ticket"
     assert page.texts(".command") == [f"schemalint confirm {page.directory}"]
-    rows = page.texts("#candidates tbody tr")
-    assert rows[0].endswith("challenger")
-    assert rows[-1].startswith("#0 original") and rows[-1].endswith("kept")
+    assert any('"priority"' in line for line in page.texts("#challenger .added"))
+    rows = page.texts("#candidates tbody th")
+    assert page.texts("#candidates .tag")[0] == "challenger"
+    assert rows[-1] == "#0 original kept"
     assert "winner" not in page.texts(".tag")
-    assert page.text("#candidates summary") == f"{27 - len(rows)} more candidates"
+    assert page.text("#candidates summary") == f"{27 - len(rows)} more"
 
 
 @both_widths
@@ -222,7 +231,10 @@ def test_a_teachers_gain_is_agreement(show, size):
     verdict = page.text("#verdict")
     assert "points of agreement with the teacher" in verdict
     assert "model-labelled" in verdict
-    assert "accuracy" not in verdict.lower()
+    page.find(".toggle").click()
+    everything = page.text("main") + " ".join(page.each("select", "node.textContent"))
+    everything = everything.replace("is wrong", "").replace("the wrong", "")  # in the samples
+    assert re.findall(r"(?i)\b(?:accuracy|right|wrong|fixed|broken)\b", everything) == []
     assert page.texts(".command")[0] == f"schemalint label {page.directory}"
 
 
@@ -232,24 +244,38 @@ def test_a_grid_names_its_best_cell_and_its_ties(show, size):
     ranking, cells = page.result["ranking"], page.result["results"]
     best, second = ranking["best"], ranking["lead"]["against"]
     assert page.text("h1") == f"Tied for best #{best + 1} {cells[best]['mode']}"
-    assert f"can't tell it from #{second + 1}" in page.text("#findings")
-    assert page.texts("#grid .label")[second].endswith("tied")
-    assert [text.split()[0] for text in page.texts("#grid .accuracy")] == [
+    assert f"can't tell it from #{second + 1}" in page.text("#verdict")
+    assert page.texts("#grid tbody th")[second].endswith("tied")
+    assert [text.split()[0] for text in page.texts("#grid td b")] == [
         f"{cell['accuracy']:.1%}" for cell in cells
     ]
     for kind in ("fixed", "broken"):
         page.find(f"#verdict a[data-filter*={kind}]").click()
         assert page.count() == ranking["lead"][kind] > 0
-    page.find("#grid tr:last-child a").click()
+    page.find("#paired tr:last-child a").click()
     assert page.texts("#matrices h3") == ["#1 plain team", "#3 tool team"]
     page.choose("result", "fixed")
     assert page.count() == cells[2]["comparison"]["fixed"]
+    page.find("#verdict a[data-filter*=slice]").click()
+    assert page.count() == 30
+
+
+def test_every_item_that_is_still_wrong_can_be_listed(show):
+    page = show("improved")
+    wrong = [
+        (pair["baseline"]["score"] < 1, pair["best"]["score"] < 1) for pair in page.result["items"]
+    ]
+    page.find("#verdict a[data-filter*=still]").click()
+    assert page.count() == sum(after for _, after in wrong)
+    page.choose("result", "wrong")
+    assert page.count() == sum(map(all, wrong))
+    assert "fixed" in page.texts(".number .tag")  # an item whose score rose, but not all the way
 
 
 def test_without_labels_nothing_is_called_right(show):
     page = show("unlabelled")
     assert page.texts(".command") == [f"schemalint label {page.directory}"]
-    assert page.texts(".tag.right") == []
+    assert page.texts(".tag.good") == []
     page.choose("result", "differ")
     assert page.count() == page.result["results"][1]["difference"]["count"]
 
@@ -285,6 +311,7 @@ def test_pages_filters_and_search(show):
     assert page.search("52")[0] == 52
     assert page.search("#5") == [5]
     assert page.search("CAFE") == page.search("wrong parcel") == page.search("café") == [7]
+    assert page.search("won't") == page.search("won\u2019t") == page.search("pay sent") == [7]
     assert page.search("(no such") == []
     page.find("#clear").click()
     assert page.count() == 60
@@ -304,6 +331,30 @@ def test_controls_and_rows_agree_after_back(show, browser, run_of):
     browser.refresh()
     assert page.each("#search, #result", "node.value") == ["order", "broken"]
     assert page.numbers() == rows
+
+
+def test_back_from_a_count_restores_the_filters(show, browser):
+    page = show("improved")
+    page.choose("slice", "chat")
+    for link in ("#verdict a[data-filter*=fixed]", "#causes .count a"):
+        page.find("#search").send_keys("order")
+        before = page.each("#search, #slice, #result", "node.value"), page.numbers()
+        page.find(link).click()
+        assert page.each("#search", "node.value") == [""]
+        browser.back()
+        WebDriverWait(browser, 20).until(lambda _: page.each("#search", "node.value") != [""])
+        assert (page.each("#search, #slice, #result", "node.value"), page.numbers()) == before
+
+
+def test_what_differs_between_two_requests_is_marked(show):
+    page = show("hostile")
+    page.search("#2")
+    page.find(".toggle").click()
+    page.find(".details summary").click()
+    WebDriverWait(page.browser, 20).until(lambda _: len(page.texts(".request")) == 2)
+    assert "reasoning" in page.text(".request.after mark")
+    assert "final_choice" not in page.text(".request .changed")
+    assert page.texts(".request:not(.after) .changed") == []
 
 
 def test_the_keyboard_alone_reaches_a_broken_items_request(show, browser):
@@ -328,13 +379,15 @@ def test_the_keyboard_alone_reaches_a_broken_items_request(show, browser):
 @pytest.mark.parametrize("name", ["improved", "grid"])
 def test_no_labels_of_a_plot_overlap(show, name, size):
     page = show(name, size)
-    for plot in page.each(".plot", "node.id"):
-        boxes = page.boxes(f"#{plot} text")
+    texts = "[...node.querySelectorAll('text')].map((n) => n.getBoundingClientRect().toJSON())"
+    plots = page.each(".plot", texts)
+    assert plots
+    for boxes in plots:
         assert len(boxes) > 2
         for a, b in combinations(boxes, 2):
             across = min(a["right"], b["right"]) - max(a["left"], b["left"])
             down = min(a["bottom"], b["bottom"]) - max(a["top"], b["top"])
-            assert min(across, down) < 2, plot
+            assert min(across, down) < 2
 
 
 def test_a_row_opens_to_the_exact_request(show):

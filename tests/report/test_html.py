@@ -7,12 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from schemalint.compare.result import EvalResult
-from schemalint.report.differences import differences
+from schemalint.compare.comparison import Comparison
+from schemalint.compare.result import EvalResult, OptimizeResult
 from schemalint.report.html import render_html
-from schemalint.report.matrices import matrices
-from schemalint.report.page_data import Side, page_data
-from schemalint.search.result import Holdout, OptimizeResult
+from schemalint.report.items import differences
+from schemalint.report.page_data import matrices
 from tests.report import samples
 
 
@@ -20,6 +19,10 @@ def answered(label, answer, row=1):
     changes = {"expected": {"x": label}, "values": {"x": answer}}
     changes |= {"score": float(label == answer), "fields": {"x": float(label == answer)}}
     return samples.outcome(row, True).model_copy(update=changes)
+
+
+def data_of(html):
+    return json.loads(re.search('<script id="data".*?>(.*?)</script>', html)[1])
 
 
 def marked(excerpt):
@@ -34,7 +37,9 @@ def test_the_page_forbids_the_network_and_keeps_replies_readable():
 
 
 def test_results_with_little_in_them():
-    nothing = Holdout(n=0, baseline=0, best=0, gain=0, low=0, high=0, p_value=1, fixed=0, broken=0)
+    nothing = Comparison(
+        n=0, baseline=0, best=0, gain=0, low=0, high=0, p_value=1, fixed=0, broken=0
+    )
     bare = {"holdout": nothing, "items": [], "leaderboard": [], "progress": []}
     html = render_html(samples.kept(challenged=False).model_copy(update=bare))
     assert "Keep your schema" in html
@@ -51,19 +56,19 @@ def test_a_result_of_the_first_release_renders(run):
     with tarfile.open(Path(__file__).parents[1] / "release1/stored.tar.xz") as archive:
         data = json.load(archive.extractfile(f"{run}/result.json"))
     html = render_html((EvalResult if run == "grid" else OptimizeResult).model_validate(data))
-    page = json.loads(re.search('<script id="data".*?>(.*?)</script>', html)[1])
+    page = data_of(html)
     assert len(page["items"]) == (data["results"][0] if run == "grid" else data["holdout"])["n"]
     assert ("Best cell" if run == "grid" else "Cost of 1,000 calls") in html
 
 
 def test_long_texts_are_cut_and_marked():
-    outcomes = [samples.outcome(row, True) for row in range(9)]
-    for outcome in outcomes:
+    result = samples.improved(9).model_copy(update={"leaderboard": [], "progress": []})
+    for outcome in (each for pair in result.items for each in (pair.baseline, pair.best)):
         outcome.input = f"start {outcome.row} " + "x" * 1_000_000 + " end"
         outcome.request["messages"][0]["content"] = outcome.input
-    data = page_data([Side("Original", outcomes, [])], with_matrices=True)
+    data = data_of(render_html(result))
     assert len(json.dumps(data)) < 9 * 50_000
-    shown = data["texts"][data["items"][3]["input"]]
+    shown = data["texts"][data["items"][2]["input"]]
     assert re.fullmatch(r"start 3 x+\n\[… 980,012 characters cut; .*\]\nx+ end", shown)
 
 

@@ -1,12 +1,13 @@
 import random
+from pathlib import Path
 
-import pytest
 from markdown_it import MarkdownIt
 
 from schemalint.llm.records import Mode
-from schemalint.report.markdown import prose, review_markdown
+from schemalint.report.markdown import prose, render_markdown
+from schemalint.report.output import document_of
 from schemalint.report.text import printable, shorten
-from tests.report import samples
+from tests.report import samples, tickets
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
@@ -19,10 +20,15 @@ def structure(markdown):
     return [token.type for token in PARSER.parse(markdown)]
 
 
-@pytest.mark.parametrize("accepted", [None, [samples.ADD, samples.RENAME]])
-def test_the_whole_rewrite_claims_its_gain(accepted):
-    text = review_markdown(samples.improved(), accepted, samples.PATCH)
-    assert "**Field score +50.0 points (95% interval +29.0 to +66.0, p < 0.001).**" in text
+def markdown(result, accepted=None, quote_inputs=False):
+    if accepted is not None:
+        result.rewrite.edits = accepted
+    return render_markdown(document_of(result, Path("run")), quote_inputs)
+
+
+def test_the_whole_rewrite_claims_its_gain():
+    text = markdown(samples.improved())
+    assert "**+50.0 points of field score**\n\n**95% interval +29.0 to +66.0, p < 0.001**" in text
     assert f"```diff\n{samples.PATCH}```" in text
     assert "| `final_choice` | 20.0% | 70.0% |" in text
     assert "The model has nowhere to think. Worth +33.0 points" in text
@@ -32,36 +38,68 @@ def test_the_whole_rewrite_claims_its_gain(accepted):
 
 
 def test_a_subset_is_unmeasured():
-    text = review_markdown(samples.improved(), [samples.ADD], samples.PATCH)
-    assert text.startswith("## Rewrite `Answer` in part (unmeasured)")
-    assert "**Rejected:** rename" in text
+    text = markdown(samples.improved(), [samples.ADD])
+    assert text.startswith("## Rewritten in part: `Answer`\n\n**This rewrite is unmeasured")
+    assert "**Rejected:** **rename" in text
     assert "Confirmed" not in text
 
 
 def test_accepting_nothing_is_no_improvement():
-    assert review_markdown(samples.improved(), [], "").startswith("## No edit to `Answer`")
+    assert markdown(samples.improved(), []).startswith("## No edit accepted")
 
 
 def test_a_new_mode_without_its_edits_is_unmeasured():
     result = samples.improved().model_copy(update={"new_mode": Mode.TOOL})
-    text = review_markdown(result, [], "")
+    text = markdown(result, [])
     assert "unmeasured" in text
     assert "from json-schema to tool" in text
 
 
-def test_keep_has_no_diff():
-    text = review_markdown(samples.kept(), None, "")
-    assert text.startswith("## Keep your schema")
-    assert "```" not in text
+def test_a_pull_request_quotes_no_input_unless_asked():
+    result = tickets.improved()
+    result.evidence[0].quotes_input = True
+    result.notices = ["The provider rejected: Dear Ann"]
+    private = ["example.com", "Canal", "Dear Ann", "a charge is wrong", result.evidence[0].reason]
+    quiet, quoting = (markdown(result, quote_inputs=asked) for asked in (False, True))
+    assert [text for text in private if text in quiet] == []
+    assert [text for text in private if text not in quoting] == []
+    assert "7 items: " in quiet and "--quote-inputs" in quiet
+
+
+def test_a_challenger_that_quotes_inputs_is_withheld_too():
+    result = tickets.kept()
+    result.challenger_row.quotes_input = True
+    for schema in (result.challenger_json_schema, {}):
+        result.challenger_json_schema = schema
+        assert "a charge is wrong" not in markdown(result)
+        assert "a charge is wrong" in markdown(result, quote_inputs=True)
+
+
+def test_a_grid_names_no_slice_and_quotes_no_error_unless_asked():
+    result = tickets.grid()
+    result.results.append(samples.grid().results[1])
+    private = ["chat", "mail", "takes no pattern"]
+    assert [text for text in [*private, "Canal"] if text in markdown(result)] == []
+    assert [text for text in private if text not in markdown(result, quote_inputs=True)] == []
+
+
+def test_outside_text_changes_no_structure_of_a_grid():
+    spoiled, clean = (samples.hostile(samples.grid(), text) for text in (samples.HOSTILE, "x"))
+    text = markdown(spoiled, quote_inputs=True)
+    assert structure(text) == structure(markdown(clean, quote_inputs=True))
+    assert_only_text(text)
 
 
 def test_outside_text_changes_no_structure():
-    patch = samples.PATCH + "```\n" + samples.HOSTILE + "\n"
-    text = review_markdown(samples.hostile(samples.improved()), None, patch, quote_inputs=True)
-    harmless = samples.hostile(samples.improved(), "x")
-    clean = review_markdown(harmless, None, samples.PATCH, quote_inputs=True)
+    spoiled, harmless = (samples.hostile(samples.improved(), x) for x in (samples.HOSTILE, "x"))
+    patch = spoiled.rewrite.patch = samples.PATCH + "```\n" + samples.HOSTILE + "\n"
+    text, clean = (markdown(each, quote_inputs=True) for each in (spoiled, harmless))
     assert structure(text) == structure(clean)
     assert [t.content for t in PARSER.parse(text) if t.type == "fence"] == [printable(patch)]
+    assert_only_text(text)
+
+
+def assert_only_text(text):
     tokens = inline_tokens(text)
     assert {token.type for token in tokens} == {
         "text",
@@ -78,6 +116,6 @@ def test_any_prose_renders_as_itself():
     pieces = [*"`*_[]()<>!#@|\\~&:;.\"'-+1a$ ", " ", "\n", "amp;", "http://a.example"]
     for _ in range(1000):
         text = "a" * generator.randint(0, 1) + "".join(generator.choices(pieces, k=8))
-        markdown = prose(text)
-        assert structure(markdown) == ["paragraph_open", "inline", "paragraph_close"]
-        assert "".join(token.content for token in inline_tokens(markdown)) == shorten(text)
+        line = prose(text)
+        assert structure(line) == ["paragraph_open", "inline", "paragraph_close"]
+        assert "".join(token.content for token in inline_tokens(line)) == shorten(text)

@@ -7,8 +7,8 @@ import pytest
 
 from schemalint.errors import SchemalintError
 from schemalint.report.items import ItemRow, items_csv
+from schemalint.report.output import summary_json
 from schemalint.report.run_dir import read_run, write_run
-from schemalint.report.summary import summary_json
 from tests.report import samples
 
 FILES = {"result.json", "schema.json", "report.html", "items.csv"}

@@ -1,15 +1,17 @@
 import io
 import re
+from pathlib import Path
 
 import pytest
 from rich.console import Console
 
 from schemalint.compare.result import EvalResult
+from schemalint.edits import Describe
 from schemalint.llm.records import Mode
 from schemalint.report import figures
-from schemalint.report.eval_terminal import print_eval
-from schemalint.report.optimize_terminal import print_result
+from schemalint.report.output import document_of, show
 from schemalint.report.progress import RunProgress
+from schemalint.report.terminal import print_document
 from schemalint.report.text import diff_lines, printable
 from tests.report import samples
 
@@ -26,7 +28,7 @@ def screen(width=80, terminal=False):
 
 def printed(result, **options):
     console = screen(**options)
-    (print_eval if isinstance(result, EvalResult) else print_result)(result, console)
+    print_document(document_of(result, Path("run")), console)
     return console.file.getvalue()
 
 
@@ -38,14 +40,14 @@ def test_an_improvement_shows_its_evidence():
     text = words(samples.improved())
     for expected in [
         "Leaderboard (on search items",
-        "4 +reasoning, final_choice→answer 48 75.0% 182 1.2 s",
-        "0 original 24 16.7% 106 0.71 s and 1 more",
+        "#4 +reasoning, final_choice→answer 48 75.0% 182 1.2 s",
+        "#0 original 24 16.7% 106 0.71 s",
         "Improved: Answer",
-        "+50.0 points (95% interval +29.0 to +66.0, p < 0.001)",
+        "+50.0 points of field score 95% interval +29.0 to +66.0, p < 0.001",
         "Confirmed on 50 held-out items: 30 fixed, 5 broken.",
-        "worth +33.0 points (+10.0 to +52.0) on 24 search items",
+        "Worth +33.0 points (+10.0 to +52.0) on 24 search items",
         "+ reasoning: str",
-        "check.py:12 Answer(final_choice=3)",
+        "check.py:12 constructs it Answer(final_choice=3)",
         "#2 scored 62.5% on 48 search items with 171 tokens a call, unconfirmed",
         "40 A position given in place of a value",
         "Item 8: final_choice was 1, not 44",
@@ -97,24 +99,57 @@ def test_a_rejected_candidate_shows_its_reason_and_no_rate():
 def test_eval_keeps_the_axes_apart():
     text = words(samples.grid())
     for expected in [
-        "3 plain 40 90.0% 40.0% 32.5% 25.0% 80-100% 30-50%",
-        "2 regex (unsupported): This backend takes no pattern.",
-        "3 plain #1 -45.0 -60.0 to -27.0 <0.001 1 19",
-        "final_choice 25.0%, unit 40.0%",
-        "plain: hard 10 45.0% 20.0%",
+        "#3 plain 40 25.0% 32.5% 40.0% 90.0% 15-35%",
+        "#2 regex (unsupported) This backend takes no pattern.",
+        "#3 plain #1 -45.0 points p < 0.001 1 19 -60.0 to -27.0",
+        "final_choice 70.0% 25.0% unit 97.5% 40.0%",
+        "plain: hard 10 12.5% 16.2% 20.0% 45.0%",
         "plain: re-ask 1 9 5 2 9 0 unknown",
-        "wholly right afterwards 45.0%",
+        "afterwards 45.0%",
         "plain 3 15.0% 25.0% 35.0% 20.0 points",
-        "Wrong answers in #3 (plain) 30 A position",
+        "#3 plain 30 A position",
     ]:
         assert expected in text
 
 
-def test_eval_shows_a_score_that_no_axis_gives():
+def test_eval_shows_a_score_of_the_users_own_beside_the_fields():
     result = samples.grid()
-    assert "mean score" not in words(result)
+    assert "#1 json-schema 40 70.0% 85.0% 97.5%" in words(result)
     result.results[0].score = 0.91
-    assert "mean score 91.0%" in words(result)
+    assert "40 70.0% 91.0% 85.0% 97.5%" in words(result)
+
+
+def test_candidates_that_describe_one_field_can_be_told_apart():
+    result, shared = samples.improved(), "The team that should answer this ticket. " * 3
+    endings = ["", "billing: a charge.", "billing: a refund.", "For example: I was charged twice."]
+    result.leaderboard = [
+        samples.standing(number, [Describe("Ticket", "team", shared + ending)], 0.5, 100)
+        for number, ending in enumerate(endings, 1)
+    ]
+    names = re.findall(r'describe team "(.*)"', printed(result, width=120))
+    assert len(set(names)) == len(endings)
+    assert names[1:3] == ["…a charge.", "…a refund."]
+
+
+def test_each_of_many_fields_has_a_line_of_its_own():
+    result = samples.grid()
+    for cell in result.results[::2]:
+        cell.fields = {f"field_{number}": number / 20 for number in range(20)}
+    lines = [line.split() for line in printed(result).splitlines() if "field_" in line]
+    assert lines == [[f"field_{n}", f"{n / 20:.1%}", f"{n / 20:.1%}"] for n in range(20)]
+
+
+@pytest.mark.parametrize("output_format", ["full", "json", "markdown"])
+@pytest.mark.parametrize("make", [samples.improved, samples.grid])
+def test_a_notice_is_printed_once(capsys, make, output_format):
+    result, progress = make(), RunProgress()
+    result.notices = ["Said early.", "Said late.", "Said late."]
+    progress.notify("Said early.")
+    progress.notify("Said early.")
+    show(result, Path("run"), output_format, said=progress.said)
+    out, err = capsys.readouterr()
+    for_people = err if output_format == "json" else out + err
+    assert (for_people.count("Said early."), for_people.count("Said late.")) == (1, 1)
 
 
 @pytest.mark.parametrize("make", [samples.improved, samples.kept, samples.grid])

@@ -5,25 +5,27 @@ import random
 from dataclasses import asdict
 from statistics import fmean
 
-from schemalint.compare.rates import grid_metric, rates
-from schemalint.compare.result import Cell, Comparison, Difference, EvalResult, Ranking
+from schemalint.compare.comparison import Comparison, Disagreements
+from schemalint.compare.rates import grid_metric, rates, slice_rates
+from schemalint.compare.result import (
+    Cell,
+    Difference,
+    EditEvidence,
+    EvalResult,
+    ItemPair,
+    Lead,
+    Progress,
+    Ranking,
+    TeacherLabels,
+)
 from schemalint.data.item import Item
 from schemalint.edits import Describe, Rename, summarize
 from schemalint.llm.records import Failure, Mode, Reply
 from schemalint.scoring.metrics import ACCURACY
-from schemalint.scoring.outcome import Diagnosis, MetricInfo, Outcome
+from schemalint.scoring.outcome import Diagnosis, MetricInfo, Outcome, Regression
 from schemalint.scoring.regressions import regressions
 from schemalint.scoring.scorer import Scorer
 from schemalint.scoring.statistics import paired
-from schemalint.search.result import (
-    Disagreements,
-    EditEvidence,
-    Holdout,
-    ItemPair,
-    Progress,
-    Regression,
-    TeacherLabels,
-)
 from tests.report import samples
 
 TEAMS = ["billing", "refunds", "shipping", "account_access", "technical"]
@@ -74,7 +76,7 @@ def outcome(row, faults, seed, tokens=0):
         values, text = None, "Sorry, which order is this?"
     message = f"Order A{row * 37}: my parcel never came.\nPlease write to ann{row}@example.com."
     if row == 7:
-        message = "The café sent the wrong\n  parcel again."
+        message = "The café sent the wrong\n  parcel again, and I won\u2019t pay."
     score = Scorer().score(Item(row=row, input=message, labels=labels, columns={}), values)
     used = {"input_tokens": 310 + tokens, "output_tokens": len(text) // 4}
     return Outcome(
@@ -123,16 +125,20 @@ def improved(n=60, faults=AFTER):
                     edits, ["Two labels get confused.", "A commoner name."], strict=True
                 )
             ],
-            "rewrite": result.rewrite.model_copy(update={"patch": PATCH, "usages": []}),
+            "rewrite": result.rewrite.model_copy(
+                update={"edits": edits, "patch": PATCH, "usages": []}
+            ),
             "original_json_schema": schema(),
             "json_schema": schema("priority", description=DESCRIBE.description),
-            "holdout": Holdout(
+            "holdout": Comparison(
                 **{"n": n, "baseline": fmean(scores[0]), "best": fmean(scores[1])},
                 **asdict(paired(*scores)),
                 **{"baseline_fields": old, "best_fields": new},
             ),
             "regressions": [
-                Regression(field=k, baseline=old[k], best=new[k]) for k in old if new[k] < old[k]
+                Regression(field=k, baseline=old[k], best=new[k], p_value=0.02)
+                for k in old
+                if new[k] < old[k]
             ],
             "leaderboard": [
                 samples.standing(4, edits, 0.81, 404, status="winner"),
@@ -153,6 +159,7 @@ def improved(n=60, faults=AFTER):
 
 def kept():
     changes = {"verdict": "keep", "edits": [], "rewrite": None, "evidence": [], "unused_rows": 550}
+    changes["challenger_json_schema"] = schema("priority", description=DESCRIBE.description)
     return improved(faults=CLOSE).model_copy(update={**changes, "json_schema": schema()})
 
 
@@ -169,7 +176,7 @@ def confirmed():
     """Only disagreements were labelled, at the second look."""
     result = improved()
     test = {"gain": 0.05, "low": 0.02, "high": 0.08, "confidence": 0.975, "p_value": 0.002}
-    holdout = Holdout(
+    holdout = Comparison(
         **{"n": 3000, "baseline": None, "best": None, **test},
         **{"fixed": result.holdout.fixed, "broken": result.holdout.broken},
         disagreements=Disagreements(differing=300, labelled=60),
@@ -211,9 +218,10 @@ def grid(n=60, labelled=True):
                 **{"schema": "Ticket", "model": "simulated", "mode": mode, "cost": 0.05},
                 **{"input_tokens": 310, "output_tokens": 70 + seed, "seconds": 0.8},
                 **{"diagnosis": diagnosis(outcomes), "outcomes": outcomes},
+                slices=slice_rates(outcomes, metric),
             )
         )
-    result = EvalResult(seed=0, calls=3 * n, cost=0.15, results=cells)
+    result = EvalResult(seed=0, calls=3 * n, cost=0.15, slice_column="channel", results=cells)
     for cell in cells[1:]:
         pairs = zip(cells[0].outcomes, cell.outcomes, strict=True)
         rows = [one.row for one, other in pairs if one.values != other.values]
@@ -224,7 +232,7 @@ def grid(n=60, labelled=True):
 
     def compared(against, position):
         gain = metric.compare(cells[against].outcomes, cells[position].outcomes)
-        return Comparison(against=against, **asdict(gain))
+        return Lead(against=against, **asdict(gain))
 
     cells[1].comparison, cells[2].comparison = compared(0, 1), compared(0, 2)
     for cell in cells[1:]:

@@ -3,6 +3,7 @@
 
 const PAGE_SIZE = 20;
 const PREVIEW_LENGTH = 300;
+const MOST_COMPARISONS = 4_000_000; // of lines or words, in marking two requests
 const byId = (id) => document.getElementById(id);
 const run = JSON.parse(byId("data").textContent);
 const spell = new Intl.NumberFormat("en").format;
@@ -24,49 +25,70 @@ const heading = (scope, ...children) => withAttributes(element("th", "", ...chil
 
 // Which items match
 
-const RESULTS = {
-  broken: ["Broken"],
-  fixed: ["Fixed"],
-  wrong: ["Wrong in both", "Wrong"],
-  right: ["Right in both", "Right"],
-  differ: ["Answers differ"],
-  unusable: ["An unusable reply", "Unusable"],
-};
+const { words } = run;
 const ORDER = ["broken", "fixed", "wrong", "differ", "right", ""];
+const capitalized = (text) => text[0].toUpperCase() + text.slice(1);
+
+// The name of each result. An item may have several. With a field chosen, the name says which.
+function resultNames() {
+  const both = sides().length > 1 ? " in both" : "";
+  const named = (text) => (state.field ? `${state.field} ${text}` : capitalized(text));
+  return {
+    broken: named(words.broken),
+    fixed: named(words.fixed),
+    ...(both && { still: named(`${words.wrong} in ${run.sides[state.after]}`) }),
+    wrong: named(words.wrong + both),
+    right: named(words.right + both),
+    differ: "Answers differ",
+    unusable: "An unusable reply",
+  };
+}
 
 // Each side knows whether it departs from the first. Two that both do may still agree.
 const differ = (a, b) => a.differs !== b.differs || (a.differs === true && a.got !== b.got);
 
-// What became of an item, or of the chosen field of it.
-function resultOf(item, shown) {
-  const [before, after = before] = shown.map((side) => item.replies[side]);
-  if (!before || !after) return "";
-  if (item.labels === null) return differ(before, after) ? "differ" : "";
-  const field = run.fields.indexOf(state.field);
+// What became of an item, or of one field of it.
+function resultsOf(item, fieldName) {
+  const [before, after = before] = sides().map((side) => item.replies[side]);
+  if (!before || !after) return {};
+  const results = { differ: differ(before, after), unusable: Boolean(before.failure || after.failure) };
+  if (item.labels === null) return results;
+  const field = run.fields.indexOf(fieldName);
   const score = (reply) => (field < 0 ? reply.score : (reply.fields[field] ?? (reply.failure ? 0 : NaN)));
   const merit = (reply) =>
     field < 0 ? (reply.merit ?? (run.wholeItems ? Math.floor(reply.score) : reply.score)) : score(reply);
   const change = merit(after) - merit(before);
-  if (Math.abs(change) > 5e-10) return change > 0 ? "fixed" : "broken";
-  if (score(before) >= 1 && score(after) >= 1) return "right";
-  return score(before) < 1 && score(after) < 1 ? "wrong" : "";
+  return {
+    ...results,
+    broken: change < -5e-10,
+    fixed: change > 5e-10,
+    still: score(after) < 1,
+    wrong: score(before) < 1 && score(after) < 1,
+    right: score(before) >= 1 && score(after) >= 1,
+  };
 }
 
-const withoutAccents = (text) =>
-  /[^\0-\x7f]/.test(text) ? text.normalize("NFKD").replace(/\p{M}/gu, "") : text;
+// Search ignores case, accents, and the kind of quotation mark or dash.
+function folded(text) {
+  if (!/[^\0-\x7f]/.test(text)) return text.toLowerCase();
+  const plain = text.replace(/[‘-‛ʼ′´]/g, "'").replace(/[“-‟«»″]/g, '"').replace(/[\p{Pd}−]/gu, "-");
+  return plain.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+}
 const searchable = [];
 
-// Case, accents and the kind of space are ignored. In raw JSON, a line break is spelled `\n`.
+// An item matches if it holds every word, in any order and in any of its texts.
 function searchFor(query) {
   const [, named, number] = query.match(/^(#|item\s*)?(\d+)$/i) ?? [];
-  const words = withoutAccents(query).split(/\s+/);
-  const escaped = words.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
-  const pattern = new RegExp(escaped.join(String.raw`(?:\s|\\[nrt])+`), "i");
-  const holds = (at) => at != null && pattern.test((searchable[at] ??= withoutAccents(run.texts[at])));
-  const mentions = (item, replies) =>
-    holds(item.input) || holds(item.labels) || replies.some((r) => holds(r.got) || holds(r.text));
+  const wanted = folded(query).split(/\s+/);
+  const holds = (word) => (at) => at != null && (searchable[at] ??= folded(run.texts[at])).includes(word);
+  const mentions = (item, replies) => {
+    const texts = [item.input, item.labels, ...replies.flatMap((reply) => [reply.got, reply.text])];
+    return wanted.every((word) => texts.some(holds(word)));
+  };
   return { number: Number(number), mentions: named ? () => false : mentions };
 }
+
+const sliceOf = (item) => item.slice || "(none)";
 
 // The items that pass every filter but `result`, by what became of them.
 function candidates() {
@@ -78,21 +100,18 @@ function candidates() {
   for (const item of run.items) {
     const replies = shown.map((side) => item.replies[side]).filter(Boolean);
     const place = state.cell && item.replies[cellSide]?.places[matrix];
-    if (state.slice && item.slice !== state.slice) continue;
+    if (state.slice && sliceOf(item) !== state.slice) continue;
     if (state.cause && item.replies[causeSide]?.cause !== cause) continue;
     if (state.cell && !(place && place[0] === row && place[1] === column)) continue;
     const numbered = search && item.number === search.number;
     if (search && !numbered && !search.mentions(item, replies)) continue;
-    const result = resultOf(item, shown);
-    const unusable = replies.some((reply) => reply.failure);
-    const differs = replies.length > 1 && differ(...replies);
-    found.push({ item, result, unusable, differs, rank: numbered ? -1 : ORDER.indexOf(result) });
+    const results = resultsOf(item, state.field);
+    found.push({ item, results, rank: numbered ? -1 : ORDER.findIndex((name) => !name || results[name]) });
   }
   return found.sort((a, b) => a.rank - b.rank);
 }
 
-const has = (result) => (match) =>
-  ({ unusable: match.unusable, differ: match.differs })[result] ?? match.result === result;
+const has = (result) => (match) => match.results[result];
 
 // The table of items
 
@@ -102,11 +121,11 @@ function excerpt(className, label, pieces) {
 }
 
 function scoreTag(item, reply) {
-  if (reply.failure) return element("span", "tag wrong", `unusable: ${reply.failure}`);
+  if (reply.failure) return element("span", "tag bad", `unusable: ${reply.failure}`);
   if (item.labels === null) return null;
-  if (reply.score >= 1) return element("span", "tag right", "right");
+  if (reply.score >= 1) return element("span", "tag good", words.right);
   const share = Math.min(Math.max(Math.round(reply.score * 100), 1), 99);
-  return element("span", "tag wrong", reply.score > 0 ? `${share}% right` : "wrong");
+  return element("span", "tag bad", reply.score > 0 ? `${share}% ${words.right}` : words.wrong);
 }
 
 const preview = (className, text) =>
@@ -117,9 +136,9 @@ function replyCell(item, side) {
   const cell = element("td", "reply", element("b", "side", run.sides[side]));
   if (!reply) return cell;
   const mistakes = (reply.wrong ?? []).map(([field, got, expected]) =>
-    element("div", "mistake", element("code", "", field), excerpt("got", "got", got), excerpt("label", "label", expected)),
+    element("div", "mistake", element("code", "", field), excerpt("got", "got", got), excerpt("label", words.label, expected)),
   );
-  if (reply.moreWrong) mistakes.push(element("small", "", `and ${reply.moreWrong} more wrong fields`));
+  if (reply.moreWrong) mistakes.push(element("small", "", `and ${reply.moreWrong} more fields`));
   const answer = run.texts[reply.got] || run.texts[reply.text];
   cell.append(...[scoreTag(item, reply), ...(mistakes.length ? mistakes : [preview("mono", answer)])].filter(Boolean));
   return cell;
@@ -130,22 +149,77 @@ function block(title, text, note) {
   return element("div", "", element("h3", "", title, note && element("small", "", note)), body);
 }
 
-function replyInFull(reply, side) {
+// Which entries of each list are not in the longest sequence that both share.
+function unshared(a, b) {
+  const flags = [a, b].map((list) => list.map(() => false));
+  let [start, endA, endB] = [0, a.length, b.length];
+  while (start < Math.min(endA, endB) && a[start] === b[start]) start++;
+  while (start < Math.min(endA, endB) && a[endA - 1] === b[endB - 1]) [endA, endB] = [endA - 1, endB - 1];
+  flags[0].fill(true, start, endA);
+  flags[1].fill(true, start, endB);
+  const [rows, columns] = [endA - start, endB - start];
+  if (rows * columns > MOST_COMPARISONS) return flags;
+  const same = (i, j) => a[start + i] === b[start + j];
+  const longest = Array.from({ length: rows + 1 }, () => new Uint16Array(columns + 1));
+  for (let i = rows - 1; i >= 0; i--) {
+    for (let j = columns - 1; j >= 0; j--) {
+      longest[i][j] = same(i, j) ? longest[i + 1][j + 1] + 1 : Math.max(longest[i + 1][j], longest[i][j + 1]);
+    }
+  }
+  for (let i = 0, j = 0; i < rows && j < columns; ) {
+    if (same(i, j)) flags[0][start + i++] = flags[1][start + j++] = false;
+    else if (longest[i + 1][j] >= longest[i][j + 1]) i++;
+    else j++;
+  }
+  return flags;
+}
+
+// Each request as nodes. The lines that differ are tinted, and the words in them that differ are marked.
+function markedRequests(replies) {
+  const lines = replies.map((reply) => reply.request.map((at) => run.texts[at]).join("").split(/(?<=\n)/));
+  if (lines.length < 2) return lines;
+  const differs = unshared(...lines.map((side) => side.map((line) => line.replace(/,\n$/, "\n"))));
+  const split = (line) => line.match(/[\p{L}\p{N}_]+|\s+|[^]/gu);
+  const marks = unshared(...lines.map((side, place) => side.filter((_, n) => differs[place][n]).flatMap(split)));
+  return lines.map((side, place) => {
+    let next = 0;
+    const word = (text) => (marks[place][next++] && !/^\s*\n|^\s\s/.test(text) ? element("mark", "", text) : text);
+    return side.map((line, n) => (differs[place][n] ? element("span", "changed", ...split(line).map(word)) : line));
+  });
+}
+
+// Both requests open together, each at its first difference.
+function showRequests(row, open) {
+  const requests = row.querySelectorAll(".request");
+  for (const request of requests) request.parentNode.open = open;
+  for (const request of requests) {
+    const first = request.querySelector("mark") ?? row.querySelector(".request mark, .changed");
+    if (open && first) request.scrollTop = first.offsetTop - 60;
+  }
+}
+
+function replyInFull(reply, side, request, summary) {
   const [input, output, seconds, finish] = reply.usage;
   const usage = `${spell(input)} tokens in, ${spell(output)} out, ${seconds} s, finish: ${finish}`;
-  const request = withAttributes(element("pre", "request", ...reply.request.map((at) => run.texts[at])), { tabIndex: 0 });
+  const body = withAttributes(element("pre", `request ${side === sides()[0] ? "" : "after"}`, ...request), { tabIndex: 0 });
+  const folder = element("details", "", element("summary", "", summary), body);
+  folder.addEventListener("toggle", () => folder.isConnected && showRequests(folder.closest("tr"), folder.open));
   return element(
     "div",
     "",
     block(`Reply: ${run.sides[side]}`, run.texts[reply.text], usage),
     reply.cause && element("p", "muted", run.causes[side][reply.cause] ?? reply.cause),
     reply.error != null && block("Error", run.texts[reply.error]),
-    element("details", "", element("summary", "", "The request"), request),
+    folder,
   );
 }
 
 function details(item) {
-  const replies = sides().map((side) => item.replies[side] && replyInFull(item.replies[side], side));
+  const shown = sides().filter((side) => item.replies[side]);
+  const requests = markedRequests(shown.map((side) => item.replies[side]));
+  const differs = requests.flat().some((line) => line instanceof Node);
+  const summary = `The request${shown.length < 2 ? "" : differs ? ", with what differs marked" : ", the same in both"}`;
+  const replies = shown.map((side, place) => replyInFull(item.replies[side], side, requests[place], summary));
   const labels = item.labels != null && block("Labels", run.texts[item.labels]);
   const cell = element(
     "td",
@@ -156,14 +230,23 @@ function details(item) {
   return element("tr", "details", withAttributes(cell, { colSpan: 2 + sides().length }));
 }
 
-function tableRow({ item, result }) {
+// An item's own change, and then that of the chosen field, which may have gone the other way.
+function changeTags(item) {
+  return [...new Set(["", state.field])].flatMap((field) => {
+    const results = resultsOf(item, field);
+    const kinds = ["fixed", "broken", ...(item.labels === null && !field ? ["differ"] : [])];
+    const name = (kind) => `${state.field && (field || "item")} ${words[kind] ?? kind}`.trim();
+    return kinds.filter((kind) => results[kind]).map((kind) => element("span", `tag ${kind}`, name(kind)));
+  });
+}
+
+function tableRow({ item }) {
   const toggle = element("button", "toggle", String(item.number));
   withAttributes(toggle, { ariaExpanded: "false", ariaLabel: `Item ${item.number} in full` });
-  const changed = ["fixed", "broken", "differ"].includes(result);
   const line = element(
     "tr",
     "item",
-    element("td", "number", toggle, changed && element("span", `tag ${result}`, result)),
+    element("td", "number", toggle, ...changeTags(item)),
     element("td", "input", preview("", run.texts[item.input])),
     ...sides().map((side) => replyCell(item, side)),
   );
@@ -186,12 +269,11 @@ function setOptions(id, any, options) {
   select.closest("label").hidden = all.length < 2;
 }
 
-const slices = [...new Set(run.items.map((item) => item.slice).filter(Boolean))];
+const slices = [...new Set(run.items.map(sliceOf))];
 
 function showFilters(found) {
-  const alone = sides().length === 1;
-  const results = Object.entries(RESULTS)
-    .map(([value, names]) => [value, alone ? names.at(-1) : names[0], found.filter(has(value)).length])
+  const results = Object.entries(resultNames())
+    .map(([value, name]) => [value, name, found.filter(has(value)).length])
     .filter(([value, , count]) => count || value === state.result);
   setOptions("result", "All", results.map(([value, name, count]) => [value, `${name} (${spell(count)})`]));
   setOptions("field", "Whole item", run.fields.length > 1 || state.field ? run.fields.map((name) => [name, name]) : []);
@@ -199,7 +281,7 @@ function showFilters(found) {
     Object.entries(run.causes[side]).map(([cause, title]) => [`${side}:${cause}`, `${run.sides[side]}: ${title}`]),
   );
   setOptions("cause", "Any", causes);
-  setOptions("slice", "Any", slices.map((name) => [name, name]));
+  setOptions("slice", "Any", slices.length > 1 ? slices.map((name) => [name, name]) : []);
   if (byId("search").value !== state.search) byId("search").value = state.search;
 
   const [matrix, side, row, column] = state.cell.split(":");
@@ -258,7 +340,7 @@ function showMatrices() {
         matrixCell(counts[place][row][c], most, row === c, `${classes[row]} answered as ${classes[c]}`, `${number}:${side}:${row}:${c}`);
       return element("tr", "", heading("row", element("div", "", classes[row])), ...columns.map(cell));
     });
-    const corner = element("td", "corner", `${kind === "scores" ? "Predicted" : "Answer"} →\nLabel ↓`);
+    const corner = element("td", "corner", `${kind === "scores" ? "Predicted" : "Answer"} →\n${capitalized(words.label)} ↓`);
     const table = element("table", "matrix", element("thead", "", element("tr", "", corner, ...titles)), element("tbody", "", ...body));
     const title = element("h3", "", `${run.sides[side]} `, element("code", "", field));
     return element("div", "card pad", title, notes[side] && element("p", "muted", notes[side]), element("div", "scroll", table));
@@ -277,7 +359,7 @@ function showSides() {
     card.hidden = !sides().includes(Number(card.dataset.side));
     card.style.order = Number(card.dataset.side === state.after);
   }
-  if (run.matrices.length) showMatrices();
+  if (byId("matrices")) showMatrices();
 }
 
 function change(changes) {
@@ -300,10 +382,16 @@ for (const [id, step] of Object.entries({ first: -Infinity, previous: -1, next: 
     if (byId("items").getBoundingClientRect().top < 0) byId("items").scrollIntoView();
   });
 }
-// A link to #items with `data-filter` shows just the items that it counts.
-document.addEventListener("click", ({ target }) => {
-  const link = target.closest("a[data-filter]");
-  if (link) change({ ...NO_FILTERS, ...JSON.parse(link.dataset.filter) });
+// A link to #items with `data-filter` shows just the items that it counts. It makes its entry in
+// the history first, so that the entry before it keeps its own filters.
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[data-filter]");
+  if (!link) return;
+  event.preventDefault();
+  history.pushState(state, "", "#items");
+  change({ ...NO_FILTERS, ...JSON.parse(link.dataset.filter) });
+  byId("items").focus({ preventScroll: true });
+  byId("items").scrollIntoView();
 });
 // Following a link within the page makes an entry in the history that has no state yet.
 addEventListener("popstate", (event) => (event.state ? change(event.state) : history.replaceState(state, "")));

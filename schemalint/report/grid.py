@@ -1,0 +1,395 @@
+"""The document of `eval` and its gate. It answers "which of these is best?"."""
+
+import math
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from schemalint.compare.asking import as_first
+from schemalint.compare.result import Cell, EvalResult, GateCheck, Rates, Spread
+from schemalint.report import figures, sections
+from schemalint.report.document import (
+    PRIVATE,
+    Block,
+    Bullets,
+    Document,
+    Line,
+    Medium,
+    Paragraph,
+    Point,
+    Section,
+    Side,
+    Span,
+    Step,
+    Style,
+    Table,
+    Widget,
+    Words,
+)
+from schemalint.report.figures import Scale
+from schemalint.report.items import cell_names, varying_settings
+
+_RATES = {
+    "accuracy": "wholly right",
+    "score": "field score",
+    "field_accuracy": "fields right",
+    "schema_valid": "fits schema",
+    "valid_json": "valid JSON",
+}
+_CELLS_ACROSS = 4
+_WIDTH_OF_NAMES = 48  # characters; longer names of cells give way to their numbers
+_LEADERS = 6
+
+
+def grid_document(result: EvalResult, run_dir: Path) -> Document:
+    grid = _Grid(result)
+    ranked, gate = grid.best_first(), result.gate
+    sides = [
+        Side(
+            grid.names[at],
+            [as_first(outcome, cell.names) for outcome in cell.outcomes],
+            cell.diagnosis,
+            frozenset(cell.difference.rows if cell.difference else ()),
+        )
+        for at, cell in grid.ran.items()
+    ]
+    title, figure, unit, interval = "No cell could be run", "", "", ""
+    subject = ", ".join(dict.fromkeys(cell.schema_name for cell in result.results))
+    start: Mapping[str, str] = {}
+    if ranked:
+        best, title = result.results[ranked[0]], "Evaluation"
+        pair = ranked[:2] if best.accuracy is None else ranked[1::-1]
+        start = grid.pair(pair[0], pair[-1])
+        if len(ranked) > 1 and best.accuracy is not None:
+            title = "Tied for best" if result.ranking and result.ranking.tied else "Best cell"
+            subject = grid.names[ranked[0]]
+        for axis, how in list(grid.axes.items())[:1]:
+            figure, unit = how.level(getattr(best, axis) or 0), how.title
+            if axis in best.intervals:
+                interval = f"95% interval {how.level_range(*best.intervals[axis])}"
+    verdict = gate_lines(result)
+    return Document(
+        command=result.command,
+        title=title,
+        subject=subject,
+        tone="warn" if gate and not gate.passed else "accent",
+        figure=figure,
+        unit=unit,
+        interval=interval,
+        lead=[
+            # The terminal gets the gate's lines last, on standard error.
+            Paragraph(
+                verdict[:1], is_warning=bool(gate and not gate.passed), media=~Medium.TERMINAL
+            ),
+            Bullets(verdict[1:], media=~Medium.TERMINAL),
+            *grid.findings(),
+        ],
+        measures=grid.leaders(ranked),
+        basis=list(grid.basis()),
+        steps=list(_next_steps(result, run_dir)),
+        sections=[
+            *grid.tables(),
+            Section("compare", "Two cells, side by side", [Widget("sides")] if sides[1:] else []),
+            sections.mistakes(sides, Words(), advised=range(len(sides))),
+            sections.item_table(sides),
+            sections.notes(result.notices),
+        ],
+        footer=figures.footer(result.seed, result.calls, result.cost, result.reused),
+        sides=sides,
+        start=start,
+    )
+
+
+def _scale(result: EvalResult) -> Scale:
+    names = {"accuracy": "share wholly right", "score": "field score"}
+    metric = result.metric
+    return Scale(names.get(metric.name, metric.title), metric.is_rate, metric.lower_is_better)
+
+
+def _next_steps(result: EvalResult, run_dir: Path) -> Iterator[Step]:
+    if any(c.difference and c.difference.count and c.labelled < c.n for c in result.results):
+        command = f"schemalint label {shlex.quote(str(run_dir))}"
+        yield Step("To learn which is right, label the items on which they differ:", command)
+
+
+class _Grid:
+    """Cells go by their position in `results`, from 0, and are shown with numbers from 1."""
+
+    def __init__(self, result: EvalResult) -> None:
+        self.result, self.scale, self.names = result, _scale(result), cell_names(result.results)
+        self.ran = {at: cell for at, cell in enumerate(result.results) if cell.status == "ok"}
+        cells = self.ran.values()
+        axes = {axis: Scale(title) for axis, title in _RATES.items()}
+        # These two differ only under a scoring function of the user's own.
+        if all(math.isclose(cell.score or 0, cell.field_accuracy or 0) for cell in cells):
+            del axes["field_accuracy"]
+        own = "metric" if result.metric.name not in axes else result.metric.name
+        axes = {own: axes.get(own, self.scale)} | axes
+        self.axes = {k: v for k, v in axes.items() if any(getattr(c, k) is not None for c in cells)}
+
+    def best_first(self) -> list[int]:
+        found, ran = self.result.ranking, self.ran
+        first = [found.best, found.lead.against] if found else []
+        rest = sorted(ran, key=lambda at: (bool(ran[at].broken_guards), -(ran[at].accuracy or 0)))
+        return list(dict.fromkeys([*first, *rest]))
+
+    def pair(self, before: int, after: int, **filters: str) -> dict[str, str]:
+        """The filters that put two cells side by side on the page."""
+        sides = list(self.ran)
+        return {"before": str(sides.index(before)), "after": str(sides.index(after)), **filters}
+
+    def findings(self) -> Iterator[Block]:
+        """Which cell is best and how sure that is, and then what is worse."""
+        names, how = self.names, self.scale
+        if (found := self.result.ranking) is not None:
+            lead, level = found.lead, how.level(self.ran[found.best].metric or 0.0)
+            tied = ", ".join(f"#{at + 1}" for at in found.tied)
+            sure = f"These items can't tell it from {tied}." if tied else "That is beyond chance."
+            test = f"{how.change_range(lead.low, lead.high)}, {figures.p_value(lead.p_value)}"
+            yield Paragraph(
+                f"{names[found.best]} {'has' if lead.gain else 'shares'} the best {how.title}, "
+                f"{level}: {how.change(lead.gain)}{how.unit} against {names[lead.against]} "
+                f"(95% interval {test}). {sure}"
+            )
+            links = [
+                Span(f"{count:,} {kind}", items=self.pair(lead.against, found.best, result=kind))
+                for kind, count in (("fixed", lead.fixed), ("broken", lead.broken))
+            ]
+            yield Paragraph(["Against the runner-up:", *links], media=Medium.PAGE)
+        yield from self._worst_slice()
+        for at, cell in self.ran.items():
+            if cell.accuracy is None:
+                yield Paragraph(self._difference(at))
+            if cell.broken_guards:
+                fell = ", ".join(cell.broken_guards)
+                yield Paragraph(f"{names[at]} is ruled out: the guarded {fell} fell.", True)
+            falls = [
+                f"{fall.field} fell from {figures.percent(fall.baseline)} to "
+                f"{figures.percent(fall.best)} ({figures.p_value(fall.p_value)})"
+                for fall in cell.regressions
+                if fall.significant and len(cell.fields) > 1
+            ]
+            yield Paragraph(falls and f"In {names[at]}, {'; '.join(falls)}.", is_warning=True)
+
+    def _worst_slice(self) -> Iterator[Block]:
+        """The slice on which the best cell does worst. Its name comes from the user's rows."""
+        for at, (axis, how) in zip(self.best_first()[:1], self.axes.items(), strict=False):
+            slices = self.ran[at].slices
+            levels = {k: x for k, v in slices.items() if (x := getattr(v, axis)) is not None}
+            if len(set(levels.values())) > 1:
+                worst = (max if how.lower_is_better else min)(levels, key=levels.__getitem__)
+                items = figures.count(slices[worst].labelled or slices[worst].n, "item")
+                name = Span(worst, "code", media=PRIVATE, items={"slice": worst})
+                hidden = Span("named under --quote-inputs,", media=~PRIVATE)
+                figure = f"with {how.level(levels[worst])} {how.title} on {items}."
+                yield Paragraph([f"The worst slice of {self.names[at]} is", name, hidden, figure])
+
+    def _difference(self, at: int) -> Line:
+        if (found := self.ran[at].difference) is None:
+            return ""
+        count = f"{found.count:,} of {figures.count(self.ran[at].n, 'item')}"
+        bounds = Scale().level_range(found.low, found.high)
+        return [
+            f"{self.names[at]} and #{found.against + 1} answer differently on",
+            Span(count, items=self.pair(found.against, at, result="differ")),
+            f"({figures.percent(found.rate)}, 95% interval {bounds}).",
+        ]
+
+    def leaders(self, ranked: Sequence[int]) -> Table:
+        """The first figure of the best cells, or every figure of the only one."""
+        axes, cells = list(self.axes.items()), ranked[:_LEADERS]
+        if len(cells) == 1:
+            rows = [[how.heading, _level(self.ran[cells[0]], axis, how)] for axis, how in axes]
+            return Table(["", self.names[cells[0]]], rows, media=Medium.PAGE)
+        rows = [[self.names[at], _level(self.ran[at], *axis)] for at in cells for axis in axes[:1]]
+        return Table(["Cell", *(how.heading for _, how in axes[:1])], rows, media=Medium.PAGE)
+
+    def basis(self) -> Iterator[str]:
+        yield f"Measured {figures.CALLERS[self.result.measured]}. Ranges are 95% intervals."
+        for cell in list(self.ran.values())[:1]:
+            varying = varying_settings(self.result.results)
+            shared = {"schema": cell.schema_name, "model": cell.model, "mode": cell.mode}
+            shared |= (
+                {"shots": figures.shots(cell.shots, cell.shot_reasoning)} if cell.shots else {}
+            )
+            if settings := ", ".join(text for name, text in shared.items() if name not in varying):
+                yield f"Settings: {settings}."
+            labels = "They have no labels." if cell.accuracy is None else "The labels are your own."
+            if 0 < cell.labelled < cell.n:
+                labels = f"{cell.labelled:,} of them have your labels."
+            items = figures.count(cell.n, "item") + figures.in_groups(cell.groups)
+            yield f"Each cell answered the same {items}. {labels}"
+
+    def tables(self) -> list[Section]:
+        result, names, ran = self.result, self.names, self.ran
+        headings = ["Items", *(how.heading for how in self.axes.values())]
+        not_run = [
+            [f"{names[at]} ({cell.status})", Span(cell.reason or "", "muted", media=PRIVATE)]
+            for at, cell in enumerate(result.results)
+            if at not in ran
+        ]
+        rates = Table(["Cell", *headings], [[self._name(at), *self._rates(ran[at])] for at in ran])
+        slices = [
+            [f"{names[at]}: {name}", *self._rates(each)]
+            for at, cell in ran.items()
+            for name, each in cell.slices.items()
+        ]
+        differences = [
+            self._difference(at) for at, c in ran.items() if c.difference and c.accuracy is not None
+        ]
+        by_slice = [Table(["Cell: slice", *headings], slices)]
+        return [
+            Section("grid", "Results", [rates, Section("", "Not run", [Bullets(not_run)])]),
+            Section(
+                "paired",
+                "Paired comparison",
+                [self._paired(), Bullets(differences)],
+                self.scale.title,
+            ),
+            Section("fields", "Fields", list(self._fields())),
+            Section("slices", "Slices", by_slice, f"by {result.slice_column}", media=PRIVATE),
+            Section("recovery", "Recovery", [self._recovery()], "the rates above are before it"),
+            Section("spread", "Spread across prompts", [self._spreads()], "wholly right"),
+            Section(
+                "usage", "Usage", list(self._usage()), "tokens and latency are means for a call"
+            ),
+        ]
+
+    def _name(self, at: int) -> Line:
+        found = self.result.ranking
+        tag = "" if not found else "best" if at == found.best else "tied" * (at in found.tied)
+        tag = "ruled out" if self.ran[at].broken_guards else tag
+        return [self.names[at], Span(tag, is_tag=True, media=Medium.PAGE)]
+
+    def _rates(self, rates: Rates) -> Iterator[Line]:
+        partly = 0 < rates.labelled < rates.n
+        yield [f"{rates.n:,}", Span(f"{rates.labelled:,} labelled" if partly else "", "note")]
+        for place, (axis, how) in enumerate(self.axes.items()):
+            level = replace(_level(rates, axis, how), rate=None, style="" if place else "strong")
+            bounds = how.short_range(*rates.intervals[axis]) if axis in rates.intervals else ""
+            yield [level, Span(bounds, "note")]
+
+    def _paired(self) -> Table:
+        how, rows = self.scale, list[list[Line]]()
+        for at, cell in self.ran.items():
+            if (lead := cell.comparison) is not None:
+                style: Style = "good" if lead.low > 0 else "bad" if lead.high < 0 else ""
+                against = Span(f"#{lead.against + 1}", items=self.pair(lead.against, at))
+                bounds = Span(how.change_range(lead.low, lead.high), "note")
+                change = [Span(how.change(lead.gain) + how.unit, style), bounds]
+                counts = [figures.p_value(lead.p_value), f"{lead.fixed:,}", f"{lead.broken:,}"]
+                rows.append([self.names[at], against, change, *counts])
+        return Table(["Cell", "Against", "Change", "p-value", "Fixed", "Broken"], rows)
+
+    def _fields(self) -> Iterator[Table]:
+        """A row for each field, by the first schema's names, and a column for each cell."""
+        columns = {at: _by_first_names(cell) for at, cell in self.ran.items()}
+        fields = list(dict.fromkeys(name for column in columns.values() for name in column))
+
+        def rate(at: int, name: str) -> Line:
+            level = figures.percent(columns[at][name]) if name in columns[at] else ""
+            if any(fall.field == name and fall.significant for fall in self.ran[at].regressions):
+                return [Span(level, "bad"), Span("worse", "bad", is_tag=True)]
+            return level
+
+        for first in range(0, len(columns) if fields[1:] else 0, _CELLS_ACROSS):
+            some = list(columns)[first : first + _CELLS_ACROSS]
+            rows = [[Span(name, "code"), *(rate(at, name) for at in some)] for name in fields]
+            fit = sum(len(self.names[at]) for at in some) <= _WIDTH_OF_NAMES
+            titles = [self.names[at] if fit else f"#{at + 1}" for at in some]
+            yield Table(["Field", *titles], rows)
+
+    def _recovery(self) -> Table:
+        rows: list[list[Line]] = []
+        for at, cell in self.ran.items():
+            for step in cell.recovery:
+                counts = (step.tried, step.rescued, step.correct, step.calls, step.tokens)
+                name = f"{self.names[at]}: {step.step}"
+                rows.append([name, *(f"{n:,}" for n in counts), figures.dollars(step.cost)])
+            for axis, how in list(self.axes.items())[: 1 if cell.recovered else 0]:
+                after = f"{how.title} afterwards {_level(cell.recovered or cell, axis, how).text}"
+                rows.append([Span(f"{self.names[at]}: {after}", "strong"), *[""] * 6])
+        return Table(["Cell: step", "Tried", "Rescued", "Right", "Calls", "Tokens", "Cost"], rows)
+
+    def _spreads(self) -> Table:
+        def name(spread: Spread) -> str:
+            varying = varying_settings(self.result.results)
+            settings = {"schema": spread.schema_name, "model": spread.model}
+            settings["shots"] = figures.shots(spread.shots, spread.shot_reasoning)
+            return ", ".join([spread.mode, *(v for k, v in settings.items() if k in varying)])
+
+        rows = [
+            [
+                *(name(each), str(each.prompts)),
+                *map(figures.percent, (each.lowest, each.mean, each.highest)),
+                f"{(each.highest - each.lowest) * 100:.1f} points",
+            ]
+            for each in self.result.spreads
+        ]
+        return Table(["Mode", "Prompts", "Lowest", "Mean", "Highest", "Spread"], rows)
+
+    def _usage(self) -> Iterator[Block]:
+        columns: dict[str, Callable[[Cell], str]] = {
+            "Tokens in": lambda cell: f"{cell.input_tokens:,.0f}",
+            "Tokens out": lambda cell: f"{cell.output_tokens:,.0f}",
+            "Latency": lambda cell: figures.seconds(cell.seconds),
+            "Cost": lambda cell: figures.dollars(cell.cost),
+        }
+        if any(cell.requests != 1 for cell in self.ran.values()):
+            columns["Requests a row"] = lambda cell: f"{cell.requests:.2f}"
+        rows = [[self.names[at], *(f(c) for f in columns.values())] for at, c in self.ran.items()]
+        yield Table(["Cell", *columns], rows)
+        dots = [
+            Point(cell.input_tokens + cell.output_tokens, cell.accuracy, f"#{at + 1}", "accent")
+            for at in self.best_first()
+            if (cell := self.ran[at]).accuracy is not None
+        ]
+        yield sections.tokens_plot("wholly right", "cell", dots if dots[1:] else [])
+
+
+def _level(rates: Rates, axis: str, how: Scale) -> Span:
+    if (value := getattr(rates, axis)) is None:
+        return Span("-")
+    return Span(how.level(value), rate=value if how.is_rate else None)
+
+
+def _by_first_names(cell: Cell) -> dict[str, float]:
+    first = {own: name for name, own in cell.names.items()}
+    paths = [(*path.partition("."), rate) for path, rate in cell.fields.items()]
+    return {first.get(top, top) + dot + rest: rate for top, dot, rest, rate in paths}
+
+
+def gate_lines(result: EvalResult) -> list[str]:
+    """The gate's verdict, and then its reasons."""
+    if (found := result.gate) is None:
+        return []
+    how, bar = _scale(result), f"--fail-under {found.fail_under or 0:g}"
+    lines = [f"Wrote the baseline {found.baseline}: commit it."] if found.written else []
+    if found.written and found.fail_under is None:
+        return lines
+    lines.insert(0, "The gate passed." if found.passed else "The gate failed.")
+    for at, cell in enumerate(result.results):
+        if at in found.not_run:
+            rule = "the gate" if found.fail_under is None else bar
+            lines.append(f"Cell {at + 1} is {cell.status}, so it fails {rule}.")
+        elif found.fail_under is not None:
+            level = (cell.recovered or cell).metric or 0.0
+            side = "below" if at in found.below_bar else "which meets"
+            lines.append(f"In cell {at + 1}, the {how.title} is {level:.4g}, {side} {bar}.")
+    lines += [_check(check, how) for check in found.checks]
+    if any(check.failed for check in found.checks):
+        lines.append("If that is intended, run again with --write-baseline and commit the file.")
+    return lines
+
+
+def _check(check: GateCheck, how: Scale) -> str:
+    if check.field is not None:
+        how = Scale(f"guarded field {check.field}")
+    verdict = "significantly worse" if check.failed else "not significantly worse"
+    return (
+        f"In cell {check.cell + 1}, the {how.title} is {how.level(check.current)} against the "
+        f"baseline's {how.level(check.baseline)} on {figures.count(check.n, 'item')}, which is "
+        f"{verdict} ({how.change(check.gain)}{how.unit}, {check.confidence * 100:.3g}% interval "
+        f"{how.change_range(check.low, check.high)})."
+    )
