@@ -9,6 +9,7 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from schemalint.callers.replies import Reading
 from schemalint.data.item import Item
+from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import Client, Endpoint
 from schemalint.llm.records import Mode, Reply, Request
 from schemalint.targets.target import Target
@@ -19,6 +20,10 @@ T = TypeVar("T")
 Send = Callable[[Request], Awaitable[Reply]]
 # A prompt that we build, the user's own function, or a logged request.
 CallerKind = Literal["prompt", "call", "replay"]
+
+
+class NeedsConnection(SchemalintError):
+    """The user's function can't go on without sending something, and nothing may be sent."""
 
 
 @dataclass(frozen=True)

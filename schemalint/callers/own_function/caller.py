@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from schemalint.callers.caller import Answer, Caller, CallerKind, Send
+from schemalint.callers.caller import Answer, Caller, CallerKind, NeedsConnection, Send
 from schemalint.callers.caller import wait_for as wait_for
 from schemalint.callers.own_function import messages as m
 from schemalint.callers.own_function.answers import answer_of, carries, lost_words
@@ -110,7 +110,7 @@ class Function:
         """One whole call. Raises if the function turns out to answer from a cache."""
         transcript = await self.program.call(overlay, self.arguments(item), send, trial=trial)
         if transcript.blocked:
-            raise SchemalintError(
+            raise NeedsConnection(
                 f"{self.program.name} has to {transcript.blocked[0]}, and nothing may be sent"
             )
         if transcript.exchanges:
@@ -279,7 +279,6 @@ class OwnFunction:
     identity: Mapping[str, str]
     stand_in: Target | None = None
     is_trial: bool = False
-    untried: bool = False  # it could not reach a request, since nothing was to be sent
     _overlays: dict[Variant, Overlay] = field(default_factory=dict, init=False)
     _tried: dict[str, Transcript] = field(default_factory=dict, init=False)  # by `begin`
 
@@ -403,6 +402,7 @@ class UnseenFunction(OwnFunction):
 
     client: WholeCalls
     connects: bool = False
+    untried: bool = False  # it was stopped on its way to a request, since nothing may be sent
 
     def request(self, variant: Variant, item: Item) -> Request:
         return self.client.request(
@@ -410,6 +410,8 @@ class UnseenFunction(OwnFunction):
         )
 
     async def answer(self, variant: Variant, item: Item, send: Send) -> Answer:
+        if self.untried:
+            raise NeedsConnection(f"{self.function.program.name} has to connect to something")
         overlay = self._overlay(variant)
         if overlay and not self.is_trial:
             self._refuse_written_cache(overlay)

@@ -20,7 +20,7 @@ from typing import Any, Literal, NamedTuple
 
 from dotenv.main import DotEnv
 
-from schemalint.callers.caller import HttpReply, Send, wait_for
+from schemalint.callers.caller import HttpReply, NeedsConnection, Send, wait_for
 from schemalint.callers.own_function import messages as m
 from schemalint.callers.own_function.processes import Launcher, OwnRequest, Worker, WorkerEnded
 from schemalint.callers.own_function.seal import Seal
@@ -115,7 +115,7 @@ class Program:
             if not failed.blocked:
                 raise
             if not self.ask_to_connect(failed.blocked[0]):
-                raise SchemalintError(
+                raise NeedsConnection(
                     f"{self.name} can't be imported with nothing sent, since the import has to "
                     f"{failed.blocked[0]}"
                 ) from None
