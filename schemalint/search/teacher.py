@@ -11,10 +11,10 @@ from typing import cast
 from schemalint.callers.built_prompt import BuiltPrompt
 from schemalint.callers.caller import Send
 from schemalint.callers.replies import Reading
-from schemalint.data.agreement import compared_fields
 from schemalint.data.inputs import Column, from_conversations
 from schemalint.data.item import Item
 from schemalint.data.label_rows import as_label
+from schemalint.data.prose import compared_fields
 from schemalint.data.tables import Table
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import Client, RequestRejected, UnsupportedMode
