@@ -1,11 +1,13 @@
-"""Templates for the user's message, in which `{column}` stands for a cell."""
+"""Templates for prompts and messages, in which `{name}` stands for a cell or a field's name."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from schemalint.errors import SchemalintError
 
-_PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w[\w .-]*)(:text)?\}")
+_PLACEHOLDER = re.compile(r"\{(\w[\w .-]*)(:text)?\}")
+_PLACEHOLDER_OR_BRACE = re.compile(r"\{\{|\}\}|" + _PLACEHOLDER.pattern)
 
 
 @dataclass(frozen=True)
@@ -19,10 +21,20 @@ class Placeholder:
 Template = list[str | Placeholder]
 
 
+def names(prompt: str) -> set[str]:
+    return {found[1] for found in _PLACEHOLDER.finditer(prompt)}
+
+
+def fill(prompt: str, lookup: Callable[[str], str | None]) -> str:
+    """Unknown names and all other braces stay as they are, so a prompt may hold JSON."""
+    return _PLACEHOLDER.sub(lambda m: m[0] if (text := lookup(m[1])) is None else text, prompt)
+
+
 def parse(template: str) -> Template:
+    """Read `--template`, in which every name must be a column and a doubled brace is a brace."""
     pieces: Template = []
     end = 0
-    for found in _PLACEHOLDER.finditer(template):
+    for found in _PLACEHOLDER_OR_BRACE.finditer(template):
         pieces.append(template[end : found.start()])
         pieces.append(Placeholder(found[1], bool(found[2])) if found[1] else found[0][0])
         end = found.end()
