@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
+from statistics import fmean
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
@@ -190,6 +191,7 @@ class Gate:
         self._stored = _matched([cell.blank for cell in plan.cells], baseline.cells, path)
         ids = self._dead.keys()
         for position, stored in enumerate(self._stored):
+            self._leave_out_prose(stored)
             common = ids & stored.items.keys()
             if not common or 2 * len(common) < min(len(ids), len(stored.items)):
                 raise SchemalintError(
@@ -206,6 +208,18 @@ class Gate:
             self._check_can_fail(position, stored.items, f"Add rows, and {_REWRITE}")
         if new := len(ids - common):
             self.notices.append(f"items that {path} lacks, and the gate leaves out: {new:,}")
+
+    def _leave_out_prose(self, stored: StoredCell) -> None:
+        """Where the baseline scored a field that is now left out, add its marks up without it."""
+        name, task = self._metric.info.name, self._plan.task
+        if name not in ("accuracy", "score") or task.options.scorer is not None:
+            return
+        for item in self._plan.items:
+            old = stored.items.get(self._ids.get(item.row, ""))
+            prose = (item.whole_answer or {}).keys() - item.labels.keys()
+            if old and prose & old.fields.keys():
+                score = fmean(old.fields.get(field, 0.0) for field in item.labels)
+                old.metric = None, score if name == "score" else float(score >= 1)
 
     def _alpha(self, guard: str | None = None) -> float:
         """The two-sided level of one cell's test of the metric, or of a guarded field."""
@@ -268,7 +282,8 @@ def _settings(cell: Cell) -> dict[str, Any]:
 
 def _item_id(item: Item, inputs: Sequence[str]) -> str:
     """It outlasts a change to the template, the order of the rows or the names of the fields."""
-    labels = sorted(json.dumps(label, sort_keys=True) for label in item.labels.values())
+    whole = item.whole_answer or item.labels
+    labels = sorted(json.dumps(label, sort_keys=True) for label in whole.values())
     return digest([sorted(map(item.text, inputs)), labels])[:16]
 
 

@@ -18,8 +18,8 @@ from schemalint.compare.record import forget_verdicts, outdates_verdicts
 from schemalint.compare.rescue import Rescue
 from schemalint.compare.result import Cell, Difference, EvalResult, Lead, Ranking
 from schemalint.compare.verdict import diagnosed
-from schemalint.data.agreement import compared_fields
 from schemalint.data.item import Item
+from schemalint.data.prose import compared_fields
 from schemalint.errors import SchemalintError
 from schemalint.llm.embedded.model_files import is_local
 from schemalint.llm.endpoint import Endpoint, RequestRejected, UnsupportedMode

@@ -11,6 +11,7 @@ import schemalint
 from schemalint.edits import Rename
 from schemalint.report.run_dir import read_run, write_run
 from schemalint.rewrite.choice import record_choice
+from schemalint.targets.applying import final_plan
 from schemalint.targets.target import load_target
 from tests.confirmation.service import (
     SOURCE,
@@ -234,9 +235,9 @@ def test_each_refusal_says_what_to_do():
 def test_the_edits_accepted_in_a_review_are_measured_and_become_the_rewrite():
     optimize(write_rows("rows.jsonl", range(400), labelled=400))
     whole, target = read_run(Path("run")), load_target("app.py:Ticket")
-    accepted = target.plan(whole.edits)
+    accepted = final_plan(target, whole.edits)
     whole.edits = whole.challenger_row.edits = [*whole.edits, Rename("Ticket", "team", "owner")]
-    whole.rewrite = target.plan(whole.edits)
+    whole.rewrite = final_plan(target, whole.edits)
     write_run(Path("run"), whole)
     record_choice(Path("run"), whole.edits, accepted, None)
 

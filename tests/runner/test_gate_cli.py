@@ -162,6 +162,13 @@ def test_prose_is_left_out_so_that_the_other_fields_can_fail(model):
     model.wrong = lambda *_: True
     assert not evaluate(rows, *GATE, schema="Summed", status=1)["gate"]["passed"]
 
+    stored = json.loads(Path("baseline.json").read_text())
+    for marks in stored["cells"][0]["items"].values():  # as an earlier release scored them
+        marks["metric"], marks["fields"]["summary"] = [None, 0.0], 0.0
+    Path("baseline.json").write_text(json.dumps(stored))
+    [check] = evaluate(rows, *GATE, schema="Summed", status=1)["gate"]["checks"]
+    assert (check["baseline"], check["current"]) == (1, 0)
+
 
 def test_a_fall_on_one_customers_rows_counts_once(model):
     rows = [row | {"by": f"c{n // 10}"} for n, row in enumerate(cases(range(100)))]
