@@ -82,7 +82,7 @@ def label(
 def _in_terminal(labelling: "Labelling", rows: list[str]) -> None:
     from rich.console import Console
 
-    from schemalint.confirmation.terminal import ask_for_labels
+    from schemalint.report.label_terminal import ask_for_labels
 
     try:
         ask_for_labels(labelling, rows, Console())

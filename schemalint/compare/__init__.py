@@ -1,1 +1,1 @@
-"""The grid of `eval`."""
+"""Asks sides about items and compares them: `eval`, the gate, `label` and `confirm`."""

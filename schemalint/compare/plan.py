@@ -1,6 +1,6 @@
 """Everything about an `eval` that is settled before a call is made."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,7 +13,6 @@ from schemalint.compare.location import DefaultOut, locate
 from schemalint.compare.options import Grid
 from schemalint.compare.rates import grid_metric
 from schemalint.compare.result import Cell
-from schemalint.compare.schemas import ComparedSchema, first_labels, match_schemas
 from schemalint.data.dataset import KeepUnlabelled
 from schemalint.data.formats import Source
 from schemalint.data.item import Item
@@ -28,8 +27,10 @@ from schemalint.runs.reuse import Reuse
 from schemalint.runs.saved_task import save_task
 from schemalint.runs.store import Store
 from schemalint.runs.task import Notify, Task, client_for, ignore, open_task
+from schemalint.schema.vocabulary import fold
 from schemalint.scoring.metrics import ACCURACY, Metric
 from schemalint.targets.target import Target
+from schemalint.targets.variant import Variant
 
 _OF_A_BUILT_PROMPT = ("modes", "prompts", "shots", "repair", "coerce", "reasks")
 # Default run directories are named after these keys of each cell, so they must never change.
@@ -40,6 +41,16 @@ _IN_FINGERPRINT = {
     *("input_tokens", "output_tokens", "seconds", "cost", "comparison", "diagnosis"),
     *("json_schema", "outcomes"),
 }
+
+
+@dataclass(frozen=True)
+class ComparedSchema:
+    """`names` maps each labelled field of the first schema to this one's field for it."""
+
+    title: str
+    target: Target
+    variant: Variant
+    names: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -105,7 +116,7 @@ def open_grid(
 ) -> Iterator[GridPlan]:
     """The first of `targets` names the labels. Nothing is sent."""
     first, *others = dict.fromkeys(grid.models or [options.model])
-    own = replace(options, model=first, labels=first_labels(targets, options.labels))
+    own = replace(options, model=first, labels=_first_labels(targets, options.labels))
     if options.call is not None:
         refuse_set(grid, _OF_A_BUILT_PROMPT, "--call: your function builds the request")
     if options.replay:
@@ -123,7 +134,7 @@ def open_grid(
             client = stack.enter_context(client_for(replace(options, model=model), notify))
             callers.append(replace(task.caller, client=client))
         notices = list(task.dataset.notices)
-        schemas = match_schemas(targets, task.dataset.fields, options.labels, notices)
+        schemas = _match_schemas(targets, task.dataset.fields, options.labels, notices)
         given = replace(task, options=replace(own, labels=options.labels))
         plan = partial(_plan, given, callers, schemas, grid, _identity(task), notices)
         yield locate(plan, default_out)
@@ -214,3 +225,73 @@ def _reasoning_choices(grid: Grid, examples: list[Item]) -> Sequence[bool]:
             f"shots with reasoning need a `reasoning` column, filled in {len(examples)} rows"
         )
     return grid.shot_reasoning or [available]
+
+
+def _first_labels(targets: Sequence[Target], labels: Mapping[str, str]) -> dict[str, str]:
+    """The `--label` options that are not meant for one of the other schemas alone."""
+    first, *others = (set(target.schema.root.names) for target in targets)
+    elsewhere = set().union(*others) - first
+    return {field: column for field, column in labels.items() if field not in elsewhere}
+
+
+def _match_schemas(
+    targets: Sequence[Target],
+    labelled: list[str],
+    labels: Mapping[str, str],
+    notices: list[str],
+) -> list[ComparedSchema]:
+    schemas = []
+    for title, target in zip(_titles(targets), targets, strict=True):
+        variant = target.variant()
+        names = _match(variant, labelled, labels)
+        if not names:
+            raise SchemalintError(
+                f"{title} has no field for the label {labelled[0]!r}: "
+                f"name one with --label FIELD={labels.get(labelled[0], labelled[0])}"
+            )
+        for name in labelled:
+            if name not in names:
+                notices.append(
+                    f"{title} has no field for {name}, and is scored without it. "
+                    "Cells are compared on the fields that all have"
+                )
+            elif names[name] != name:
+                notices.append(f"{title}.{names[name]} is scored against the labels of {name}")
+        schemas.append(ComparedSchema(title, target, variant, names))
+    return schemas
+
+
+def _match(variant: Variant, labelled: list[str], labels: Mapping[str, str]) -> dict[str, str]:
+    fields = variant.schema.root.names
+    names = {name: name for name in labelled if name in fields}
+    by_column = {fold(labels.get(name, name)): name for name in labelled}
+    for field in (field for field in fields if field not in names.values()):
+        column = fold(labels.get(field, variant.wire_name(variant.name, field)))
+        if column in by_column:
+            names.setdefault(by_column[column], field)
+        elif field in labels:
+            raise SchemalintError(
+                f"--label {field}={labels[field]}: every schema is scored on the same labels, "
+                "and the first does not use that column"
+            )
+    missing = [name for name in labelled if name not in names]
+    taken = {*names.values(), *_reasoning_fields(variant)}
+    spare = [field for field in fields if field not in taken]
+    if len(missing) == len(spare) == 1:
+        names[missing[0]] = spare[0]
+    return names
+
+
+def _reasoning_fields(variant: Variant) -> list[str]:
+    return [field.name for field in variant.schema.root.fields if field.is_reasoning]
+
+
+def _titles(targets: Sequence[Target]) -> Iterable[str]:
+    """Class names, told apart by file where they clash, and failing that by position."""
+    names = [target.name for target in targets]
+    by_file = [f"{s.path.name}:{s.name}" if s.path else s.name for s in targets]
+    for position, (name, with_file) in enumerate(zip(names, by_file, strict=True), 1):
+        if names.count(name) == 1:
+            yield name
+        else:
+            yield with_file if by_file.count(with_file) == 1 else f"{name} ({position})"

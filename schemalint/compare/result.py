@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from schemalint.callers.caller import CallerKind
-from schemalint.compare.comparison import Comparison as Holdout
+from schemalint.compare.comparison import Comparison
 from schemalint.edits import Edit
 from schemalint.llm.records import Mode
 from schemalint.rewrite.plan import RewritePlan
@@ -57,9 +57,6 @@ class Lead(BaseModel):
     p_value: float
     fixed: int
     broken: int
-
-
-Comparison = Lead
 
 
 class Difference(BaseModel):
@@ -292,7 +289,7 @@ class OptimizeResult(BaseModel):
     metric: MetricInfo = MetricInfo()
     objective: Literal["accuracy", "cost"] = "accuracy"
     margin: float | None = None  # the loss that the objective "cost" accepts
-    holdout: Holdout
+    holdout: Comparison
     regressions: list[Regression] = []
     labelled_by: Literal["data", "teacher"] = "data"  # "teacher": the gain is agreement with it
     teacher: TeacherLabels | None = None

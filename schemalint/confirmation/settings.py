@@ -1,5 +1,0 @@
-"""Moved."""
-
-from schemalint.compare.contest import Settings
-
-__all__ = ["Settings"]
