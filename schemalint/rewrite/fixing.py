@@ -11,6 +11,7 @@ from schemalint.errors import SchemalintError
 from schemalint.finding import Finding
 from schemalint.rewrite.classes import fields_of, header_names, lineage_of
 from schemalint.rewrite.files import FileChanged, SourceFile, read_source, write_sources
+from schemalint.rewrite.forms import rewrite_form
 from schemalint.rewrite.repository import Repository, Use, repository_root
 from schemalint.rewrite.source import rewrite_source
 from schemalint.rewrite.uses import uses_at_risk
@@ -81,7 +82,9 @@ def _fix_class(findings: list[Finding], repository: Repository | None, fixes: Fi
     for finding in findings:
         edits = [*accepted, *(edit for edit in finding.edits if edit not in accepted)]
         try:
-            rewritten = rewrite_source(text, edits, class_line=line)
+            rewritten = rewrite_form(text, edits, line) or rewrite_source(
+                text, edits, class_line=line
+            )
             for at in range(len(accepted), len(edits)):
                 risks = _risks(repository, finding, edits[at], edits[:at]) if repository else ()
                 for risk in risks:

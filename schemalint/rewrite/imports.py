@@ -5,17 +5,14 @@ import re
 import sys
 from collections.abc import Iterator
 
+import libcst as cst
+
 from schemalint.edits import EditRefused
 from schemalint.rewrite.bindings import Import
-from schemalint.rewrite.layout import Brackets, Item, Style
-from schemalint.rewrite.libraries import is_installed
+from schemalint.rewrite.layout import Brackets, Style, code, walk
 from schemalint.rewrite.pieces import Pieces, span_of
 
 _LIBRARIES = ("pydantic", "typing", "typing_extensions")
-_FROM_IMPORT = re.compile(
-    r"(?P<head>from\s+\S+\s+import\s*)"
-    r"(?:\((?P<enclosed>(?:[^#)]|#.*+)+)\)|(?P<bare>[\w\s,\\]*\w))(?P<tail>\s*(?:#.*\s*)?)"
-)
 
 
 class Imports:
@@ -41,23 +38,15 @@ class Imports:
 
     def finish(self, body: str) -> None:
         """Add the imports that edits asked for, and drop those that they left unused in `body`."""
-        added: dict[ast.ImportFrom, list[str]] = {}
         for library, wanted in self._wanted.items():
-            first_use = min(wanted.values(), default=0)
-            if wanted.pop(library, None):
-                self._insert(f"import {library}\n", library, first_use)
-            names = sorted(name for name in wanted if _count(name, body))
-            if names and (existing := self._from(library, first_use)):
-                added[existing] = names
-            elif names:
-                self._insert(f"from {library} import {', '.join(names)}\n", library, first_use)
+            if names := [name for name in wanted if name == library or _count(name, body)]:
+                self._add(library, names, min(wanted.values()))
         for node in self._top_level:
-            if isinstance(node, ast.ImportFrom):
+            if isinstance(node, ast.ImportFrom) and node.module in _LIBRARIES:
                 names = [alias.asname or alias.name for alias in node.names if alias.name != "*"]
-                names = names if node.module in _LIBRARIES else []
                 unused = {n for n in names if _count(n, body) == 1 < _count(n, self._index.source)}
-                if unused or node in added:
-                    self._change(node, added.get(node, []), unused)
+                if unused:
+                    self._pieces.replace(node, _tidied(self._pieces.source(node), unused))
 
     def name(self, name: str, library: str, user: ast.ClassDef) -> str:
         """An expression for a name from `pydantic` or `typing`, which is imported if need be."""
@@ -101,45 +90,54 @@ class Imports:
                     return node
         return None
 
-    def _change(self, node: ast.ImportFrom, add: list[str], drop: set[str]) -> None:
-        parts = _FROM_IMPORT.fullmatch(self._pieces.source(node))
-        if parts is None:  # it shares its line with another statement
-            if add:
-                self._pieces.insert(
-                    node.lineno - 1, f"from {node.module} import {', '.join(add)}\n"
-                )
-            return
-        head, inside, tail = parts["head"], parts["enclosed"] or parts["bare"], parts["tail"]
-        aliases = re.findall(r"\w+(?:\s+as\s+\w+)?", re.sub("#.*", "", inside))
-        names = Brackets("(", inside, ")", aliases)
-        items = names.items = [item for item in names.items if item.text.split()[-1] not in drop]
-        for name in add:
-            later = (at for at, item in enumerate(items) if _rank(item.text) > _rank(name))
-            items.insert(next(later, len(items)), Item(name))
-        joined = names.joined()[1:-1]
-        is_short = "\n" not in inside and Style().fits(head + joined)
-        text = head + (joined if is_short else names.split("", Style())) + tail
-        self._pieces.replace(node, text if items else "")
+    def _add(self, library: str, names: list[str], first_use: int) -> None:
+        """Add to the library's own import, or else below the last one that sorts ahead of it."""
+        from libcst.codemod import CodemodContext  # This takes as long to import as LibCST.
+        from libcst.codemod.visitors import AddImportsVisitor, ImportItem
 
-    def _insert(self, text: str, library: str, before: int) -> None:
-        """Put an import among the standard or the third-party ones, where isort would."""
-        earlier = [node for node in self._top_level if node.lineno < before]
-        standard = [node for node in earlier if _package(node) in sys.stdlib_module_names]
-        if library in sys.stdlib_module_names:
-            above = [node for node in standard if _package(node) == "__future__"]
-            peers = [node for node in standard if node not in above]
-        else:
-            above, peers = standard, [node for node in earlier if is_installed(_package(node))]
-        key = (text.startswith("from"), library)
-        if ahead := [n for n in peers if (isinstance(n, ast.ImportFrom), _package(n)) <= key]:
-            self._pieces.insert(ahead[-1].end_lineno or 0, text)
-        elif peers and not (above and above[0].lineno > peers[0].lineno):
-            self._pieces.insert(peers[0].lineno - 1, text)
-        elif above:
-            self._pieces.insert(above[-1].end_lineno or 0, f"\n{text}")
+        own = self._from(library, first_use)
+        earlier = [node for node in self._top_level if node.lineno < first_use]
+        place = (1 if library in sys.stdlib_module_names else 2), library not in names, library
+        ahead = own or next((node for node in earlier[::-1] if _place(node) <= place), None)
+        module = own.module if own and own.module else library
+        items = [ImportItem(library) if n == library else ImportItem(module, n) for n in names]
+        source = self._pieces.source(own) if own else ""
+        visitor = AddImportsVisitor(CodemodContext(), items)
+        text = visitor.transform_module(cst.parse_module(source)).code
+        if own:
+            self._pieces.replace(own, _tidied(text, set()))
+        elif ahead:
+            gap = "\n" * (_place(ahead)[0] != place[0])
+            self._pieces.insert(ahead.end_lineno or 0, f"{gap}{text.strip()}\n")
         else:
             first = earlier[0] if earlier else next(iter(self._index.classes.values()))
-            self._pieces.insert(span_of(first)[0], f"{text}\n")
+            gap = "\n" * (not earlier or _place(earlier[0])[0] != place[0])
+            self._pieces.insert(span_of(first)[0], f"{text.strip()}\n{gap}")
+
+
+def _tidied(source: str, unused: set[str]) -> str:
+    """A `from` import with its names in isort's order, and without the unused ones."""
+    module = cst.parse_module(source)
+    node = next(each for each in walk(module) if isinstance(each, cst.ImportFrom))
+    written = code(node.with_changes(semicolon=cst.MaybeSentinel.DEFAULT))
+    if isinstance(node.names, cst.ImportStar) or ";" in source.partition("#")[0]:
+        return source
+    head, inside = re.split(r"(?<=\simport)\b", written, maxsplit=1)
+    aliases = re.findall(r"\w+(?:\s+as\s+\w+)?", re.sub("#.*", "", inside))
+    names = Brackets("(", inside.strip().removeprefix("(").removesuffix(")"), ")", aliases)
+    kept = [item for item in names.items if item.text.split()[-1] not in unused]
+    names.items = sorted(kept, key=lambda item: _rank(item.text))
+    line = f"{head} {names.joined()[1:-1]}"
+    if "\n" in inside or not Style().fits(line):
+        line = f"{head} {names.split('', Style())}"
+    return source.replace(written, line) if kept else ""
+
+
+def _place(node: Import) -> tuple[int, bool, str]:
+    """Where isort puts an import: its section, then plain imports first, and then by name."""
+    package = _package(node)
+    sections = [package == "__future__", package in sys.stdlib_module_names, package != ".", True]
+    return sections.index(True), isinstance(node, ast.ImportFrom), package
 
 
 def _package(node: Import) -> str:
