@@ -10,9 +10,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from schemalint.atomic import read_if_there, replace_files
 from schemalint.errors import SchemalintError
 from schemalint.finding import Finding
-from schemalint.rewrite.files import read_if_there, replace_files
 
 FORMAT_VERSION = 1
 _KEYS = ("path", "rule", "schema", "field")

@@ -6,9 +6,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from schemalint.atomic import replace_files
 from schemalint.edits import Edit
 from schemalint.errors import SchemalintError
-from schemalint.rewrite.files import replace_files
 from schemalint.rewrite.plan import RewritePlan
 
 REVIEW = "review.json"

@@ -11,7 +11,7 @@ from schemalint.edits import EditRefused
 from schemalint.rewrite.imports import Imports
 from schemalint.rewrite.layout import (
     Brackets,
-    Item,
+    Element,
     Style,
     arguments,
     around,
@@ -26,7 +26,7 @@ _QUALIFIERS = ("NotRequired", "Required", "ReadOnly", "Final")
 _HOLDERS = (*_QUALIFIERS, "Optional", "Union", "list", "List", "Sequence", "set", "Set")
 
 
-class Declaration:
+class FieldEditor:
     """Each change is written straight into the class's body."""
 
     def __init__(
@@ -85,8 +85,8 @@ class Declaration:
                 old = cst.ensure_type(value, cst.Call).args if is_list else [cst.Arg(value)]
         others = [arg for arg in old if getattr(arg.value, "evaluated_value", None) != name]
         choices = Brackets(self._imported("AliasChoices", "pydantic") + "(", "", ")", [])
-        choices.items = [Item(arg.star + code(arg.value)) for arg in others]
-        choices.items.insert(0, Item(self.style.literal(name)))
+        choices.items = [Element(arg.star + code(arg.value)) for arg in others]
+        choices.items.insert(0, Element(self.style.literal(name)))
         self.configure(validation_alias=choices)
 
     def drop_default(self) -> None:
@@ -182,7 +182,7 @@ class Declaration:
         if keyword in _keywords(call):
             listed.items[_keywords(call).index(keyword)].text = f"{keyword}={text}"
         else:
-            listed.items.append(Item(f"{keyword}={text}"))
+            listed.items.append(Element(f"{keyword}={text}"))
         self._write_call(at, listed)
 
     def _write_call(self, at: int, listed: Brackets) -> None:
@@ -227,7 +227,7 @@ def _keywords(call: cst.Call) -> list[str]:
     return [arg.keyword.value if arg.keyword else arg.star or "default" for arg in call.args]
 
 
-class PlainDeclaration(Declaration):
+class PlainFieldEditor(FieldEditor):
     """A field of a dataclass or a TypedDict, whose settings belong in its annotation."""
 
     def configure(self, **settings: str | int | Brackets | None) -> None:
@@ -291,5 +291,5 @@ class PlainDeclaration(Declaration):
         for given in arguments(annotated)[2:3]:
             if not is_literal(given):
                 text = style.added_to(code(given), present or "", description, style.unit)
-        listed.items[2:3] = [Item(text)] if text else []
+        listed.items[2:3] = [Element(text)] if text else []
         self.write(listed.between(*around(self.node, annotated), style))

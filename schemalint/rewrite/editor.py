@@ -12,9 +12,9 @@ import libcst as cst
 from schemalint import edits as e
 from schemalint.edits import Edit, EditRefused, Label, SetLabels
 from schemalint.rewrite.bindings import bound_names
-from schemalint.rewrite.declaration import Declaration, PlainDeclaration
+from schemalint.rewrite.declaration import FieldEditor, PlainFieldEditor
 from schemalint.rewrite.imports import Imports
-from schemalint.rewrite.layout import Brackets, Item, Style, around, code, is_named, walk
+from schemalint.rewrite.layout import Brackets, Element, Style, around, code, is_named, walk
 from schemalint.rewrite.pieces import ClassBody, Pieces
 
 
@@ -72,8 +72,8 @@ class _Site:
     def style(self) -> Style:
         return self.file.pieces.style(self.owner)
 
-    def field(self, name: str) -> Declaration:
-        kind = PlainDeclaration if self.plain else Declaration
+    def field(self, name: str) -> FieldEditor:
+        kind = PlainFieldEditor if self.plain else FieldEditor
         return kind(name, self.body, self.owner, self.file.imports, self.style)
 
     def literal(self, labels: Sequence[e.Label]) -> str:
@@ -185,7 +185,7 @@ def relabel_literal(statement: cst.CSTNode, edit: SetLabels, style: Style) -> st
     labels = Brackets.of(literal)
     present = {_value(item.text, edit): item for item in labels.items}
     edit.check(list(present))
-    labels.reorder([present.get(label) or Item(style.literal(label)) for label in edit.labels])
+    labels.reorder([present.get(label) or Element(style.literal(label)) for label in edit.labels])
     head, tail = around(statement, literal)
     if "\n" in (head + tail).rstrip() and "\n" not in code(literal):  # split at other brackets
         return head + labels.joined() + tail

@@ -3,23 +3,17 @@
 import difflib
 import io
 import json
-import os
-import shutil
 import tokenize
-import uuid
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from schemalint.atomic import FileChanged as FileChanged
+from schemalint.atomic import read_if_there as read_if_there
+from schemalint.atomic import replace_files
 from schemalint.discovery.json_nodes import read_json
 from schemalint.discovery.notebooks import MARKER, SUFFIX, Cell, code_cells, joined
 from schemalint.errors import SchemalintError
-from schemalint.finding import relative
-
-
-class FileChanged(SchemalintError):
-    """Someone saved a file after it was read."""
 
 
 @dataclass(frozen=True)
@@ -51,62 +45,8 @@ def read_source(path: Path) -> SourceFile:
         raise SchemalintError(f"can't read {path}: {error}") from error
 
 
-def read_if_there(path: Path) -> bytes | None:
-    try:
-        return path.read_bytes()
-    except FileNotFoundError:
-        return None
-    except OSError as error:
-        raise SchemalintError(f"can't read {path}: {error.strerror}") from error
-
-
 def write_sources(changes: Iterable[tuple[SourceFile, SourceFile]]) -> None:
     replace_files({old.path: (old.data, new.data) for old, new in changes})
-
-
-def replace_files(changes: Mapping[Path, tuple[bytes | None, bytes]]) -> None:
-    """Replace each file's old bytes with new ones, atomically and keeping its mode: all or none.
-
-    Raises `FileChanged` if a file no longer holds its old bytes, which are None for a new file.
-    """
-    with ExitStack() as cleanup, ExitStack() as undo:
-        staged = {}
-        try:
-            for path, (old, new) in changes.items():
-                target = path.resolve()
-                if target.exists() and not os.access(target, os.W_OK):
-                    raise SchemalintError(f"can't write {path}: it is read-only")
-                staged[path] = _beside(target, cleanup)
-                with staged[path].open("xb") as stream:
-                    if old is not None and target.exists():
-                        shutil.copymode(target, staged[path])
-                    stream.write(new)
-                    stream.flush()
-                    os.fsync(stream.fileno())
-            for path, (old, _) in changes.items():
-                # A second name for the old file shows a save that lands in it at the last moment.
-                target, kept = path.resolve(), _beside(path.resolve(), cleanup)
-                with suppress(OSError):
-                    kept.hardlink_to(target)
-                _check_unchanged(target, old)
-                staged[path].replace(target)
-                if kept.exists():
-                    undo.callback(kept.replace, target)
-                    _check_unchanged(kept, old, path)
-        except OSError as error:
-            raise SchemalintError(f"can't write {path}: {error.strerror}") from error
-        undo.pop_all()
-
-
-def _beside(target: Path, cleanup: ExitStack) -> Path:
-    temporary = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
-    cleanup.callback(temporary.unlink, missing_ok=True)
-    return temporary
-
-
-def _check_unchanged(path: Path, old: bytes | None, name: Path | None = None) -> None:
-    if read_if_there(path) != old:
-        raise FileChanged(f"{relative(name or path)} has just changed, and was left as it is")
 
 
 def unified_diff(old: SourceFile, new: SourceFile, name: str) -> str:

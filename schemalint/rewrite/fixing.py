@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from schemalint.atomic import FileChanged
 from schemalint.edits import Edit, EditRefused, Effect
 from schemalint.errors import SchemalintError
 from schemalint.finding import Finding
 from schemalint.rewrite.classes import fields_of, header_names, lineage_of
-from schemalint.rewrite.files import FileChanged, SourceFile, read_source, write_sources
+from schemalint.rewrite.files import SourceFile, read_source, write_sources
 from schemalint.rewrite.forms import rewrite_form
 from schemalint.rewrite.repository import Repository, Use, repository_root
 from schemalint.rewrite.source import rewrite_source

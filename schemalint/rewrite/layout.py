@@ -93,7 +93,7 @@ class Style:
 
 
 @dataclass
-class Item:
+class Element:
     text: str
     comment: str = ""  # any that follow it, with the space before them
 
@@ -105,11 +105,11 @@ class Brackets:
         self._opening, self._closing = opening, closing
         self._was_split = "\n" in inside
         comment, inside = _comments_and_rest(inside)
-        self._start = Item("", comment)
-        self.items: list[Item] = []
+        self._start = Element("", comment)
+        self.items: list[Element] = []
         for text in items:
             comment, inside = _comments_and_rest(inside[len(text) :])
-            self.items.append(Item(text, comment))
+            self.items.append(Element(text, comment))
 
     @classmethod
     def of(cls, node: cst.Call | cst.Subscript) -> Self:
@@ -126,13 +126,13 @@ class Brackets:
             items = [code(element.slice) for element in node.slice]
         return cls(text[:start], text[start:-1], text[-1], items)
 
-    def reorder(self, items: list[Item]) -> None:
+    def reorder(self, items: list[Element]) -> None:
         """Set the items. A comment on a line of its own goes with the items below it."""
         below = []
         for item in [self._start, *self.items]:
             item.comment, *lines = item.comment.replace("\r", "").split("\n")
             below.append([line for line in lines if line.strip()])
-        leads = {item.text: Lead(False, below[at]) for at, item in enumerate(self.items)}
+        leads = {item.text: Heading(False, below[at]) for at, item in enumerate(self.items)}
         moved = regrouped(leads, [item.text for item in items if item.text in leads])
         above = [moved[item.text].comments if item.text in moved else [] for item in items]
         for item, comments in zip([self._start, *items], [*above, below[-1]], strict=True):
@@ -167,7 +167,7 @@ def spread(node: cst.CSTNode, style: Style, margin: str, beside: str) -> str:
         case cst.Lambda(body=cst.Call(func=cst.Attribute(value=cst.Dict() as mapping))):
             entries = Brackets("{", "", "}", [])
             bare = (each.with_changes(comma=cst.MaybeSentinel.DEFAULT) for each in mapping.elements)
-            entries.items = [Item(code(each)) for each in bare]
+            entries.items = [Element(code(each)) for each in bare]
             return entries.split(margin, style).join(around(node, mapping))
         case cst.BinaryOperation(operator=cst.BitOr()) if "#" not in text:
             lines = f"\n{inner}| ".join(spread(each, style, inner, "| ") for each in members(node))
@@ -233,14 +233,14 @@ def _comments_and_rest(text: str) -> tuple[str, str]:
     return re.sub(r"[,\\]|(#.*)", r"\1", text.removesuffix(rest)).rstrip(), rest
 
 
-class Lead(NamedTuple):
+class Heading(NamedTuple):
     """What stands above a member: a blank line or none, and then lines of comment."""
 
     gap: bool
     comments: Sequence[Any]
 
 
-def regrouped(leads: Mapping[str, Lead], order: Sequence[str]) -> dict[str, Lead]:
+def regrouped(leads: Mapping[str, Heading], order: Sequence[str]) -> dict[str, Heading]:
     """The leads for a new order. A group that is split has its heading above each part."""
     groups = _groups(leads)
     group_of = {name: group for group in groups for name in group}
@@ -252,11 +252,11 @@ def regrouped(leads: Mapping[str, Lead], order: Sequence[str]) -> dict[str, Lead
         heading = leads[group[0]].comments if has_heading else []
         own = [] if has_heading and name == group[0] else leads[name].comments
         opens = previous not in group
-        moved[name] = Lead(opens and is_spaced, [*(heading if opens else []), *own])
+        moved[name] = Heading(opens and is_spaced, [*(heading if opens else []), *own])
     return moved
 
 
-def _groups(leads: Mapping[str, Lead]) -> list[list[str]]:
+def _groups(leads: Mapping[str, Heading]) -> list[list[str]]:
     """Blank lines divide them. Failing that, comments do, if they stand above several members."""
     names = list(leads)
     by_gap = _split(names, [leads[name].gap for name in names])

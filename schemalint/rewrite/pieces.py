@@ -15,7 +15,7 @@ import libcst as cst
 from schemalint.edits import EditRefused
 from schemalint.rewrite.bindings import bound_names
 from schemalint.rewrite.files import split_lines
-from schemalint.rewrite.layout import Lead, Style, code, regrouped, walk
+from schemalint.rewrite.layout import Heading, Style, code, regrouped, walk
 
 Line = cst.SimpleStatementLine
 NameOf = Callable[[cst.CSTNode], str | None]
@@ -81,7 +81,7 @@ class ClassBody:
     def reorder(self, names: Sequence[str]) -> None:
         """`names` are all the members. Those that stand in groups keep their headings."""
         leads = {
-            name: Lead(bool(_gap(line)), line.leading_lines[len(_gap(line)) :])
+            name: Heading(bool(_gap(line)), line.leading_lines[len(_gap(line)) :])
             for name, line in self.members.items()
         }
         opening = _gap(next(iter(self.members.values())))

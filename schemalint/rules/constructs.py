@@ -18,7 +18,7 @@ class Construct:
 
 
 @dataclass(frozen=True)
-class Use:
+class Occurrence:
     """One occurrence of a construct in a schema."""
 
     construct: str

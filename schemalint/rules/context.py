@@ -5,10 +5,9 @@ from functools import cached_property
 
 from schemalint.edits import Edit
 from schemalint.finding import Severity
-from schemalint.rules.class_uses import class_uses
-from schemalint.rules.constructs import Use
+from schemalint.rules.constructs import Occurrence
 from schemalint.rules.graph import Graph
-from schemalint.rules.json_uses import json_uses
+from schemalint.rules.occurrences import class_uses, json_uses
 from schemalint.rules.profiles import Route, routes
 from schemalint.schema.model import Call, Field, Place, Schema
 
@@ -43,15 +42,15 @@ class Context:
         return {call.prompt for call in self.calls if call.prompt}
 
     @cached_property
-    def uses(self) -> list[Use]:
+    def uses(self) -> list[Occurrence]:
         """The constructs in the schema that providers differ on."""
         schema, graph = self.schema, self.graph
         uses = list((json_uses if schema.json else class_uses)(schema, graph))
         for field in schema.fields:
             if graph.leads_back(field.type, schema):
-                uses.append(Use("recursion", field))
+                uses.append(Occurrence("recursion", field))
                 if field.required and any(n.schema == schema.place for n in field.type.walk()):
-                    uses.append(Use("required-recursion", field))
+                    uses.append(Occurrence("required-recursion", field))
         return uses
 
 

@@ -15,7 +15,7 @@ _FACTS = ("library", "provider", "model", "client", "via", "repair", "strict", "
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Entry:
+class Fact:
     """An entry of `providers.toml`, which explains the attributes."""
 
     when: Mapping[str, Sequence[Any]]
@@ -32,7 +32,7 @@ class Entry:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Inference(Entry):
+class Inference(Fact):
     """What follows from the way that a call is written: its host, or its framework's changes."""
 
     sets: Mapping[str, Any] = field(default_factory=dict)
@@ -40,7 +40,7 @@ class Inference(Entry):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Route(Entry):
+class Route(Fact):
     """One way to a provider."""
 
     name: str

@@ -1,14 +1,244 @@
-"""Rules on whether a schema has a reasoning field, and on what it is called."""
+"""Rules on whether the model gets to think before it answers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
-from schemalint.edits import AddField, Rename
+from schemalint.edits import AddField, BoundLength, MakeRequired, Move, Rename
 from schemalint.rules import roles, wording
 from schemalint.rules.context import Context, Hit
 from schemalint.schema.model import Field, Schema
-from schemalint.schema.vocabulary import ends_in, head, mentions, stems
+from schemalint.schema.vocabulary import ends_in, group, head, mentions, stems
 
+TIGHT_CAP = 500  # characters; the largest cap that is reported to have cost accuracy
+REACH = 40  # how many fields on each side a reasoning field may be about
+
+# Unlike `reason` and `explanation`, these are never plain content.
+_WORKING_OUT = frozenset({"reasoning", "rationale", "thought", "thinking", "cot", "scratchpad"})
+_FILLER = frozenset({"is", "has", "for", "of", "the", "final", "overall", "brief", "short"})
 _OUTRIGHT_ANSWERS = ("answer", "verdict", "decision", "judgement", "judgment", "winner")
+
+
+def answer_before_reasoning(schema: Schema, context: Context) -> Iterator[Hit]:
+    if context.thinks_first:
+        return
+    fields = list(schema.fields)
+    for position, reasoning in enumerate(schema.fields):
+        near = slice(max(position - REACH, 0), position + REACH)
+        window = fields[near]
+        answer = _answer_left_unreasoned(reasoning, window, schema, context)
+        if answer is None:
+            continue
+        remedy = f"Put `{reasoning.wire_name}` before `{answer.wire_name}`"
+        is_prompted = _prompt_spells_order(answer, reasoning, context)
+        yield Hit(
+            f"`{answer.wire_name}` is generated before `{reasoning.wire_name}`, "
+            "which can then only justify it",
+            f"{remedy}, here and in the prompt, which spells out the order"
+            if is_prompted
+            else remedy,
+            answer,
+            edits=() if is_prompted else (Move(schema.name, reasoning.name, answer.name),),
+        )
+        # Judge the remaining fields as they will stand once this is mended.
+        window.remove(reasoning)
+        window.insert(window.index(answer), reasoning)
+        fields[near] = window
+
+
+def _prompt_spells_order(answer: Field, reasoning: Field, context: Context) -> bool:
+    names = answer.wire_name, reasoning.wire_name
+    for text in (*context.prompts, context.schema.docstring or ""):
+        if wording.orders_in_words(text, *names):
+            return True
+    # A shape in a prompt is its own list of keys, which the fix rewrites.
+    for prompt in () if context.schema.kind == "prompt" else context.prompts:
+        first, second = (wording.position_as_key(prompt, name) for name in names)
+        if first is not None and second is not None and first < second:
+            return True
+    return False
+
+
+def _answer_left_unreasoned(
+    reasoning: Field, fields: list[Field], schema: Schema, context: Context
+) -> Field | None:
+    if not (
+        roles.is_reasoning(reasoning) or roles.is_support(reasoning) or roles.is_method(reasoning)
+    ):
+        return None
+    position = fields.index(reasoning)
+    if roles.is_for_one_outcome(reasoning) or _is_answer_key(reasoning, fields[:position]):
+        return None
+    earlier = [field for field in fields[:position] if not _has_own_reasoning(field, context)]
+    answers = _answers_explained_by(reasoning, earlier, fields, schema)
+    if context.is_action and not _WORKING_OUT & set(stems(reasoning.wire_name)):
+        # The `reason` or `comment` of an action is a note to be stored with it.
+        answers = [a for a in answers if roles.is_verdict(a) and not roles.is_support(reasoning)]
+    if any(map(roles.is_verdict, fields[position + 1 :])):
+        # It leads to that verdict; an index or a tag ahead of it only names the subject.
+        answers = [a for a in answers if roles.is_verdict(a) or _topic(a) & _topic(reasoning)]
+    if not answers:
+        return None
+    own = [answer for answer in answers if _topic(reasoning) & _topic(answer)]
+    if not own and any(_topic(reasoning) & _topic(later) for later in fields[position + 1 :]):
+        return None
+    answer = (own or answers)[0]
+    ahead = fields[: fields.index(answer)]
+    thoughts = [field for field in ahead if roles.holds_thought(field, context)]
+    if own and thoughts:
+        others = frozenset[str]().union(*map(_topic, filter(roles.is_decision, fields))) - _topic(
+            answer
+        )
+        thoughts = [field for field in thoughts if not _topic(field) & others]
+    return None if thoughts else answer
+
+
+def _is_answer_key(reasoning: Field, earlier: Sequence[Field]) -> bool:
+    """Whether it explains a quiz question that the model has just written, for the reader."""
+    names = [field.wire_name for field in earlier]
+    has_question = any("question" in stems(name) for name in names)
+    has_options = any(ends_in(name, "options") for name in names)
+    return head(reasoning.wire_name) == "explanation" and has_question and has_options
+
+
+def _has_own_reasoning(field: Field, context: Context) -> bool:
+    return any(
+        roles.is_reasoning(f) for item in context.graph.nested(field.type) for f in item.fields
+    )
+
+
+def _answers_explained_by(
+    reasoning: Field, earlier: Sequence[Field], fields: Sequence[Field], schema: Schema
+) -> list[Field]:
+    if not roles.is_reasoning(reasoning):
+        if any(map(roles.is_reasoning, fields)):
+            return []
+        if roles.is_support(reasoning):
+            return [f for f in earlier if roles.is_verdict(f) and not _is_written_answer(f)]
+        return [field for field in earlier if _is_worked_answer(field)]
+    if head(reasoning.wire_name) == "reason" and _records_a_cause(schema):
+        return [field for field in earlier if roles.is_verdict(field)]
+    decisions = [field for field in earlier if roles.is_decision(field)]
+    if schema.kind == "prompt" and _is_a_record(fields):
+        # With no types to go by, its `type` or `action` is a tag that the reason is not about.
+        decisions = [f for f in decisions if roles.is_verdict(f) or not roles.is_text(f)]
+    payloads = [field for field in earlier if _is_only_payload(field, reasoning)]
+    return decisions or payloads or [f for f in earlier if _is_explained_number(f, fields)]
+
+
+def _is_a_record(fields: Sequence[Field]) -> bool:
+    return sum(not (roles.is_decision(f) or roles.is_reasoning(f)) for f in fields) >= 2
+
+
+def _records_a_cause(schema: Schema) -> bool:
+    return mentions(schema.name, "causes") and not mentions(schema.name, "task")
+
+
+def _is_written_answer(field: Field) -> bool:
+    return roles.is_text(field) and ends_in(field.wire_name, "prose_answer")
+
+
+def _is_worked_answer(field: Field) -> bool:
+    if head(field.wire_name) == "answer":
+        return roles.is_verdict(field)
+    return roles.is_computed(field) and head(field.wire_name) != "total"
+
+
+def _is_only_payload(field: Field, reasoning: Field) -> bool:
+    """Whether a field with a neutral name must be what the reasoning is about."""
+    name = field.wire_name
+    if roles.is_copied(field):
+        return False
+    is_number = roles.is_number(roles.item_type(field))
+    if is_number and (
+        head(name) in ("index", "idx", "indice") or _topic(field) & _topic(reasoning)
+    ):
+        return True
+    if not _WORKING_OUT & set(stems(reasoning.wire_name)):
+        return False
+    return not ends_in(name, "locator") if is_number else ends_in(name, "reply", "computed")
+
+
+def _is_explained_number(field: Field, fields: Sequence[Field]) -> bool:
+    """Whether it is a figure such as `total_price`, or the only thing there is to explain."""
+    name = field.wire_name
+    if not roles.is_number(field.type.core) or roles.is_copied(field) or roles.is_limit(field):
+        return False
+    if any(head(other.wire_name) == "reason" for other in fields):
+        return False  # beside an amount, that is usually what it was for
+    return mentions(name, "computed") or (len(fields) == 2 and not ends_in(name, "locator"))
+
+
+def _topic(field: Field) -> frozenset[str]:
+    """The words that pair `accuracy_reason` with `accuracy_score`."""
+    return _topic_of(field.wire_name)
+
+
+@lru_cache(maxsize=4096)
+def _topic_of(name: str) -> frozenset[str]:
+    general = group("reasoning") | group("reasoning_tails") | group("support") | _FILLER
+    return frozenset(stems(name)) - general - {"score", "chain", "by"}
+
+
+def optional_reasoning(schema: Schema, context: Context) -> Iterator[Hit]:
+    if (found := roles.reasoning_and_answer(schema)) is None:
+        return
+    reasoning, answers = found
+    answer = next((answer for answer in answers if answer.required), None)
+    if reasoning.required or answer is None:
+        return
+    ahead = schema.fields[: schema.fields.index(answer)]
+    if any(field.required and roles.is_reasoning(field) for field in ahead):
+        return
+    for call, route in context.routes:
+        if route.key_order == "required-first":
+            yield Hit(
+                f"`{reasoning.wire_name}` is optional, so {route.name} generates it "
+                f"after `{answer.wire_name}`, or not at all",
+                f"Make `{reasoning.wire_name}` required",
+                reasoning,
+                edits=(MakeRequired(schema.name, reasoning.name),),
+                call=call,
+            )
+            return
+
+
+def reasoning_too_short(schema: Schema, context: Context) -> Iterator[Hit]:
+    if (found := roles.reasoning_and_answer(schema)) is None:
+        return
+    reasoning, _ = found
+    cap, least = (reasoning.constraints.get(key) for key in ("max_length", "min_length"))
+    if reasoning.type.core.kind == "str" and isinstance(cap, int) and cap <= TIGHT_CAP:
+        floor = least if isinstance(least, int) else None
+        yield Hit(
+            f"`{reasoning.wire_name}` is cut off at {cap} characters, little room to think in",
+            "Raise or remove the cap",
+            reasoning,
+            edits=(BoundLength(schema.name, reasoning.name, floor, None),),
+        )
+
+
+def keys_reordered(schema: Schema, context: Context) -> Iterator[Hit]:
+    if (found := roles.reasoning_and_answer(schema)) is None or _sets_key_order(schema):
+        return
+    reasoning, answers = found
+    answer = next((field for field in answers if field.wire_name < reasoning.wire_name), None)
+    if answer is None:
+        return
+    for call, route in context.routes:
+        if route.key_order == "sorted":
+            yield Hit(
+                f"{route.name} loses the order of keys, and `{answer.wire_name}` "
+                f"sorts before `{reasoning.wire_name}`",
+                f"{route.order_remedy}, or use names that sort in the order you need",
+                answer,
+                call=call,
+            )
+            return
+
+
+def _sets_key_order(schema: Schema) -> bool:
+    keys = schema.json.members if schema.json else ()
+    return "propertyOrdering" in keys or "property_ordering" in keys
 
 
 def missing_reasoning(schema: Schema, context: Context) -> Iterator[Hit]:

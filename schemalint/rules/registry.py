@@ -8,7 +8,7 @@ from typing import Literal
 from schemalint.config import suggestion
 from schemalint.errors import SchemalintError
 from schemalint.finding import Severity
-from schemalint.rules import descriptions, doubt, names, order, providers, reasoning, size, validity
+from schemalint.rules import descriptions, doubt, names, providers, reasoning, validity
 from schemalint.rules.context import Context, Hit
 from schemalint.schema.model import Schema
 
@@ -54,14 +54,14 @@ UNREADABLE = Rule("SCL900", "unreadable-file", lambda schema, context: (), sever
 
 # fmt: off
 RULES = (
-    _core("SCL001", "answer-before-reasoning", order.answer_before_reasoning),
+    _core("SCL001", "answer-before-reasoning", reasoning.answer_before_reasoning),
     _core("SCL002", "ambiguous-name", names.ambiguous_name),
     _core("SCL003", "missing-reasoning", reasoning.missing_reasoning),
-    Rule("SCL004", "optional-reasoning", order.optional_reasoning,
+    Rule("SCL004", "optional-reasoning", reasoning.optional_reasoning,
          scope="provider", fixable=True, measurable=True),
-    Rule("SCL005", "reasoning-too-short", order.reasoning_too_short,
+    Rule("SCL005", "reasoning-too-short", reasoning.reasoning_too_short,
          default=False, fixable=True, measurable=True),
-    Rule("SCL006", "keys-reordered", order.keys_reordered, scope="provider", measurable=True),
+    Rule("SCL006", "keys-reordered", reasoning.keys_reordered, scope="provider", measurable=True),
     Rule("SCL007", "reasoning-may-be-refused", reasoning.reasoning_may_be_refused,
          default=False, scope="provider", fixable=True, measurable=True),
 
@@ -99,7 +99,7 @@ RULES = (
     _refusal("SCL307", "unsupported-type"),
     _refusal("SCL308", "invalid-root"),
     _refusal("SCL309", "invalid-name", providers.invalid_name),
-    _refusal("SCL310", "schema-too-large", size.schema_too_large),
+    _refusal("SCL310", "schema-too-large", providers.schema_too_large),
     _refusal("SCL311", "misplaced-strict", providers.misplaced_strict),
     Rule("SCL312", "unenforced-constraint", providers.unenforced_constraint,
          default=False, scope="provider"),
@@ -115,7 +115,7 @@ RULES = (
 )
 # fmt: on
 
-# A shape in a prompt has names and an order, and no types or defaults that anything enforces.
+# A shape in a prompt has names and an and no types or defaults that anything enforces.
 _FOR_SHAPES = ("SCL001", "SCL002", "SCL003", "SCL101", "SCL111")
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from schemalint.rules.context import Context, Hit
-from schemalint.rules.json_uses import (
+from schemalint.rules.occurrences import (
     BRANCHES,
     CONSTRAINTS,
     children,

@@ -1,12 +1,17 @@
-"""The constructs in a literal JSON Schema. Objects inside it are schemas of their own."""
+"""Finds the constructs in a literal JSON Schema, or in the one that Pydantic makes of a class.
+
+An object inside a literal is a schema of its own.
+"""
 
 import re
 from collections.abc import Iterator
 
-from schemalint.rules.constructs import Use, constraint_constructs, label_constructs
+from schemalint.rules.constructs import Occurrence, constraint_constructs, label_constructs
 from schemalint.rules.graph import Graph
-from schemalint.schema.model import DYNAMIC, Field, JsonNode, Schema
+from schemalint.schema.model import DYNAMIC, Field, JsonNode, Schema, Type
+from schemalint.schema.vocabulary import stems
 
+_KIND_CONSTRUCTS = {"dict": "dict", "any": "untyped", "set": "uniqueItems"}
 _KEYWORD_CONSTRUCTS = {
     **{key: key for key in ("oneOf", "allOf", "not", "if", "prefixItems", "contains", "const")},
     **{key: key for key in ("patternProperties", "propertyNames", "examples")},
@@ -33,6 +38,92 @@ _TYPING_KEYWORDS = {"type", "$ref", "enum", "const", "properties", *BRANCHES}
 _PLAIN_KEYWORDS = {"type", "title", "description", "properties", "required", "items", "format"}
 _PLAIN_KEYWORDS |= {"additionalProperties", "enum", "anyOf", "$ref", "then", "else"}
 _DEFINITION = re.compile(r"#(?:/(?:\$defs|definitions)/[^/]+)?")
+
+
+def class_uses(schema: Schema, graph: Graph) -> Iterator[Occurrence]:
+    if schema.root is not None:
+        yield from _type_uses(schema.root, None, graph)
+    else:
+        extra = schema.config.get("extra")
+        if extra in (None, "ignore", "allow", "forbid") and (schema.complete or extra):
+            yield Occurrence(
+                {"allow": "extra-allowed", "forbid": "closed"}.get(extra or "", "unclosed")
+            )
+    for field in schema.fields:
+        yield from _field_uses(field, schema)
+        yield from _type_uses(field.type, field, graph)
+
+
+def _field_uses(field: Field, schema: Schema) -> Iterator[Occurrence]:
+    for name, detail in constraint_constructs(field.type.core.kind, field.constraints):
+        yield Occurrence(name, field, detail=detail)
+    if not field.required:
+        yield Occurrence("optional", field)
+    has_default = field.default is not None and not field.default.factory
+    if field.default is not None and has_default:
+        yield Occurrence("null-default" if field.default.value is None else "default", field)
+    if "examples" in field.keywords:
+        yield Occurrence("examples", field)
+    extra = field.keywords.get("json_schema_extra")
+    keywords = [*(extra if isinstance(extra, dict) else ()), *{"deprecated"} & set(field.keywords)]
+    yield from (Occurrence("keyword", field, detail=str(keyword)) for keyword in keywords)
+    if field.type.kind in ("schema", "enum"):
+        is_described = field.description is not None
+        if is_described or has_default:
+            yield Occurrence("ref-siblings", field)
+        if is_described and not _repeats_name(field):
+            yield Occurrence("described-reference", field)
+        if is_described and field.type.schema == schema.place:
+            yield Occurrence("described-self-reference", field)
+
+
+def _repeats_name(field: Field) -> bool:
+    """Whether the description is the field's name and a few more words."""
+    name = set(stems(field.wire_name))
+    said = set(stems(field.description or "")) - {"a", "an", "the", "of", "for", "on", "and"}
+    return bool(said & name) and len(said - name) <= 3
+
+
+def _type_uses(type_: Type, field: Field | None, graph: Graph) -> Iterator[Occurrence]:
+    for name, detail in constraint_constructs(type_.core.kind, type_.constraints):
+        yield Occurrence(name, field, detail=detail)
+    if type_.format is not None:
+        yield Occurrence("format", field, detail=type_.format)
+        yield Occurrence("any-format", field, detail=type_.format)
+    yield from (
+        Occurrence(name, field, detail=detail) for name, detail in label_constructs(type_.labels)
+    )
+    yield from (Occurrence(name, field) for name in _form_constructs(type_, graph))
+    if type_.kind != "dict":  # whatever it holds, the mapping is the fault
+        for arg in type_.args:
+            yield from _type_uses(arg, field, graph)
+
+
+def _form_constructs(type_: Type, graph: Graph) -> Iterator[str]:
+    if type_.kind in _KIND_CONSTRUCTS:
+        yield _KIND_CONSTRUCTS[type_.kind]
+    if type_.kind == "tuple" and type_.args:
+        yield from ("prefixItems", "tuple-without-items")
+    if type_.name == "Decimal":
+        yield "decimal"
+    if type_.kind in ("list", "set", "tuple") and not type_.args:
+        yield "untyped-items"
+    if type_.kind in ("schema", "enum"):
+        yield "reference"
+    if type_.discriminator is not None:
+        yield "oneOf" if _has_string_tags(type_, graph) else "oneOf-other-tags"
+    elif type_.core.kind == "union":
+        yield "union"
+
+
+def _has_string_tags(union: Type, graph: Graph) -> bool:
+    return all(
+        isinstance(label, str)
+        for member in graph.nested(union)
+        for field in member.fields
+        if field.name == union.discriminator
+        for label in field.type.labels
+    )
 
 
 def subschemas(schema: Schema, graph: Graph) -> Iterator[tuple[JsonNode, Field | None]]:
@@ -80,52 +171,54 @@ def required_names(node: JsonNode) -> set[str] | None:
     return {name for name in required.value if isinstance(name, str)}
 
 
-def json_uses(schema: Schema, graph: Graph) -> Iterator[Use]:
+def json_uses(schema: Schema, graph: Graph) -> Iterator[Occurrence]:
     for node, field in subschemas(schema, graph):
         if not isinstance(node.value, dict):
             continue
         for key, member in node.members.items():
             for name, detail in _keyword_constructs(key, member, node):
-                yield Use(name, field, member.place, detail)
+                yield Occurrence(name, field, member.place, detail)
         if not node.partial:
-            yield from (Use(name, field, node.place) for name in _shape_constructs(node))
+            yield from (Occurrence(name, field, node.place) for name in _shape_constructs(node))
         if node is schema.json:
             yield from _root_uses(node)
             yield from _object_uses(node, schema) if "properties" in node.members else ()
-    yield from (Use("nested-object", f) for f in schema.fields if f.type.core.kind == "schema")
+    yield from (
+        Occurrence("nested-object", f) for f in schema.fields if f.type.core.kind == "schema"
+    )
 
 
-def _root_uses(node: JsonNode) -> Iterator[Use]:
+def _root_uses(node: JsonNode) -> Iterator[Occurrence]:
     members, is_object = node.members, "properties" in node.members or types_of(node) == ["object"]
     for key, member in members.items():
         if key in ("anyOf", "oneOf", "allOf", "not", "enum") and is_object:
-            yield Use("root-combinator", None, member.place, key, at="root")
+            yield Occurrence("root-combinator", None, member.place, key, at="root")
         elif key not in ("type", "properties", "required"):
-            yield Use("root-keyword", None, member.place, key, at="root")
+            yield Occurrence("root-keyword", None, member.place, key, at="root")
     if node.partial:
         return
     if members.keys().isdisjoint(("title", "name")):
-        yield Use("untitled", at="root")
+        yield Occurrence("untitled", at="root")
     if is_object and "type" not in members:
-        yield Use("untyped-root", at="root")
-        yield Use("untyped-object", at="nested")
+        yield Occurrence("untyped-root", at="root")
+        yield Occurrence("untyped-object", at="nested")
     if len(types_of(node)) > 1 and is_object:
-        yield Use("union-root", place=members["type"].place, at="root")
+        yield Occurrence("union-root", place=members["type"].place, at="root")
 
 
-def _object_uses(node: JsonNode, schema: Schema) -> Iterator[Use]:
+def _object_uses(node: JsonNode, schema: Schema) -> Iterator[Occurrence]:
     extra = node.members.get("additionalProperties")
     if extra is None:
         if not node.partial:
-            yield Use("unclosed")
+            yield Occurrence("unclosed")
     elif extra.value is False:
-        yield Use("closed", place=extra.place)
+        yield Occurrence("closed", place=extra.place)
     elif extra.value is not DYNAMIC:
-        yield Use("extra-allowed", place=extra.place)
+        yield Occurrence("extra-allowed", place=extra.place)
     if schema.complete and not schema.fields:
-        yield Use("empty-object", at="nested")
+        yield Occurrence("empty-object", at="nested")
     if required_names(node) is not None:
-        yield from (Use("optional", f, f.place) for f in schema.fields if not f.required)
+        yield from (Occurrence("optional", f, f.place) for f in schema.fields if not f.required)
 
 
 def _keyword_constructs(key: str, member: JsonNode, node: JsonNode) -> Iterator[tuple[str, str]]:
