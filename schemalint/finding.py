@@ -11,7 +11,7 @@ Severity = Literal["warning", "error"]
 
 
 @dataclass(frozen=True)
-class Call:
+class SentAt:
     """The LLM call that makes a finding apply."""
 
     path: Path
@@ -35,7 +35,7 @@ class Finding:
     schema_line: int | None = None
     field: str | None = None  # the attribute name; None for a finding about the whole schema
     edits: tuple[Edit, ...] = ()
-    call: Call | None = None
+    call: SentAt | None = None
     measurable: bool = False  # about accuracy, so `optimize` can put the remedy to the test
     command: str | None = None  # the command that does so
     cell: int | None = None  # in a notebook; once it is set, lines count from the top of a cell
@@ -44,3 +44,6 @@ class Finding:
 def relative(path: Path) -> str:
     """A path as every output shows it: from the working directory, with forward slashes."""
     return Path(os.path.relpath(path)).as_posix()
+
+
+Call = SentAt

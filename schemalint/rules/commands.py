@@ -15,7 +15,7 @@ from schemalint.schema.model import Call, Schema
 _CLASSES = ("pydantic", "dataclass", "typeddict")
 
 
-class Commands:
+class MeasuringCommands:
     def __init__(self, config: Config, graph: Graph, read: Callable[[Path], str]) -> None:
         self._graph = graph
         self._tree = cache(lambda path: _parsed(read(path)))
@@ -106,3 +106,6 @@ def _resolved(target: str, root: Path) -> tuple[Path, str]:
     file = re.match(r".*?(?:\.py|\.json|$)(?=:|$)", target, re.DOTALL)
     end = file.end() if file else 0
     return (root / target[:end]).resolve(), target[end:]
+
+
+Commands = MeasuringCommands
