@@ -10,7 +10,8 @@ from itertools import takewhile
 from typing import Any
 
 from schemalint.callers.caller import Send
-from schemalint.callers.own_function.reach import carries
+from schemalint.callers.own_function.answers import carries
+from schemalint.callers.own_function.caller import for_trials
 from schemalint.data.item import Item
 from schemalint.llm.endpoint import RequestRejected
 from schemalint.llm.records import Reply, Request
@@ -36,7 +37,8 @@ async def request_for(task: Task, item: Item, send: Send) -> Request | None:
         return await send(request)
 
     try:
-        request: Request = (await task.caller.answer(original, item, stop_at_schema)).request
+        answer = await for_trials(task.caller).answer(original, item, stop_at_schema)
+        request: Request = answer.request
     except _Found as found:
         request = found.args[0]
     return request if "body" in request else None

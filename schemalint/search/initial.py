@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from schemalint.callers.own_function.reach import carries
+from schemalint.callers.own_function.answers import carries
 from schemalint.callers.placeholders import placeholders, spelled_out
 from schemalint.data.item import Item
 from schemalint.data.split import Split
