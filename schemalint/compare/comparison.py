@@ -35,6 +35,20 @@ class Disagreements(BaseModel):
     labelled: int  # of those that differ
 
 
+class FieldChange(BaseModel):
+    """One field's mean score on each side, over the `n` items that label it."""
+
+    n: int
+    baseline: float
+    best: float
+    gain: float
+    low: float
+    high: float
+    p_value: float
+    fixed: int
+    broken: int
+
+
 class Comparison(BaseModel):
     """The second side (`best`) against the first, in the metric's units. A gain is for the better.
 
@@ -43,6 +57,7 @@ class Comparison(BaseModel):
 
     n: int
     groups: int | None = None  # how many unrelated groups the items form, if fewer than `n`
+    planned: int | None = None  # the items that a check would have gone on to, if it stopped early
     baseline: float | None
     best: float | None
     gain: float
@@ -54,6 +69,7 @@ class Comparison(BaseModel):
     broken: int
     baseline_fields: dict[str, float] = {}
     best_fields: dict[str, float] = {}
+    by_field: dict[str, FieldChange] = {}  # not corrected for the number of fields
     disagreements: Disagreements | None = None
     regressions: list[Regression] = Field([], exclude=True)  # results list these themselves
 
@@ -98,6 +114,22 @@ def compare(
         regressions=fallen,
         **vars(metric.compare(old, new, alpha, groups)),
     )
+
+
+def compare_field(
+    name: str, before: Sequence[Marks], after: Sequence[Marks], alpha: float = ALPHA
+) -> Comparison:
+    """As `compare`, with one field's score in the place of the metric."""
+    pairs = [
+        p for p in zip(before, after, strict=True) if name in p[0].fields or name in p[1].fields
+    ]
+
+    def alone(each: Marks) -> Marks:
+        # A scoring function's own fields are missing from a failed reply, which scores 0 in them.
+        seen = None, each.fields.get(name, 0.0)
+        return Marks.model_construct(metric=seen, fields={}, group=each.group)
+
+    return compare([alone(p[0]) for p in pairs], [alone(p[1]) for p in pairs], ACCURACY, alpha)
 
 
 def compare_disagreements(

@@ -11,7 +11,15 @@ from pydantic import BaseModel, Field, ValidationError
 
 from schemalint.callers.caller import Answer
 from schemalint.callers.replies import Reading
-from schemalint.compare.comparison import Marks, compare, count_groups, field_means, marks
+from schemalint.compare.comparison import (
+    Comparison,
+    Marks,
+    compare,
+    compare_field,
+    count_groups,
+    field_means,
+    marks,
+)
 from schemalint.compare.plan import GridPlan
 from schemalint.compare.result import Cell, GateCheck, GateResult
 from schemalint.data.item import Item
@@ -20,7 +28,6 @@ from schemalint.errors import SchemalintError
 from schemalint.llm.records import Failure, Reply
 from schemalint.runs.identity import digest, write_whole
 from schemalint.runs.measure import outcome_of
-from schemalint.scoring.metrics import ACCURACY
 from schemalint.scoring.outcome import Outcome
 from schemalint.scoring.statistics import paired
 
@@ -237,23 +244,19 @@ class Gate:
     def _checks(
         self, position: int, stored: Mapping[str, Marks], now: Mapping[str, Marks]
     ) -> Iterator[GateCheck]:
-        for guard in (None, *self._guards):
-            pairs = [(stored[each], now[each]) for each in now if each in stored]
-            if guard is not None:
-                pairs = [(a, b) for a, b in pairs if guard in a.fields or guard in b.fields]
-            pairs = [(_only(guard, a), _only(guard, b)) for a, b in pairs]
-            before, after = ([p[at] for p in pairs if p[0].metric and p[1].metric] for at in (0, 1))
-            found = compare(before, after, ACCURACY if guard else self._metric, self._alpha(guard))
-            figures = found.model_dump() | {"current": found.best}
-            failed = found.verdict() == "worse"
-            yield GateCheck(cell=position, field=guard, failed=failed, **figures)
-
-
-def _only(guard: str | None, each: Marks) -> Marks:
-    """The marks for one test: of the metric, or of a guarded field in its place."""
-    # A scoring function's own fields are missing from a failed reply, which scores 0 in them.
-    seen = each.metric if guard is None else (None, each.fields.get(guard, 0.0))
-    return each.model_copy(update={"metric": seen, "fields": {}})
+        both = [each for each in now if each in stored]
+        counted = [each for each in both if stored[each].metric and now[each].metric]
+        before, after = ([side[each] for each in counted] for side in (stored, now))
+        found: dict[str | None, Comparison] = {
+            None: compare(before, after, self._metric, self._alpha())
+        }
+        before, after = ([side[each] for each in both] for side in (stored, now))
+        found |= {
+            name: compare_field(name, before, after, self._alpha(name)) for name in self._guards
+        }
+        for name, each in found.items():
+            figures = each.model_dump() | {"current": each.best}
+            yield GateCheck(cell=position, field=name, failed=each.verdict() == "worse", **figures)
 
 
 def _matched(cells: Sequence[Cell], stored: Sequence[StoredCell], path: Path) -> list[StoredCell]:

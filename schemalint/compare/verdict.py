@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from schemalint.compare.asking import Side
-from schemalint.compare.comparison import Comparison, compare, marks
+from schemalint.compare.comparison import Comparison, FieldChange, compare, compare_field, marks
 from schemalint.compare.result import ItemPair, call_figures, sides_of
 from schemalint.edits import Edit
 from schemalint.runs.measure import Setup
@@ -19,10 +19,15 @@ from schemalint.targets.variant import Variant
 def compare_pairs(
     pairs: Sequence[ItemPair], metric: Metric, alpha: float, guards: Sequence[str]
 ) -> Comparison:
+    """The comparison, with each field's own."""
     before, after = sides_of(pairs)
     for outcome in (*before, *after) if metric.info != ACCURACY.info else ():
         outcome.merit = metric.item_score(outcome)
-    return compare(marks(before, metric), marks(after, metric), metric, alpha, guards)
+    old, new = marks(before, metric), marks(after, metric)
+    found = compare(old, new, metric, alpha, guards)
+    for name in found.baseline_fields | found.best_fields:
+        found.by_field[name] = FieldChange(**compare_field(name, old, new, alpha).model_dump())
+    return found
 
 
 def saves(pairs: Sequence[ItemPair], is_another_model: bool) -> bool:
