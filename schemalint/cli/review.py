@@ -29,7 +29,7 @@ QuoteInputs = Annotated[
 def review(
     run_dir: RunDir, output_format: OutputFormat = "full", quote_inputs: QuoteInputs = False
 ) -> None:
-    """Go through a run's edits with their evidence, and accept or reject each."""
+    """Go through a run's edits with their evidence, and take or leave those of each field."""
     from schemalint.confirmation.reopening import change_since
     from schemalint.report.markdown import render_markdown
     from schemalint.report.run_dir import read_run
@@ -69,9 +69,9 @@ def _as_data(reviewed: "OptimizeResult", changed: str) -> dict[str, object]:
 
 
 def _in_terminal(result: "OptimizeResult", run_dir: Path, changed: str) -> None:
+    from schemalint.atomic import read_if_there
     from schemalint.report import output
     from schemalint.rewrite.choice import REVIEW, record_choice
-    from schemalint.rewrite.files import read_if_there
 
     next_steps = output.next_lines(result, run_dir)
     output.show_overview(result, run_dir, changed)
@@ -82,8 +82,9 @@ def _in_terminal(result: "OptimizeResult", run_dir: Path, changed: str) -> None:
         target = _target(result, run_dir)
     except SchemalintError as obstacle:
         chosen = _chosen(result, run_dir)
-        for number, edit in enumerate(result.edits, 1):
-            output.show_edit(result, number, accepted=chosen is None or edit in chosen.edits)
+        rejected = [edit for edit in result.edits if chosen and edit not in chosen.edits]
+        for title, edits in _by_field(result):
+            output.show_field(result, edits, title, rejected)
         output.show_outcome(result, chosen, changed)
         if result.edits:
             say(f"Nothing was asked: {obstacle}", err=True)
@@ -115,19 +116,40 @@ def _target(result: "OptimizeResult", run_dir: Path) -> "MeasuredClass":
     return target
 
 
+def _by_field(result: "OptimizeResult") -> list[tuple[str, list["Edit"]]]:
+    """The edits to each field, after a title. A class's own edits count as one more field."""
+    paths = list(dict.fromkeys(edit.path for edit in result.edits))
+    return [
+        (f"{path} ({number} of {len(paths)})", [e for e in result.edits if e.path == path])
+        for number, path in enumerate(paths, 1)
+    ]
+
+
 def _ask(result: "OptimizeResult", target: "MeasuredClass") -> list["Edit"]:
-    from schemalint.edits import EditRefused
     from schemalint.report import output
 
-    accepted: list[Edit] = []
-    for number, edit in enumerate(result.edits, 1):
-        output.show_edit(result, number)
-        try:
-            output.show_rewrite(target.step(accepted, edit))
-        except EditRefused as refusal:
-            say(f"  Left out, as it needs an edit that you rejected: {refusal}")
+    kept = list(result.edits)
+    for title, edits in _by_field(result):
+        if not (edits := [edit for edit in edits if edit in kept]):
             continue
+        output.show_field(result, edits, title)
+        for edit in edits:
+            output.show_rewrite(target.step(kept[: kept.index(edit)], edit))
         say("")
-        if confirm(f"Accept edit {number}?", default=True):
-            accepted.append(edit)
-    return accepted
+        if not confirm(f"Accept the change to {edits[0].path}?", default=True):
+            kept = _standing([edit for edit in kept if edit not in edits], target)
+    return kept
+
+
+def _standing(edits: list["Edit"], target: "MeasuredClass") -> list["Edit"]:
+    """Those of the edits that do not need a rejected one."""
+    from schemalint.edits import EditRefused
+
+    kept: list[Edit] = []
+    for edit in edits:
+        try:
+            target.step(kept, edit)
+            kept.append(edit)
+        except EditRefused:
+            say(f"Left out, as it needs an edit that you rejected: {edit.summary()}")
+    return kept

@@ -165,8 +165,8 @@ class _Grid:
                 fell = ", ".join(cell.broken_guards)
                 yield Paragraph(f"{names[at]} is ruled out: the guarded {fell} fell.", True)
             falls = [
-                f"{fall.field} fell from {figures.percent(fall.baseline)} to "
-                f"{figures.percent(fall.best)} ({figures.p_value(fall.p_value)})"
+                f"{fall.field} fell from {figures.percent(fall.baseline or 0)} to "
+                f"{figures.percent(fall.best or 0)} ({figures.p_value(fall.p_value or 0)})"
                 for fall in cell.regressions
                 if fall.significant and len(cell.fields) > 1
             ]
@@ -199,6 +199,7 @@ class _Grid:
     def leaders(self, ranked: Sequence[int]) -> Table:
         """The first figure of the best cells, or every figure of the only one."""
         axes, cells = list(self.axes.items()), ranked[:_LEADERS]
+        rows: list[list[Line]]
         if len(cells) == 1:
             rows = [[how.heading, _level(self.ran[cells[0]], axis, how)] for axis, how in axes]
             return Table(["", self.names[cells[0]]], rows, media=Medium.PAGE)
@@ -224,7 +225,7 @@ class _Grid:
     def tables(self) -> list[Section]:
         result, names, ran = self.result, self.names, self.ran
         headings = ["Items", *(how.heading for how in self.axes.values())]
-        not_run = [
+        not_run: list[Line] = [
             [f"{names[at]} ({cell.status})", Span(cell.reason or "", "muted", media=PRIVATE)]
             for at, cell in enumerate(result.results)
             if at not in ran

@@ -10,9 +10,11 @@ import typer
 from rich.console import Console
 
 from schemalint.compare.result import EvalResult, OptimizeResult
+from schemalint.edits import Edit
 from schemalint.report import sections
 from schemalint.report.document import (
     Block,
+    Bullets,
     Document,
     Listing,
     Medium,
@@ -97,11 +99,18 @@ def show_overview(result: OptimizeResult, run_dir: Path, changed: str = "") -> N
     print_document(replace(document, sections=shown), Console())
 
 
-def show_edit(result: OptimizeResult, number: int, accepted: bool = True) -> None:
-    """Edits count from 1."""
-    line = sections.edit_line(result, result.edits[number - 1], accepted)
-    title = f"Edit {number} of {len(result.edits)}"
-    print_blocks([Section("", title, [Paragraph(line)])], Console())
+def show_field(
+    result: OptimizeResult, edits: Sequence[Edit], title: str, rejected: Collection[Edit] = ()
+) -> None:
+    """Print the edits to one field, and what became of that field on the held-out items."""
+    before, after = result.holdout.baseline_fields, result.holdout.best_fields
+    rates = [
+        Paragraph(f"With the whole rewrite, {name} went from {old:.1%} to {after[name]:.1%}.")
+        for name, old in before.items()
+        if name in after and name in sections.fields_of(edits[0], result)
+    ]
+    lines = [sections.edit_line(result, edit, edit not in rejected) for edit in edits]
+    print_blocks([Section("", title, [Bullets(lines), *rates])], Console())
 
 
 def show_rewrite(plan: RewritePlan) -> None:

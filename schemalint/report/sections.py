@@ -99,6 +99,22 @@ def edit_line(result: OptimizeResult, edit: Edit, accepted: bool = True) -> list
     ]
 
 
+def fields_of(edit: Edit, result: OptimizeResult) -> list[str]:
+    """The scored fields that an edit is on. A nested class may be used in several places."""
+    schema, found = result.original_json_schema, []
+    for path in result.holdout.baseline_fields:
+        *parents, name = path.split(".")
+        owner, node = result.schema_name, schema
+        for parent in parents:
+            used = re.search(
+                r'"#/\$defs/(\w+)"', json.dumps(node.get("properties", {}).get(parent))
+            )
+            owner = used[1] if used else ""
+            node = schema.get("$defs", {}).get(owner, {})
+        found += [path] if (owner, name) == (edit.model, edit.field) else []
+    return found
+
+
 def _worth(evidence: EditEvidence | None) -> str:
     if evidence is None or evidence.effect is None:
         return ""
@@ -200,8 +216,8 @@ def examples(result: OptimizeResult, words: Words) -> Iterator[Section]:
         more = f" and {len(group) - _NUMBERS:,} more" if group[_NUMBERS:] else ""
         listed = Paragraph(f"{figures.count(len(group), 'item')}: {numbers}{more}.")
         rows = [_side_by_side(pair, words) for pair in group[:_EXAMPLES]]
-        blocks = [listed, Table(headings, rows, len(headings), media=PRIVATE)] if group else []
-        yield Section("examples", f"Items {kind}", blocks, media=PULL_REQUEST)
+        blocks: list[Block] = [listed, Table(headings, rows, len(headings), media=PRIVATE)]
+        yield Section("examples", f"Items {kind}", blocks if group else [], media=PULL_REQUEST)
 
 
 def _side_by_side(pair: ItemPair, words: Words) -> list[Line]:
@@ -223,7 +239,7 @@ def the_search(result: OptimizeResult, score: str, tone: str) -> Section:
     kept = result.verdict == "keep"
 
     def cells(row: LeaderboardRow) -> list[Line]:
-        status = "challenger" if kept and row.status == "winner" else row.status
+        status: str = "challenger" if kept and row.status == "winner" else row.status
         status = status if row is not original else "kept" if kept else "replaced"
         changes = [names[edit] for edit in row.edits]
         changes += [f"{row.mode} mode"] if row.mode != result.mode else []

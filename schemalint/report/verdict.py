@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from schemalint.compare.result import CallFigures, OptimizeResult, call_figures
@@ -269,19 +268,17 @@ def mode_change(result: OptimizeResult) -> str | None:
 def _measures(result: OptimizeResult, losses: dict[str, Regression], words: Words) -> Table:
     """The metric, each field and what a call takes, before and after."""
     holdout, scale, challenger = result.holdout, _scale(result), challenger_name(result)
+    edited = {edit: sections.fields_of(edit, result) for edit in result.edits}
 
     def row(name: Span, how: figures.Scale, levels: list[float], gain: float | None) -> list[Line]:
         field = name.text if name.style == "code" else ""
         worse = field in losses if field else holdout.gain < 0
         cells = [Span(how.level(x), rate=x if how.is_rate else None) for x in levels]
-        change = Span("" if gain is None else how.change(gain) + how.unit)
+        change = Span("" if gain is None else how.change(gain) + how.unit, "bad" if worse else "")
         filters = {"result": "broken", "field": shorten(field)} if result.items else None
-        mark = Span(words.worse, "bad", is_tag=True, items=filters)
-        return [
-            name,
-            *(cells or ["", ""]),
-            [replace(change, style="bad"), mark] if worse else change,
-        ]
+        mark = Span(words.worse if worse else "", "bad", is_tag=True, items=filters)
+        edits = ", ".join(edit.shorthand() for edit in result.edits if field in edited[edit])
+        return [[name, Span(edits, "note")], *(cells or [Span("")] * 2), [change, mark]]
 
     levels = [each for each in (holdout.baseline, holdout.best) if each is not None]
     rows = [row(Span(scale.heading, "strong"), scale, levels, holdout.gain)] if holdout.n else []

@@ -174,7 +174,8 @@ def test_the_counts_are_those_of_the_result(show, name, size):
         page.find(f"#verdict a[data-filter*={kind}]").click()
         assert page.count() == holdout[kind] > 0
     for field, before in holdout["baseline_fields"].items():
-        assert f"{field} {before:.1%} {holdout['best_fields'][field]:.1%}" in page.text("#measures")
+        [row] = [row for row in page.texts("#measures tr") if row.startswith(field)]
+        assert f"{before:.1%} {holdout['best_fields'][field]:.1%}" in row
     for side, key in enumerate(["baseline_diagnosis", "best_diagnosis"]):
         page.find(f"[data-side='{side}'] .count a").click()
         assert page.count() == page.result[key][0]["count"]
@@ -184,7 +185,7 @@ def test_the_counts_are_those_of_the_result(show, name, size):
 def test_a_field_that_got_worse_leads_to_what_broke(show, size):
     page = show("improved", size)
     assert page.text("h1") == "Improved Ticket"
-    assert page.texts("#measures tr:has(.bad) th") == ["urgency"]
+    assert page.texts("#measures tr:has(.bad) code") == ["urgency"]
     assert "made a field worse: urgency" in page.text(".callout")
     assert page.boxes(".callout")[0]["bottom"] < size[1]
     assert page.texts(".command")[-1] == f"schemalint apply {page.directory}"

@@ -9,6 +9,7 @@ import pytest
 from rich.console import Console
 
 from schemalint.compare.result import call_figures
+from schemalint.edits import Rename
 from schemalint.report import plots
 from schemalint.report.html import render_html
 from schemalint.report.items import change_in
@@ -49,7 +50,7 @@ SAYS = {
         "95% interval +5.1 to +25.9",
         "Confirmed on 60 held-out items: 37 fixed, 7 broken.",
         "The rewrite made a field worse: urgency, from 88.3% to 70.0%.",
-        "urgency 88.3% 70.0% -18.3 points",
+        "88.3% 70.0% -18.3 points",
         "Tokens in, a call 310 374 +21%",
         "Cost of 1,000 calls $0.7875 $0.9106 +16%",
         "Measured through your own function",
@@ -157,6 +158,21 @@ def test_a_cap_that_ended_the_search_is_no_reason_to_keep_the_schema(challenged)
         assert "Keep your schema" not in text
         assert "--max-cost 0.05 ended the search early." in text
         assert "Run the same command with a higher --max-cost" in text
+
+
+def test_a_field_is_shown_with_the_edits_to_it():
+    result = samples.improved()
+    place = {"$ref": "#/$defs/Place"}
+    result.original_json_schema = {"properties": {"to": {"anyOf": [place]}, "sender": {}}}
+    fields = dict.fromkeys(["unit", "to.unit", "sender.unit"], 0.5)
+    result.holdout.baseline_fields = result.holdout.best_fields = fields
+    result.edits = result.rewrite.edits = [Rename("Place", "unit", "flat")]
+    rows = [line for line in render_markdown(document_of(result, RUN)).splitlines() if "|" in line]
+    assert [row.split(" | ")[0] for row in rows if "unit" in row] == [
+        "| `unit`",
+        "| `to.unit` (`unit→flat`)",
+        "| `sender.unit`",
+    ]
 
 
 def test_near_copies_are_counted_as_groups():

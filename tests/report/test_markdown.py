@@ -30,7 +30,7 @@ def test_the_whole_rewrite_claims_its_gain():
     text = markdown(samples.improved())
     assert "**+50.0 points of field score**\n\n**95% interval +29.0 to +66.0, p < 0.001**" in text
     assert f"```diff\n{samples.PATCH}```" in text
-    assert "| `final_choice` | 20.0% | 70.0% |" in text
+    assert "| `unit` | 100.0% | 100.0% |" in text
     assert "The model has nowhere to think. Worth +33.0 points" in text
     assert "`check.py:12`" in text
     assert "### Items broken" in text

@@ -12,7 +12,7 @@ import pytest
 from schemalint import edits as e
 from schemalint.targets.pydantic_class import PydanticTarget
 from tests.report.samples import HOSTILE, improved
-from tests.rewrite.runs import ADD, REWRITTEN, SCRIPT, make_run, schemalint
+from tests.rewrite.runs import ADD, RENAME, REWRITTEN, SCRIPT, make_run, schemalint
 
 pty = pytest.importorskip("pty")
 
@@ -52,7 +52,9 @@ def test_a_partly_accepted_rewrite_loads_and_is_called_unmeasured(script):
     run = make_run()
     status, screen = in_terminal("review", run, answers=["n\n", "y\n"])
     assert status == 0
-    overview, first, second, last = re.split(r"Edit \d of 2|Accept edit 2", screen)
+    overview, first, second, last = re.split(
+        r"\(\d of 2\)|Accept the change to Answer.final", screen
+    )
     assert all(text in overview for text in ("Improved", "+50", "Items fixed", "Items broken"))
     assert re.search(r"Item +Input +Expected", overview)  # its number is not the spreadsheet's row
     assert all(
@@ -83,11 +85,20 @@ def test_accepting_every_edit_gives_the_measured_rewrite(script):
 
 
 def test_an_edit_that_needs_a_rejected_one_is_left_out(script):
-    run = make_run([ADD, e.Describe("Answer", "reasoning", "Think.")])
+    run = make_run([ADD, e.Move("Answer", "unit", "reasoning")])
     _, screen = in_terminal("review", run, answers=["n\n"])
     assert "needs an edit that you rejected" in screen
     assert "Nothing to apply" in schemalint("apply", run, "--yes").stdout
     assert script.read_text("utf-8") == SCRIPT
+
+
+def test_the_edits_to_a_field_are_taken_or_left_together(script):
+    unit = [e.Describe("Answer", "unit", "A unit."), e.Move("Answer", "unit", "reasoning")]
+    run = make_run([unit[0], ADD, RENAME, unit[1], e.Describe("Answer", "final_choice", "A sum.")])
+    _, screen = in_terminal("review", run, answers=["y\n", "y\n", "n\n"])
+    assert "final_choice went from 20.0% to 70.0%" in screen
+    data = json.loads(schemalint("review", run, "--output-format", "json").stdout)
+    assert data["accepted"] == [True, True, False, True, False]
 
 
 def test_a_review_that_is_broken_off_records_nothing(script):
@@ -100,7 +111,11 @@ def test_a_review_that_is_broken_off_records_nothing(script):
 def test_without_a_terminal_the_review_is_shown_and_nothing_is_asked(script):
     run = make_run()
     done = schemalint("review", run)
-    assert done.exit_code == 0 and "Edit 2 of 2" in done.stdout and "+    reasoning" in done.stdout
+    assert (
+        done.exit_code == 0
+        and "final_choice (2 of 2)" in done.stdout
+        and "+    reasoning" in done.stdout
+    )
     assert "needs a terminal" in done.stderr and not (run / "review.json").exists()
 
 
