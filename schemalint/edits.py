@@ -85,6 +85,10 @@ class _Edit:
         """The same edit, but placing its field ahead of `new` if it was ahead of `old`."""
         return self
 
+    def reworded(self, old: str, new: str) -> Self:
+        """The same edit, but adding to the description `new` if it added to `old`."""
+        return self
+
     @property
     def new_key(self) -> str | None:
         """The name that it gives a field, if any."""
@@ -218,6 +222,9 @@ class Describe(_Edit):
 
     def change(self, node: Node, definitions: dict[str, Node]) -> None:
         update(node, description=self.description or None)
+
+    def reworded(self, old: str, new: str) -> Self:
+        return replace(self, description=self.description.replace(old, new, 1))
 
     def merged_with(self, earlier: "Edit") -> "Edit | None":
         if isinstance(earlier, AddField):

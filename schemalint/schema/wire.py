@@ -147,6 +147,13 @@ class WireSchema:
         node: Node = top if key is None else top["$defs"][key]
         return node.get("description")
 
+    def description_at(self, edit: Edit) -> str:
+        """The description of the field or the object that an edit is about, or "" for none."""
+        owner = self[edit.model]
+        if not edit.field:
+            return self.description_of(edit.model) or ""
+        return (owner[edit.field].description if edit.field in owner.names else None) or ""
+
     def edited(self, edits: Iterable[Edit]) -> "WireSchema":
         """The schema after the edits, in their order. Raises `EditRefused`."""
         schema = self

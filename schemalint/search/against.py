@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from schemalint.edits import (
@@ -12,6 +11,7 @@ from schemalint.edits import (
     DescribeClass,
     Edit,
     EditRefused,
+    Effect,
     MakeNullable,
     MakeRequired,
     Move,
@@ -22,29 +22,74 @@ from schemalint.edits import (
 )
 from schemalint.schema import json_tree
 from schemalint.schema.wire import WireField, WireObject, WireSchema
+from schemalint.targets.equivalence import computed_from, differences
 from schemalint.targets.target import Target
+
+_Pairs = dict[tuple[str, str], tuple[str, str]]  # The other's class and field, by the target's.
 
 
 def edits_towards(target: Target, other: Target) -> tuple[list[Edit], list[str]]:
-    """The edits, and the fields in which the two still differ after them."""
+    """The edits, and the parts in which the two still differ after them."""
+    edits, differing, _ = _approach(target, other)
+    return edits, differing
+
+
+def exact_edits(target: Target, other: Target) -> tuple[list[Edit], str]:
+    """The edits that turn the target into all of the other. If there are none, it says why."""
+    edits, differing, refusals = _approach(target, other)
+    made, measured = (
+        json.dumps(json_tree.without(variant.json_schema, "title"))
+        for variant in (target.variant(edits), other.variant())
+    )
+    if made == measured and not differing:
+        return edits, ""
+    cause = f"edits can't make {', '.join(differing) or 'the schema'} just as in {other.name}"
+    return [], (
+        f"There is no patch, since it could not hold all that was measured: "
+        f"{next(iter(refusals), cause)}. To use {other.name}, put it in {target.name}'s place."
+    )
+
+
+def _approach(target: Target, other: Target) -> tuple[list[Edit], list[str], list[EditRefused]]:
     ours, theirs = target.schema, other.schema
     edits: list[Edit] = []
-    for edit in _object_edits(ours, theirs, ours.root, theirs.root, set()):
-        with suppress(EditRefused):
+    computed: list[str] = []
+    refusals = []
+    pairs: _Pairs = {}
+    wanted = list(_object_edits(ours, theirs, ours.root, theirs.root, pairs))
+    for (model, field), (their_model, their_field) in pairs.items():
+        # An edit holds a value, so it would freeze what the other computes each time it loads.
+        if computed_from(other, their_model, their_field) != computed_from(target, model, field):
+            computed.append(f"the computed parts of {their_field or their_model}")
+            wanted = [edit for edit in wanted if not _holds_value_of(edit, model, field)]
+    for edit in wanted:
+        try:
             target.variant([*edits, edit])
             edits.append(edit)
-    edited = ours.edited(edits)
-    now, wanted = (
-        {f.wire_name: _plain(s, f.node) for f in s.root.fields} for s in (edited, theirs)
+        except EditRefused as refusal:
+            refusals.append(refusal)
+    now, then = (
+        {f.wire_name: _plain(s, f.node) for f in s.root.fields}
+        for s in (ours.edited(edits), theirs)
     )
-    return edits, [name for name in now | wanted if now.get(name) != wanted.get(name)]
+    differing = [name for name in now | then if now.get(name) != then.get(name)]
+    is_aligned = list(now) == list(then) and not differing
+    code = differences(target, edits, other) if is_aligned else []
+    return edits, [*computed, *differing, *code], refusals
+
+
+def _holds_value_of(edit: Edit, model: str, field: str) -> bool:
+    effects = {Effect.NEW_FIELD, Effect.TEXT, Effect.FEWER_VALUES, Effect.LABEL_ORDER}
+    return bool(edit.effects & effects) and (edit.model, edit.field) == (model, field)
 
 
 def _object_edits(
-    ours: WireSchema, theirs: WireSchema, old: WireObject, new: WireObject, seen: set[str]
+    ours: WireSchema, theirs: WireSchema, old: WireObject, new: WireObject, pairs: _Pairs
 ) -> Iterator[Edit]:
-    seen.add(old.name)
+    """It adds to `pairs` each class and field that it matches."""
     matched = _match(old, new)
+    pairs[old.name, ""] = new.name, ""
+    pairs |= {(old.name, matched.get(name, name)): (new.name, name) for name in new.names}
     order = [name for name in old.names if name in matched.values()]
     yield from (RemoveField(old.name, name) for name in old.names if name not in order)
     following = None
@@ -65,8 +110,8 @@ def _object_edits(
         own = old[matched[field.name]]
         yield from _field_edits(old.name, own, field)
         for inner, their_inner in zip(own.objects, field.objects, strict=False):
-            if inner not in seen:
-                yield from _object_edits(ours, theirs, ours[inner], theirs[their_inner], seen)
+            if (inner, "") not in pairs:
+                yield from _object_edits(ours, theirs, ours[inner], theirs[their_inner], pairs)
 
 
 def _match(old: WireObject, new: WireObject) -> dict[str, str]:

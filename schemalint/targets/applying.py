@@ -1,56 +1,45 @@
-"""Turns a run's edits into the text to write, against the files as they are now."""
+"""Turns a run's edits into a patch, and writes it into the files as they are now."""
 
 import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import chdir
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from schemalint.config import load_config
 from schemalint.discovery import discover_class
-from schemalint.edits import Edit
+from schemalint.discovery.files import project_root
+from schemalint.edits import Edit, EditRefused
 from schemalint.errors import SchemalintError
 from schemalint.finding import Finding, relative
-from schemalint.rewrite.files import read_source, write_sources
+from schemalint.rewrite.files import read_source, unified_diff, write_sources
 from schemalint.rewrite.ignores import with_ignore_comments
 from schemalint.rewrite.plan import AffectedPlace, RewritePlan
-from schemalint.rewrite.safety import Use
+from schemalint.rewrite.repository import Use
 from schemalint.rules.linter import Linter
-from schemalint.targets.dependents import Dependents, mend_dependents
-from schemalint.targets.logged import LoggedTarget
-from schemalint.targets.project import Changes, ProjectSource
 from schemalint.targets.pydantic_class import PydanticTarget
-from schemalint.targets.target import Target, load_target
+from schemalint.targets.target import load_target
+from schemalint.targets.variant import BrokenUse, Changes, Target
 
 
 @dataclass(frozen=True)
 class Rewrite:
     plan: RewritePlan
     changes: Changes
-    blocking: list[Use]
-
-    def check_imports(self) -> None:
-        if self.blocking:
-            raise SchemalintError(
-                "nothing was written, since code that runs on import could then fail. Change it, "
-                f"and apply again: {'; '.join(map(str, self.blocking))}"
-            )
 
     def write(self) -> None:
-        self.check_imports()
         write_sources(self.changes)
 
 
 def final_plan(target: Target, edits: Sequence[Edit]) -> RewritePlan | None:
     """The plan for a confirmed rewrite, whose patch is what `apply` writes."""
-    return _rewrite(target, edits, is_confirmed=True).plan if target.path else None
+    return _rewrite(target.written, edits, is_confirmed=True).plan if target.path else None
 
 
 def written_changes(target: Target, edits: Sequence[Edit]) -> Changes:
-    """The edits' own changes, and those to the code that they would break."""
-    return _dependents(target, edits).changes
+    return target.changes(edits)
 
 
 class MeasuredClass:
@@ -80,57 +69,73 @@ class MeasuredClass:
 
     def step(self, earlier: Sequence[Edit], edit: Edit) -> RewritePlan:
         """What one more edit does to the text that the earlier ones leave."""
+        target, edits = self._target, self._as_of_now([*earlier, edit])
         with chdir(self.directory):
-            done = _dependents(self._target, earlier).changes
-            before = {old.path: new for old, new in done}
-            found = _dependents(self._target, [*earlier, edit], len(earlier))
-            changes = [(before.get(old.path, old), new) for old, new in found.changes]
-            return _plan(self._target, [*earlier, edit], changes, found).model_copy(
-                update={"edits": [edit]}
-            )
+            before = {old.path: new for old, new in target.changes(edits[:-1])}
+            changes = [(before.get(old.path, old), new) for old, new in target.changes(edits)]
+            plan = _plan(target, edits, changes, target.places(edits, len(earlier)))
+        return plan.model_copy(update={"edits": [edit]})
 
     def rewrite(self, edits: Sequence[Edit]) -> Rewrite:
-        with chdir(self.directory):
-            is_confirmed = list(edits) == self._confirmed.edits
-            return _rewrite(self._target, edits, is_confirmed=is_confirmed)
+        """Raises `EditRefused` if the edits would break the project as it is now."""
+        is_confirmed = list(edits) == self._confirmed.edits
+        try:
+            with chdir(self.directory):
+                rewrite = _rewrite(self._target, self._as_of_now(edits), is_confirmed=is_confirmed)
+        except BrokenUse as refusal:
+            raise EditRefused(
+                f"nothing was written, since your program would break: {refusal}. "
+                "Change that code, or leave the edit out with `schemalint review`"
+            ) from None
+        return replace(rewrite, plan=rewrite.plan.model_copy(update={"edits": list(edits)}))
 
-
-def _class_of(target: Target) -> PydanticTarget | None:
-    """Only a class has uses that can be followed, and lines that can take a comment."""
-    written = target.written if isinstance(target, LoggedTarget) else target
-    return written if isinstance(written, PydanticTarget) else None
-
-
-def _dependents(target: Target, edits: Sequence[Edit], first: int = 0) -> Dependents:
-    if (written := _class_of(target)) and written.source:
-        return mend_dependents(written, written.source, edits, first)
-    return Dependents(target.changes(edits))
+    def _as_of_now(self, edits: Sequence[Edit]) -> list[Edit]:
+        """A description may be computed, as from today's date. An edit adds to its present text."""
+        then, now = self._confirmed.described, self._target.schema.description_at
+        return [e.reworded(then[e.path], now(e).strip()) if e.path in then else e for e in edits]
 
 
 def _rewrite(target: Target, edits: Sequence[Edit], *, is_confirmed: bool) -> Rewrite:
     """Only the rewrite that was confirmed may overrule the linter."""
-    found, written = _dependents(target, edits), _class_of(target)
-    changes = found.changes
-    if is_confirmed and written and written.source:
-        changes = _with_ignores(written.source, changes)
-    return Rewrite(_plan(target, edits, changes, found), changes, found.blocking)
+    changes = target.changes(edits)
+    if is_confirmed and changes and isinstance(target, PydanticTarget):
+        changes = _with_ignores(target, changes)
+    return Rewrite(_plan(target, edits, changes, target.places(edits)), changes)
 
 
-def _plan(
-    target: Target, edits: Sequence[Edit], changes: Changes, found: Dependents
-) -> RewritePlan:
-    plan = target.plan(edits, changes)
-    assert plan is not None
+def _plan(target: Target, edits: Sequence[Edit], changes: Changes, uses: list[Use]) -> RewritePlan:
+    assert target.path is not None and target.source_fingerprint is not None
+    directory = _common_folder([target.path, *(old.path for old, _ in changes)])
+
+    def shown(path: Path) -> str:
+        return Path(os.path.relpath(path.resolve(), directory)).as_posix()
+
     reasons: dict[tuple[str, int, str], dict[str, None]] = defaultdict(dict)
-    for use, note in found.notes:
-        module = use.site.module
-        path = Path(os.path.relpath(module.path, plan.directory)).as_posix()
-        reasons[path, use.line, module.line(use.line).decode().strip()][note] = None
-    plan.usages += [
-        AffectedPlace(path=path, line=line, text=text, reason="; ".join(notes))
-        for (path, line, text), notes in sorted(reasons.items())
-    ]
-    return plan
+    for use in uses:
+        reasons[shown(use.path), use.line, use.text][use.reason] = None
+    described = ((edit, target.schema.description_at(edit).strip()) for edit in edits)
+    return RewritePlan(
+        class_name=target.qualified_name,
+        path=shown(target.path),
+        directory=str(directory),
+        fingerprint=target.source_fingerprint,
+        rewritten_fingerprint=target.fingerprint_after(edits, changes),
+        edits=list(edits),
+        patch="".join(unified_diff(old, new, shown(old.path)) for old, new in changes),
+        keeps_names=target.keeps_names,
+        usages=[
+            AffectedPlace(path=path, line=line, text=text, reason="; ".join(notes))
+            for (path, line, text), notes in sorted(reasons.items())
+        ],
+        described={e.path: old for e, old in described if e.reworded(old, "") != e},
+    )
+
+
+def _common_folder(paths: list[Path]) -> Path:
+    """A folder that holds all the files, since a patch may not reach outside its own."""
+    folders = [Path.cwd(), project_root(paths[0]).resolve()]
+    holding = (f for f in folders if all(path.is_relative_to(f) for path in paths))
+    return next(holding, Path(os.path.commonpath([path.parent for path in paths])))
 
 
 def _project_directory(run_dir: Path, plan: RewritePlan) -> Path:
@@ -152,31 +157,25 @@ def _has_class(path: Path, plan: RewritePlan) -> bool:
     )
 
 
-def _with_ignores(source: ProjectSource, changes: Changes) -> Changes:
+def _with_ignores(target: PydanticTarget, changes: Changes) -> Changes:
     """Silence the warnings that the rewrite brings, and the advice on accuracy it overrules."""
-    if not changes:
-        return changes
-    before = {(f.code, f.schema, f.field) for f in _findings(source, [])}
+    assert target.source is not None
+    files = {path: (file, file) for path, file in target.source.files.items()}
+    before = {(f.code, f.schema, f.field) for f in _findings(target, list(files.values()))}
+    files |= {old.path: (old, new) for old, new in changes}
     rules: dict[Path, dict[int, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
-    for finding in _findings(source, changes):
+    for finding in _findings(target, list(files.values())):
         is_new = (finding.code, finding.schema, finding.field) not in before
         if finding.measurable or (is_new and finding.severity == "warning"):
             rules[finding.path][finding.line][finding.code] = finding.rule
-    rewritten = {old.path: new for old, new in changes}
-    files = source.files | {old.path: old for old, _ in changes}
-    pairs = [(old, rewritten.get(path, old)) for path, old in files.items()]
-    commented = [
-        (old, new.with_text(with_ignore_comments(new.text, rules[old.path])))
-        if old.path in rules
-        else (old, new)
-        for old, new in pairs
-    ]
-    return [(old, new) for old, new in commented if old != new]
+    for path in rules.keys() & files.keys():
+        old, new = files[path]
+        files[path] = old, new.with_text(with_ignore_comments(new.text, rules[path]))
+    return [(old, new) for old, new in files.values() if old != new]
 
 
-def _findings(source: ProjectSource, changes: Changes) -> list[Finding]:
-    texts = {path: file.text for path, file in source.files.items()}
-    texts |= {new.path: new.text for _, new in changes}
-    root = source.definition
-    found = discover_class(root.path, root.qualified_name.rpartition(".")[2], texts)
-    return Linter(load_config(root.path.parent)).lint(found, lambda path: texts.get(path, ""))
+def _findings(target: Target, files: Changes) -> list[Finding]:
+    assert target.path is not None
+    texts = {new.path: new.text for _, new in files}
+    found = discover_class(target.path, target.qualified_name.rpartition(".")[2], texts)
+    return Linter(load_config(target.path.parent)).lint(found, lambda path: texts.get(path, ""))

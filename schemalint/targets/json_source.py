@@ -2,19 +2,16 @@
 
 import ast
 import json
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from schemalint.config import Config
 from schemalint.edits import EditRefused
 from schemalint.errors import SchemalintError
 from schemalint.rewrite.bindings import bound_names
 from schemalint.rewrite.files import SourceFile, read_source
 from schemalint.rewrite.literals import rewrite_json, rewrite_python
-from schemalint.rewrite.safety.index import Index, below
 from schemalint.schema.gemini import Spelling, json_schema_of
 from schemalint.schema.json_tree import Node
 from schemalint.schema.paths import Path as Place
@@ -82,6 +79,7 @@ class JsonSource:
     wrapped: Wrapped
     write: Callable[[Any], str]  # the file's text with another document
     read: Callable[[str], Any]
+    statements: Sequence[ast.stmt] = ()  # These compute a dict.
 
     @classmethod
     def of_file(cls, path: Path, name: str | None) -> "JsonSource":
@@ -119,6 +117,7 @@ class JsonSource:
             wrapped,
             lambda new: rewrite_python(file.text, loaded.name, own, wrapped.document, new),
             lambda text: loaded.revised({file.path: text}).value,
+            loaded.statements,
         )
 
     def rewritten(self, schema: Node) -> SourceFile:
@@ -132,12 +131,3 @@ class JsonSource:
         if not is_same:
             raise EditRefused(f"that part of {self.name} is computed, or shared with other code")
         return new
-
-    def mentions(self, new: SourceFile, word: str) -> Iterator[tuple[Path, int, str]]:
-        """The lines of the project's Python that still have this string, once it is rewritten."""
-        project = Index(self.file.path, Config(), {new.path: new.text}).project
-        for module in project.modules_with(max(re.findall(r"\w+", word), key=len, default=word)):
-            nodes = (site.node for site in below(module.top)) if module.path.suffix == ".py" else ()
-            for node in nodes:
-                if isinstance(node, ast.Constant) and node.value == word:
-                    yield module.path, node.lineno, module.line(node.lineno).decode().strip()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
+from itertools import takewhile
 from types import UnionType
 from typing import Annotated, Any, ClassVar, Literal, Optional, Union, get_args, get_origin
 
@@ -22,9 +23,10 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 from pydantic_core import CoreSchema, core_schema
 
+from schemalint.edits import Edit, Effect
 from schemalint.schema.json_tree import Node
 from schemalint.schema.wire import WireField, WireObject, WireSchema
-from schemalint.targets.models import is_model, types_in
+from schemalint.targets.models import function_of, is_from_library, is_model, types_in
 
 _TYPES = {"string": str, "number": float, "integer": int, "boolean": bool}
 _LIMITS = {
@@ -64,6 +66,56 @@ def edited_class(
     root = next(iter(subclasses.values()))
     root.model_rebuild(force=True)
     return root
+
+
+def code_that_may_notice(model: type[BaseModel], edit: Edit, before: WireObject) -> Iterator[str]:
+    """Names the functions that an edit could break, in a class whose source can't be read."""
+    effects, after = edit.effects, edit.arrange(before)
+    is_removal, is_null = Effect.REMOVED_FIELD in effects, effects == {Effect.MORE_VALUES}
+    validators = _field_validators(model.__pydantic_core_schema__, model)
+    for field, name, sees_earlier, is_early in validators:
+        gets_label = is_early and Effect.WIRE_LABEL in effects
+        is_its_own = field == edit.field and (is_removal or is_null or gets_label)
+        if is_its_own or (sees_earlier and not _ahead(field, before) <= _ahead(field, after)):
+            yield name
+    declared = model.__pydantic_decorators__
+    whole = {**declared.model_validators, **declared.root_validators}
+    modes = {name: each.info.mode for name, each in whole.items()}
+    modes |= {"__init__": "before", "model_post_init": "after"}
+    for cls in (cls for cls in model.__mro__ if not is_from_library(cls)):
+        for name, member in vars(cls).items():
+            function = function_of(member)
+            if not function or is_from_library(function) or name.startswith("__annotate"):
+                continue
+            sees_keys = modes.get(name, "after") != "after"
+            if (
+                (is_removal and name not in declared.field_validators)
+                or (is_null and name in modes)
+                or (sees_keys and effects & {Effect.WIRE_NAME, Effect.WIRE_LABEL})
+            ):
+                yield name
+
+
+def _ahead(field: str, owner: WireObject) -> set[str]:
+    return set(takewhile(lambda name: name != field, owner.names))
+
+
+def _field_validators(
+    node: object, model: type, owner: object = None, field: str = ""
+) -> Iterator[tuple[str, str, bool, bool]]:
+    """Each validator's field and name, and whether it sees earlier fields, and the raw value."""
+    for part in node if isinstance(node, list) else ():
+        yield from _field_validators(part, model, owner, field)
+    if isinstance(node, dict):
+        owner, kind = node.get("cls", owner), str(node.get("type"))
+        if field and owner is model and node.get("default_factory_takes_data"):
+            yield field, f"the default of {field}", True, False
+        if field and owner is model and isinstance(call := node.get("function"), dict):
+            name = getattr(call.get("function"), "__name__", f"a validator of {field}")
+            yield field, name, call.get("type") == "with-info", kind != "function-after"
+        for key, part in node.items():
+            is_field = isinstance(part, dict) and part.get("type") == "model-field"
+            yield from _field_validators(part, model, owner, key if is_field else field)
 
 
 def _subclass(

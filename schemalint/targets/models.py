@@ -1,11 +1,17 @@
-"""What a loaded Pydantic class says about its fields and the classes nested in it."""
+"""What a loaded class says of its fields, of the classes nested in it and of its code.
 
+A model is a subclass of `BaseModel`. A record is a dataclass or a TypedDict.
+"""
+
+import inspect
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import is_dataclass, replace
-from functools import partial
-from typing import Annotated, Any, Literal, TypeGuard, get_args, get_origin
+from functools import cached_property, partial
+from types import CodeType, FunctionType, MethodType
+from typing import Annotated, Any, Literal, TypeGuard, get_args, get_origin, get_type_hints
 
 from pydantic import (
     AliasChoices,
@@ -14,17 +20,26 @@ from pydantic import (
     BaseModel,
     PydanticUndefinedAnnotation,
     RootModel,
+    TypeAdapter,
 )
 from typing_extensions import is_typeddict
 
-from schemalint.schema.json_tree import Node, reached, without
+from schemalint.schema.json_tree import Node, reached, update, without
 from schemalint.schema.wire import WireField, WireObject, WireSchema
-from schemalint.targets.loading import rebuild
 
 
 def is_model(annotation: object) -> TypeGuard[type[BaseModel]]:
     is_class = isinstance(annotation, type) and get_origin(annotation) is None
     return is_class and isinstance(annotation, type) and issubclass(annotation, BaseModel)
+
+
+def is_record(value: object) -> bool:
+    return is_typeddict(value) or (isinstance(value, type) and is_dataclass(value))
+
+
+def rebuild(_model: type[BaseModel], /) -> None:
+    """Resolve forward references. Pydantic also looks among its caller's locals: here are none."""
+    _model.model_rebuild()
 
 
 def parts_of(annotation: Any) -> tuple[Any, ...]:
@@ -126,3 +141,62 @@ def generated_name(model: type[BaseModel], field: str) -> str:
         generator = generator.validation_alias or generator.alias
     name = generator(field) if generator else field
     return name if isinstance(name, str) else field
+
+
+def classes_in(adapter: TypeAdapter[Any], root: type) -> dict[str, type]:
+    """A record and the classes within it, by name."""
+    kinds = ("model", "dataclass", "typed-dict")
+    nodes = (node for node in core_nodes(adapter.core_schema) if node.get("type") in kinds)
+    return {root.__name__: root} | {n["cls"].__name__: n["cls"] for n in nodes if "cls" in n}
+
+
+def core_nodes(schema: Any) -> Iterator[dict[str, Any]]:
+    """Every dict in a Pydantic core schema."""
+    if isinstance(schema, dict):
+        yield schema
+        schema = [part for key, part in schema.items() if key != "metadata" or "type" in part]
+    for part in schema if isinstance(schema, list | tuple) else ():
+        yield from core_nodes(part)
+
+
+def record_schema(adapter: TypeAdapter[Any], root: type) -> Node:
+    """Pydantic's JSON Schema, with descriptions from LangChain's `Annotated[T, ..., "text"]`."""
+    schema = adapter.json_schema()
+    for name, cls in classes_in(adapter, root).items():
+        node = schema.get("$defs", {}).get(name, schema if cls is root else {})
+        hints = get_type_hints(cls, include_extras=True) if is_typeddict(cls) else {}
+        for field, hint in hints.items():
+            parts: list[Any] = [
+                getattr(each, "__metadata__", ()) for each in (hint, *get_args(hint)[:1])
+            ]
+            texts = [each[1] for each in parts if len(each) == 2 and isinstance(each[1], str)]
+            if texts and field in node.get("properties", ()):
+                update(node["properties"][field], description=texts[0])
+    return schema
+
+
+def function_of(member: Any) -> FunctionType | None:
+    """The plain function behind a method, a property or a decorator."""
+    if isinstance(member, classmethod | staticmethod | MethodType):
+        member = member.__func__
+    elif isinstance(member, property):
+        member = member.fget
+    elif isinstance(member, cached_property | partial):
+        member = member.func
+    member = inspect.unwrap(member) if isinstance(member, FunctionType) else None
+    return member if isinstance(member, FunctionType) else None
+
+
+def codes_in(function: FunctionType) -> list[CodeType]:
+    """A function's code, and that of the functions inside it."""
+    codes = [function.__code__]
+    for code in codes:
+        codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    return codes
+
+
+def is_from_library(defined: Any) -> bool:
+    """Whether a class or a function comes from Python or from an installed package."""
+    module = defined.__module__ or ""
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    return module.partition(".")[0] in sys.stdlib_module_names or "-packages" in file

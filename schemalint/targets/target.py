@@ -1,53 +1,24 @@
-"""A schema that can be edited and measured. Only this module knows what kinds there are."""
+"""Opens the target that a user names. Only this module chooses among the kinds of target."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter
 
-from schemalint.edits import Edit
 from schemalint.errors import SchemalintError
-from schemalint.finding import Finding
-from schemalint.rewrite.plan import RewritePlan
-from schemalint.schema.wire import WireSchema
 from schemalint.targets.json_source import JsonSource, unwrap
 from schemalint.targets.json_target import JsonTarget
-from schemalint.targets.loading import describe, load_class, split_spec
-from schemalint.targets.loading.classes import KINDS
-from schemalint.targets.models import is_model
-from schemalint.targets.project import Changes
+from schemalint.targets.loading import KINDS, describe, load_class, split_spec
+from schemalint.targets.models import is_model, is_record, record_schema
 from schemalint.targets.pydantic_class import PydanticTarget, loaded_again
-from schemalint.targets.records import is_record, record_schema
-from schemalint.targets.variant import Variant
+from schemalint.targets.variant import Target
+
+__all__ = ["Schema", "Target", "load_target", "target_of"]
 
 Schema = type | Mapping[str, Any] | str | PathLike[str]
-
-
-class Target(Protocol):
-    name: str
-    path: Path | None  # None if it has no source to rewrite
-    spec: str | None  # by which `load_target` finds it again
-    fingerprint: str  # of all that a measurement depends on
-    schema: WireSchema  # before any edit
-
-    @property
-    def source_fingerprint(self) -> str | None:
-        """Of what a plan rewrites."""
-
-    def variant(self, edits: Sequence[Edit] = ()) -> Variant:
-        """Raises `EditRefused` unless the edits can be written just as they would be measured."""
-
-    def changes(self, edits: Sequence[Edit]) -> Changes:
-        """Each file that the edits change, before and after."""
-
-    def plan(self, edits: Sequence[Edit], changes: Changes | None = None) -> RewritePlan | None:
-        """`changes` stands in for the edits' own, when comments were added to them."""
-
-    def findings(self) -> list[Finding]:
-        """What the default rules say of it, taken as sent to an LLM."""
 
 
 def load_target(spec: str) -> Target:

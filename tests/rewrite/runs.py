@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from schemalint.cli.app import app
 from schemalint.report.run_dir import PATCH, RESULT
 from schemalint.targets.applying import final_plan
-from schemalint.targets.pydantic_class import PydanticTarget
+from schemalint.targets.target import load_target
 from tests.report.samples import ADD, RENAME, improved
 
 SCRIPT = """\
@@ -31,7 +31,7 @@ REWRITTEN = REWRITTEN.replace("Answer(final", 'Answer(reasoning="...", final')
 
 
 def make_run(edits=(ADD, RENAME), spec="solve.py:Answer", out="run", **changes):
-    plan = final_plan(PydanticTarget.from_spec(spec), edits)
+    plan = final_plan(load_target(spec), edits)
     result = improved(10).model_copy(update={"edits": list(edits), "rewrite": plan, **changes})
     Path(out).mkdir()
     Path(out, RESULT).write_text(result.model_dump_json(), encoding="utf-8")

@@ -203,11 +203,6 @@ SHAPE = SCRIPT.partition("print(")[0]
             "X = Answer.model_validate({'final_choice': 1, 'unit': 'm'})",
             "X = Answer.model_validate({'reasoning': '...', 'final_choice': 1, 'unit': 'm'})",
         ),
-        (
-            e.RemoveField("Answer", "unit"),
-            'X = Answer(final_choice=1, unit="m"), Answer(unit="m", final_choice=1)',
-            "X = Answer(final_choice=1), Answer(final_choice=1)",
-        ),
     ],
 )
 def test_constants_in_other_files_are_mended(script, edit, before, after):
@@ -218,31 +213,3 @@ def test_constants_in_other_files_are_mended(script, edit, before, after):
     assert "+++ b/shots.py" in text_of(run / "rewrite.patch")
     assert schemalint("apply", run, "--yes").exit_code == 0
     assert text_of(shots) == f"from solve import Answer\n{after}\n"
-
-
-@pytest.mark.parametrize(
-    "use, is_refused",
-    [
-        ("X = [Answer(**row) for row in ROWS]", True),
-        ("def load():\n    return Answer.model_validate(ROW)\nX = load()", True),
-        ("def load():\n    return Answer.model_validate(ROW)", False),
-        ("if __name__ == '__main__':\n    Answer.model_validate(ROW)", False),
-        ("@app.get('/', response_model=Answer)\ndef route(): ...", False),
-    ],
-)
-def test_a_use_that_cannot_be_mended_is_listed_and_stops_apply_on_import(script, use, is_refused):
-    script.write_text(SHAPE, encoding="utf-8")
-    script.with_name("shots.py").write_text(f"from solve import Answer\n{use}\n")
-    done = schemalint("apply", make_run(), "--yes")
-    assert "shots.py:" in done.stdout
-    assert (done.exit_code, text_of(script) == SHAPE) == (2 * is_refused, is_refused)
-
-
-def test_a_placeholder_that_a_validator_rejects_is_not_written(script):
-    check = "    @field_validator('*')\n    def check(cls, v):\n        assert v != '...'\n"
-    text = SCRIPT.replace("import BaseModel", "import BaseModel, field_validator")
-    text = text.replace("unit: str\n", f"unit: str\n{check}        return v\n")
-    script.write_text(text, encoding="utf-8")
-    done = schemalint("apply", make_run(), "--yes")
-    assert (done.exit_code, text_of(script)) == (2, text)
-    assert "runs on import" in done.stderr

@@ -143,13 +143,13 @@ def test_a_constant_that_other_code_reads_is_not_edited():
         written("tools.py:TOOL", f"{DICT}\nOTHER = dict(FIELDS)\n", [RemoveField("Order", "note")])
 
 
-def test_apply_lists_the_code_that_reads_a_renamed_key_and_knows_when_it_is_done():
-    target, new = written("tools.py:TOOL", DICT, [EDITS[1]])
-    plan = final_plan(target, [EDITS[1]])
+def test_a_key_that_code_reads_keeps_its_name_and_apply_knows_when_it_is_done():
+    with pytest.raises(EditRefused, match=r"tools\.py:21 "):
+        written("tools.py:TOOL", DICT, [EDITS[1]])
+    edits = [Rename("Order", "note", "remark")]
+    target, new = written("tools.py:TOOL", DICT, edits)
+    plan = final_plan(target, edits)
     assert not plan.keeps_names
-    assert [(use.text, use.reason) for use in plan.usages] == [
-        ('return reply["kind"]', "may read `kind`, which is now `category`")
-    ]
     MeasuredClass(Path("run"), plan).rewrite(plan.edits).write()
     assert Path("tools.py").read_text() == new
     assert MeasuredClass(Path("run"), plan).has(plan)

@@ -7,11 +7,9 @@ import pytest
 from pydantic import BaseModel, ValidationError, create_model, field_validator
 
 from schemalint import edits as e
-from schemalint.config import Config
 from schemalint.edits import EditRefused
 from schemalint.errors import SchemalintError
-from schemalint.rewrite.safety import Index, unsafe_uses
-from schemalint.rewrite.source import rewrite_source
+from schemalint.targets.applying import final_plan
 from schemalint.targets.target import load_target, target_of
 
 HEADER = "from enum import *\nfrom typing import *\nfrom pydantic import *\n"
@@ -88,16 +86,11 @@ def without_source(text):
         (e.SetLabels("A", "free", ("x", "y", 3)), "others' type"),
     ],
 )
-def test_unsafe_edits_are_refused_with_and_without_loading(edit, reason):
+def test_unsafe_edits_are_refused_with_and_without_source(edit, reason):
     with pytest.raises(EditRefused, match=reason):
         in_file(GUARDED).variant([edit])
-    with pytest.raises(EditRefused, match=reason):
-        rewrite_source(HEADER + GUARDED, [edit])
-        index = Index(Path("schema.py"), Config(), {})
-        uses = unsafe_uses(index, index.class_at(Path("schema.py"), "A"), edit)
-        raise EditRefused(next(uses).reason)
     if "depends" in reason:
-        with pytest.raises(EditRefused, match=reason):
+        with pytest.raises(EditRefused, match="may depend on it"):
             without_source(GUARDED).variant([edit])
 
 
@@ -105,15 +98,17 @@ def test_unsafe_edits_are_refused_with_and_without_loading(edit, reason):
 def test_safe_edits_keep_the_validators(make):
     edits = [
         e.Move("A", "free", "high"),
-        e.Rename("A", "low", "least"),
         e.AddField("A", "why", "low"),
     ]
+    # Without source, nothing shows which keys `tidy` reads.
+    low = "least" if make is in_file else "low"
+    edits += [e.Rename("A", "low", low)] if make is in_file else []
     variant = make(GUARDED).variant(edits)
     same = {"inherited": "", "why": "", "free": "x", "high": 2, "limit": 5, "shown": ""}
-    reply = {**same, "least": 1, "capped": 9, "RAW": " r "}
+    reply = {**same, low: 1, "capped": 9, "RAW": " r "}
     assert variant.validate(reply) == {**same, "low": 1, "capped": 5, "raw": "r"}
-    assert variant.wire_name("A", "low") == "least"
-    for bad in ({**reply, "least": 3}, {**reply, "least": "?"}, same, None):
+    assert variant.wire_name("A", "low") == low
+    for bad in ({**reply, low: 3}, {**reply, low: "?"}, same, None):
         with pytest.raises(ValidationError):
             variant.validate(bad)
 
@@ -244,7 +239,7 @@ def test_classes_with_no_statement_get_variants_but_no_plan():
     ):
         assert list(target.variant(edits).json_schema["properties"]) == ["why", "x"]
         assert list(target.model.model_fields) == ["x"]
-        assert target.plan(edits) is None
+        assert final_plan(target, edits) is None
 
 
 class Mood(Enum):

@@ -7,12 +7,15 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from pydantic import BaseModel, TypeAdapter
+
 from schemalint.rewrite.bindings import Import, names_in_types, names_read_on_validation
-from schemalint.targets.loading.imports import ProjectImports
-from schemalint.targets.loading.modules import Loader, LoadError, describe, shown
+from schemalint.targets.loading.modules import Loader, LoadError, ProjectImports, describe, shown
 from schemalint.targets.loading.outline import Step
+from schemalint.targets.models import is_model, is_record, rebuild, record_schema
 
 T = TypeVar("T")
+KINDS = "a Pydantic 2 model (a subclass of BaseModel), a dataclass, a TypedDict or a dict"
 
 
 @dataclass(frozen=True)
@@ -114,6 +117,28 @@ class Loaded:
         return found
 
 
+class LoadedClass(Loaded):
+    """A dict or a list is loaded too, and left as it is: it may be a JSON Schema."""
+
+    json_schema: dict[str, Any]
+
+    def _complete(self) -> None:
+        value: Any = self.value
+        self.model = value
+        if is_record(value):
+            self.adapter = self.resolved(lambda: _adapter(value))
+            self.json_schema = self.resolved(lambda: record_schema(self.adapter, value))
+        elif is_model(value) and value is not BaseModel:
+            self.resolved(lambda: rebuild(value))
+            self.json_schema = self.resolved(value.model_json_schema)
+        elif not isinstance(value, dict | list):
+            raise LoadError(f"{shown(self.path)}: {self.name} is not {KINDS}")
+
+
+def load_class(path: Path, name: str) -> LoadedClass:
+    return LoadedClass.load(path, name)
+
+
 def load_function(spec: str) -> Callable[..., Any]:
     """The function in `FILE:NAME`. What its body needs is run when it is first called."""
     file, name = split_spec(spec, "FILE:FUNCTION")
@@ -157,3 +182,9 @@ def _suggestion(wanted: str, known: Iterable[str]) -> str:
     inner = [name for name in by_folded if name.endswith(f".{wanted.casefold()}")]
     near = inner or get_close_matches(wanted.casefold(), by_folded, n=1)
     return f"; did you mean {by_folded[near[0]]}?" if near else ""
+
+
+def _adapter(_record: type, /) -> TypeAdapter[Any]:
+    _made: TypeAdapter[Any] = TypeAdapter(_record)
+    _made.rebuild()
+    return _made

@@ -9,21 +9,21 @@ import linecache
 import sys
 import traceback
 import typing
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
+from importlib.machinery import PathFinder
 from importlib.util import decode_source
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import typing_extensions
 
+from schemalint.discovery.files import project_root
 from schemalint.errors import SchemalintError
 from schemalint.rewrite.bindings import names_in_types
-from schemalint.rewrite.libraries import is_installed
-from schemalint.targets.loading.imports import ProjectImports, module_at, module_name
 from schemalint.targets.loading.outline import Outline, Step
-from schemalint.targets.loading.type_cache import forget_cached_types
 
 # Before Python 3.12, Pydantic can only describe the TypedDict of typing_extensions.
 _TYPING = ModuleType("typing")
@@ -33,6 +33,36 @@ vars(_TYPING)["is_typeddict"] = typing_extensions.is_typeddict
 
 class LoadError(SchemalintError):
     """The user's code could not be read, or failed when it ran."""
+
+
+class ProjectImports:
+    """Tells a project's own modules from installed ones, without importing either."""
+
+    def __init__(self, path: Path) -> None:
+        self._home = _import_root(path)
+        root = project_root(path).resolve()
+        folders = [folder for folder in path.parents if folder.is_relative_to(root)]
+        on_path = [Path(entry).resolve() for entry in sys.path if not _is_library_folder(entry)]
+        self._others = [path.parent, *folders, *(folder / "src" for folder in folders)]
+        self._others += [folder for folder in on_path if folder.is_relative_to(root)]
+
+    def add_folders(self, folders: Iterable[str]) -> None:
+        """Also look where a script has pointed `sys.path`."""
+        added = [Path(folder).resolve() for folder in folders]
+        if not set(added) <= set(self._others):
+            self._others[:0] = added
+
+    def find(self, name: str) -> Path | None:
+        """The file or folder of a top-level module, if it is the project's."""
+        if name in sys.stdlib_module_names:
+            return None
+        beside = _module_at(self._home / name)
+        if beside and beside.is_file():
+            return beside
+        if _is_installed(name):
+            return None
+        found = filter(None, (_module_at(folder / name) for folder in self._others))
+        return min(found, key=Path.is_dir, default=None)
 
 
 class Loader:
@@ -74,8 +104,8 @@ class Loader:
             return
         with ExitStack() as self._undo, redirect_stdout(sys.stderr):
             self._undo.callback(setattr, self, "_undo", None)
-            self._undo.callback(forget_cached_types)
-            forget_cached_types()
+            self._undo.callback(_forget_cached_types)
+            _forget_cached_types()
             for module in self.modules.values():
                 self._lend(sys.modules, module.name, module.public)
             for path, text in self._unsaved.items():
@@ -101,7 +131,7 @@ class PartialModule:
     def __init__(self, loader: Loader, path: Path, outline: Outline) -> None:
         self.path = path
         self.outline = outline
-        self.name = module_name(path)
+        self.name = _module_name(path)
         self.public = ModuleType(self.name)
         self.done: set[int] = set()
         self.running: list[int] = []
@@ -138,7 +168,7 @@ class PartialModule:
         if not name.startswith("__") or self.outline.binding(name):
             if self.provide(name):
                 return self._globals[name]
-            if self._is_package and (path := module_at(self._folder / name)):
+            if self._is_package and (path := _module_at(self._folder / name)):
                 return self._loader.module(path).public
         raise AttributeError(f"module {self.name!r} has no attribute {name!r}")
 
@@ -208,7 +238,7 @@ class PartialModule:
         parts = name.split(".") if name else []
         if level:
             package = [self._folder, *self._folder.parents][level - 1]
-            top = module_at(package)
+            top = _module_at(package)
         elif top := self._find_in_project(parts[0]):
             package = top.parent if top.name == "__init__.py" else top.with_suffix("")
             parts = parts[1:]
@@ -216,14 +246,14 @@ class PartialModule:
             return _TYPING
         else:
             return builtins.__import__(name, None, None, fromlist)
-        path = module_at(package.joinpath(*parts))
+        path = _module_at(package.joinpath(*parts))
         if top is None or path is None:
             raise ModuleNotFoundError(f"No module named {'.' * level + name!r}")
         return self._loader.module(path if fromlist else top).public
 
     def _find_in_project(self, name: str) -> Path | None:
         imports = self._loader.imports
-        if name not in sys.stdlib_module_names and not is_installed(name):
+        if name not in sys.stdlib_module_names and not _is_installed(name):
             original = list(sys.path)
             try:
                 self._run(self.outline.path_extensions)
@@ -264,3 +294,37 @@ def _read_outline(path: Path, unsaved: str | None) -> Outline:
         raise LoadError(f"{shown(path)}:{error.lineno or 1}: SyntaxError: {error.msg}") from error
     except (OSError, ValueError, RecursionError) as error:
         raise LoadError(f"{shown(path)}: {describe(error)}") from error
+
+
+def _module_at(stem: Path) -> Path | None:
+    """A package's `__init__.py`, a module's file or a namespace package's folder."""
+    for file in (stem / "__init__.py", stem.parent / f"{stem.name}.py"):
+        if file.is_file():
+            return file
+    return stem if stem.is_dir() else None
+
+
+def _module_name(path: Path) -> str:
+    """The name that a file is imported by, altered if it would hide a library."""
+    parts = path.relative_to(_import_root(path)).with_suffix("").parts
+    hides = parts[0] in sys.stdlib_module_names or _is_installed(parts[0])
+    return "_" * hides + ".".join(parts).removesuffix(".__init__")
+
+
+def _import_root(path: Path) -> Path:
+    packages = list(takewhile(lambda folder: (folder / "__init__.py").is_file(), path.parents))
+    return (packages[-1] if packages else path).parent
+
+
+def _is_installed(name: str) -> bool:
+    return PathFinder.find_spec(name, list(filter(_is_library_folder, sys.path))) is not None
+
+
+def _is_library_folder(entry: str) -> bool:
+    return str(entry).endswith(("site-packages", "dist-packages"))
+
+
+def _forget_cached_types() -> None:
+    """`typing` answers `Optional[Literal[2, 1]]` with an earlier `Optional[Literal[1, 2]]`."""
+    for clear_cache in vars(typing)["_cleanups"]:
+        clear_cache()
