@@ -2,15 +2,14 @@
 `SchemalintError`.
 """
 
-import asyncio
-from collections.abc import Coroutine, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
+from schemalint.callers.caller import wait_for
 from schemalint.compare.options import Grid
 from schemalint.config import load_config
 from schemalint.finding import Finding
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
     from schemalint.compare.contest import Settings
     from schemalint.compare.result import EvalResult, OptimizeResult
 
-T = TypeVar("T")
 Data = str | PathLike[str] | Iterable[Mapping[str, Any]]
 
 
@@ -46,7 +44,7 @@ def optimize(schema: Schema | None, data: Data, **options: Any) -> "OptimizeResu
     run = fill(RunOptions, options)
     refuse_unknown(options, RunOptions, SearchOptions)
     with open_job(schema, _readable_twice(data), run, search) as job:
-        result = _wait_for(run_search(job))
+        result = wait_for(run_search(job))
     _save(result, run.out)
     return result
 
@@ -62,7 +60,7 @@ def evaluate(schema: Schema | None, data: Data, **options: Any) -> "EvalResult":
     data = _readable_twice(data)
     targets = [find_target(schema, data, run), *map(target_of, grid.against)]
     with open_grid(targets, data, run, grid) as plan:
-        result = _wait_for(run_grid(plan))
+        result = wait_for(run_grid(plan))
     _save(result, run.out)
     return result
 
@@ -97,7 +95,7 @@ def _settings(options: dict[str, Any]) -> "Settings":
     if isinstance(rows, str | PathLike):
         rows = Path(rows).absolute()
     given = {name: value for name, value in options.items() if value is not None}
-    return Settings(**own, rows=_readable_twice(rows), options=given, wait_for=_wait_for)
+    return Settings(**own, rows=_readable_twice(rows), options=given, wait_for=wait_for)
 
 
 def _readable_twice(data: Data) -> Data:
@@ -109,21 +107,3 @@ def _save(result: "OptimizeResult | EvalResult", out: Path | None) -> None:
 
     if out is not None:
         write_run(out, result)
-
-
-def _wait_for(work: Coroutine[Any, Any, T]) -> T:
-    """Run on a loop in another thread, since this one may have its own, as in a notebook."""
-    loop = asyncio.new_event_loop()
-    task = loop.create_task(work)
-
-    def run() -> T:
-        with asyncio.Runner(loop_factory=lambda: loop):
-            return loop.run_until_complete(task)
-
-    with ThreadPoolExecutor(1) as thread:
-        outcome = thread.submit(run)
-        try:
-            return outcome.result()
-        except KeyboardInterrupt:
-            loop.call_soon_threadsafe(task.cancel)  # or it would go on spending
-            raise

@@ -7,8 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from schemalint.callers.built_prompt import BuiltPrompt
-from schemalint.callers.caller import Caller
-from schemalint.callers.own_function.caller import wait_for
+from schemalint.callers.caller import Caller, wait_for
 from schemalint.compare.asking import Side, as_first
 from schemalint.compare.comparison import Comparison
 from schemalint.compare.contest import Contest, Settings, digest_of

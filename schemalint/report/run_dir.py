@@ -1,17 +1,17 @@
 """The files of a run directory that people read, and reading a result back."""
 
 import json
-import uuid
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_core import to_jsonable_python
 
+from schemalint.atomic import write_whole
 from schemalint.compare.result import EvalResult, OptimizeResult
 from schemalint.errors import SchemalintError
 from schemalint.report.items import item_rows, items_csv
 from schemalint.report.text import shorten
+from schemalint.stored import to_json
 
 RESULT = "result.json"
 PATCH = "rewrite.patch"
@@ -29,37 +29,21 @@ def write_run(run_dir: Path, result: OptimizeResult | EvalResult) -> None:
     plan = result.rewrite if isinstance(result, OptimizeResult) else None
     try:
         run_dir.mkdir(parents=True, exist_ok=True)
-        _write(run_dir / RESULT, _to_json(result))
+        write_whole(run_dir / RESULT, to_json(result, indent=1) + "\n")
         if plan is not None and plan.patch:
-            _write(run_dir / PATCH, plan.patch)
+            write_whole(run_dir / PATCH, plan.patch)
         else:
             (run_dir / PATCH).unlink(missing_ok=True)
         if isinstance(result, OptimizeResult):
             text = json.dumps(result.json_schema, indent=2, ensure_ascii=False)
-            _write(run_dir / SCHEMA, text + "\n")
-        _write(run_dir / ITEMS, items_csv(item_rows(result)), encoding="utf-8-sig")
-        _write(run_dir / REPORT, render_html(result, run_dir))
+            write_whole(run_dir / SCHEMA, text + "\n")
+        write_whole(run_dir / ITEMS, "\ufeff" + items_csv(item_rows(result)))  # for Excel
+        write_whole(run_dir / REPORT, render_html(result, run_dir))
     except OSError as error:
         raise SchemalintError(
             f"cannot write the results in {run_dir}: {error.strerror}; "
             "once that is mended, the same command finishes from the stored replies"
         ) from error
-
-
-def _to_json(result: OptimizeResult | EvalResult) -> str:
-    """Strict JSON, whatever a reply held: Pydantic's own encoder fails on half an emoji."""
-    lenient = json.dumps(result.model_dump(), default=to_jsonable_python)
-    return json.dumps(json.loads(lenient, parse_constant=lambda _: None), indent=1) + "\n"
-
-
-def _write(path: Path, text: str, encoding: str = "utf-8") -> None:
-    # Workers may share the directory, so each has a scratch name of its own.
-    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
-        scratch.write_text(text, encoding=encoding, errors="backslashreplace", newline="")
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 def read_run(run_dir: Path) -> OptimizeResult:

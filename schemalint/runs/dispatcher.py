@@ -33,7 +33,8 @@ class BudgetSpent(SchemalintError):
 
 
 def request_key(client: Endpoint, request: Request) -> str:
-    return digest([client.model, request])
+    """A reply belongs to its request, and to the place that the request went to."""
+    return f"{digest([client.model, request])}@{client.place(request)}"
 
 
 def stored_reply(store: Store, client: Endpoint, request: Request) -> Reply | None:

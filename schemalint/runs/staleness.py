@@ -11,8 +11,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from schemalint.callers.caller import Answer
-from schemalint.callers.own_function.reach import carries
+from schemalint.callers.caller import Answer, NeedsConnection
+from schemalint.callers.own_function.answers import carries
+from schemalint.callers.own_function.caller import for_trials
 from schemalint.llm.endpoint import RequestRejected, UnsupportedMode
 from schemalint.llm.records import Reply, Request
 from schemalint.llm.secrets import hide_secrets
@@ -57,7 +58,7 @@ async def find_change(
             return reply
 
         try:
-            return await setup.caller.answer(setup.variant, items[outcome.input], send)
+            return await for_trials(setup.caller).answer(setup.variant, items[outcome.input], send)
         except (_NotStored, RequestRejected, UnsupportedMode) as stop:
             return stop
 
@@ -83,7 +84,10 @@ async def find_change(
 
     size = task.options.concurrency
     for batch in (known[:1], *(known[at : at + size] for at in range(1, len(known), size))):
-        changes = await asyncio.gather(*map(change_in, batch))
+        try:
+            changes = await asyncio.gather(*map(change_in, batch))
+        except NeedsConnection:
+            return by_code
         for outcome, change in zip(batch, changes, strict=True):
             if change:
                 return await explained(outcome, change)

@@ -100,7 +100,7 @@ class Store:
         return None if text is None else dict(json.loads(text))
 
     def _own_answer(self, key: str) -> str | None:
-        text = self.ledger.answer(key)
+        text = self.ledger.answer(key) or self.ledger.answer(key := key.partition("@")[0])
         if text is not None and _is_rejection(text):
             # Version 0.1 stored an error about the account as a rejection, and marked none.
             answer = json.loads(text)
@@ -110,7 +110,7 @@ class Store:
         return text
 
     def _earlier_reply(self, key: str) -> str | None:
-        if key not in self._earlier:
+        if key not in self._earlier and (key := key.partition("@")[0]) not in self._earlier:
             return None
         ledger, run_id = self._earlier[key]
         text = ledger.answer(key, run_id)

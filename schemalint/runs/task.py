@@ -10,7 +10,7 @@ from schemalint.callers.built_prompt import BuiltPrompt
 from schemalint.callers.caller import Caller
 from schemalint.callers.logged_request import LoggedRequest
 from schemalint.callers.logged_schemas import Log, read_log
-from schemalint.callers.own_function.opening import function_caller, open_program
+from schemalint.callers.own_function.caller import function_caller, open_program
 from schemalint.callers.placeholders import placeholders
 from schemalint.data.dataset import Dataset, KeepUnlabelled, Parameters, load_dataset
 from schemalint.data.formats import Source
@@ -198,7 +198,9 @@ def _own_function(
     stack: ExitStack, target: Target, load: Load, options: RunOptions, notify: Notify
 ) -> tuple[Caller, Dataset]:
     assert options.call is not None
-    program = stack.enter_context(open_program(options.call, options.timeout, notify))
+    program = stack.enter_context(
+        open_program(options.call, options.timeout, notify, options.agree)
+    )
     dataset = load(parameters=Parameters(program.parameters.required, program.parameters.optional))
     caller = function_caller(
         program,

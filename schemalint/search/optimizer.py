@@ -4,6 +4,7 @@ Every worker, and every resume, goes through the same steps. Each plan is decide
 and stored replies are free, so catching up is the same code as running.
 """
 
+import json
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import asdict, replace
@@ -117,9 +118,10 @@ def checked_sides(
         caller = task.caller if row.mode == task.caller.mode else task.caller.in_mode(row.mode)
         edits = result.edits if result.verdict == "improved" else row.edits
         with suppress(EditRefused):
-            sides.append(
-                (Setup(task.target.variant(edits), caller), [p.best for p in result.items])
-            )
+            variant = task.target.variant(edits)
+            measured = result.challenger_json_schema or result.json_schema
+            if caller.kind == "call" and json.dumps(variant.json_schema) == json.dumps(measured):
+                sides.append((Setup(variant, caller), [pair.best for pair in result.items]))
     return sides
 
 
