@@ -14,6 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.tasks import SEED, TASKS, Task
+from schemalint.compare.result import OptimizeResult
 from schemalint.report.output import show
 from schemalint.report.run_dir import write_run
 from schemalint.runs import session
@@ -24,7 +25,6 @@ from schemalint.scoring.statistics import interval, paired
 from schemalint.search.job import Job
 from schemalint.search.optimizer import run_search
 from schemalint.search.options import SearchOptions
-from schemalint.search.result import OptimizeResult
 from schemalint.targets.target import Target, load_target
 from schemalint.targets.variant import Variant
 

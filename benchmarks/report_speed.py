@@ -12,8 +12,8 @@ from pathlib import Path
 from selenium.webdriver.remote.webdriver import WebDriver
 
 from benchmarks.report_picture import find
+from schemalint.compare.result import OptimizeResult
 from schemalint.report.run_dir import REPORT, write_run
-from schemalint.search.result import OptimizeResult
 from tests.report import browsers, tickets
 
 REPEATS = 5

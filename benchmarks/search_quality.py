@@ -17,6 +17,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from schemalint.compare.result import OptimizeResult
 from schemalint.data.item import Item
 from schemalint.data.split import split
 from schemalint.edits import Edit, EditRefused
@@ -27,7 +28,6 @@ from schemalint.scoring.statistics import paired
 from schemalint.search.initial import start
 from schemalint.search.job import Job
 from schemalint.search.options import SearchOptions
-from schemalint.search.result import OptimizeResult
 from schemalint.targets.target import Target
 from schemalint.targets.variant import Variant
 from tests.direct import DirectClient, quick_subject_of, search

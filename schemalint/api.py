@@ -72,7 +72,7 @@ def label(
     **options: Any,
 ) -> list[dict[str, Any]]:
     """Rows on which a run's two schemas differ. Fill them in, and pass them to `confirm`."""
-    from schemalint.confirmation.confirming import export_rows
+    from schemalint.confirming import export_rows
 
     path = None if export is None else Path(export)
     return export_rows(Path(run_dir), path, _settings(options))
@@ -82,7 +82,7 @@ def confirm(
     run_dir: str | PathLike[str], data: Data | None = None, **options: Any
 ) -> "OptimizeResult":
     """A verdict from new labels: the rows of `label`, or labelled rows that the run never used."""
-    from schemalint.confirmation.confirming import confirm_run
+    from schemalint.confirming import confirm_run
 
     return confirm_run(Path(run_dir), data, _settings(options))[0]
 

@@ -64,8 +64,8 @@ def say(text: str, *, err: bool = False) -> None:
 def _write(
     result: "OptimizeResult", confirmed: "RewritePlan", run_dir: Path, yes: bool, force: bool
 ) -> None:
-    from schemalint.confirmation.reopening import change_since
     from schemalint.finding import relative
+    from schemalint.reopening import change_since
     from schemalint.report.output import show_outcome
     from schemalint.rewrite.choice import chosen_plan
     from schemalint.search.suggestions import what_is_quoted

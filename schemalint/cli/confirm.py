@@ -30,7 +30,7 @@ def confirm(
     yes: Yes = False,
 ) -> None:
     """Turn new labels into a verdict, or test a run's challenger on rows that it never used."""
-    from schemalint.confirmation.confirming import confirm_run
+    from schemalint.confirming import confirm_run
     from schemalint.report.output import show
 
     run_dir = directory_of(run_dir) if run_dir.exists() else run_dir

@@ -48,8 +48,8 @@ def label(
     """Label, blind, a random sample of the rows on which a run's two schemas differ."""
     from schemalint.compare import sheet
     from schemalint.compare.labelling import Labelling
-    from schemalint.confirmation.confirming import destination, write_sheet
-    from schemalint.confirmation.reopening import reopen
+    from schemalint.confirming import destination, write_sheet
+    from schemalint.reopening import reopen
 
     run_dir = directory_of(run_dir) if run_dir.exists() else run_dir
     settings = settings_of(

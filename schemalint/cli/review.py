@@ -30,7 +30,7 @@ def review(
     run_dir: RunDir, output_format: OutputFormat = "full", quote_inputs: QuoteInputs = False
 ) -> None:
     """Go through a run's edits with their evidence, and take or leave those of each field."""
-    from schemalint.confirmation.reopening import change_since
+    from schemalint.reopening import change_since
     from schemalint.report.markdown import render_markdown
     from schemalint.report.run_dir import read_run
     from schemalint.report.verdict import verdict_document

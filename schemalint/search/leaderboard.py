@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import Literal
 
+from schemalint.compare.result import EditEvidence, LeaderboardRow, Progress
 from schemalint.scoring.statistics import paired
 from schemalint.search.history import LEAST_ITEMS, Candidate, History
-from schemalint.search.result import EditEvidence, LeaderboardRow, Progress
 
 CHEAPER = 0.85
 

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import BaseModel
 
+from schemalint.compare.result import EditEvidence
 from schemalint.edits import Edit
 from schemalint.search.history import History
 from schemalint.search.privacy import Privacy, identifiers
-from schemalint.search.result import EditEvidence
 
 ENOUGH_TO_SCORE = 40  # search items
 # A text may be cut short here, which keeps its point and drops its examples.

@@ -11,6 +11,7 @@ from typing import cast
 from schemalint.callers.built_prompt import BuiltPrompt
 from schemalint.callers.caller import Send
 from schemalint.callers.replies import Reading
+from schemalint.compare.result import TeacherLabels
 from schemalint.data.inputs import Column, from_conversations
 from schemalint.data.item import Item
 from schemalint.data.label_rows import as_label
@@ -24,7 +25,6 @@ from schemalint.runs.dispatcher import Dispatcher
 from schemalint.runs.options import RunOptions
 from schemalint.runs.task import Notify, Task, client_for, ignore
 from schemalint.search.asked import request_for, text_of
-from schemalint.search.result import TeacherLabels
 
 MOST_CHECKED = 30
 _TRIAL_ROWS = 5

@@ -12,9 +12,9 @@ from schemalint.compare.confirming import confirm
 from schemalint.compare.contest import Contest, Settings
 from schemalint.compare.labelling import Labelling
 from schemalint.compare.result import OptimizeResult
-from schemalint.confirmation.reopening import reopen
 from schemalint.data.formats import Source, read_table
 from schemalint.errors import SchemalintError
+from schemalint.reopening import reopen
 from schemalint.report.items import inert
 from schemalint.report.run_dir import write_run
 from schemalint.rewrite.choice import REVIEW

@@ -1,1 +1,0 @@
-"""`label` and `confirm`: further tests of a finished run, on labels that it did not have."""
