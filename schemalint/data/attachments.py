@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,16 @@ from typing import Any
 import filetype
 
 from schemalint.data.cells import as_structure
-from schemalint.data.content import Part
+from schemalint.data.conversations import Part, is_parts
+from schemalint.data.tables import mostly
 from schemalint.errors import SchemalintError
+from schemalint.schema.vocabulary import words
 
 MAX_FILE_BYTES = 20 * 1024 * 1024
 
 _PDF = "application/pdf"
 _MEDIA_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp", _PDF}
+IMAGE_WORDS = {"image", "images", "img", "photo", "picture", "screenshot"}
 _URL = re.compile(r"(?!file:)[a-z][a-z0-9]+://\S+", re.IGNORECASE)
 _FILE_NAME = re.compile(r"[^\n]{1,1000}\.(png|jpe?g|gif|webp|pdf|bmp|tiff?|heic)", re.IGNORECASE)
 
@@ -110,6 +113,17 @@ def names_files(cell: Any) -> bool:
     """Whether a cell holds images or PDFs, or their paths or URLs."""
     found = [_unwrapped(reference) for reference in references(cell)]
     return bool(found) and all(map(_is_reference, found))
+
+
+def holds_files(title: str, cells: Sequence[Any]) -> bool:
+    """Whether a sample of a column is images or PDFs: paths, URLs, bytes or content parts."""
+    any_url = not IMAGE_WORDS.isdisjoint(words(title))
+    return mostly(
+        lambda cell: (
+            names_files(cell) or is_parts(as_structure(cell)) or (any_url and is_url(cell))
+        ),
+        cells,
+    )
 
 
 def _is_reference(value: Any) -> bool:

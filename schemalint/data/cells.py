@@ -12,6 +12,7 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
+from babel.numbers import parse_decimal
 from dateutil import parser as dates
 from pydantic import TypeAdapter
 
@@ -25,11 +26,9 @@ CellReader = Callable[[Any], Any]
 _TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True) | dict.fromkeys(
     ["false", "f", "no", "n", "0", "0.0"], False
 )
-_EXPONENT = r"([eE][-+]?\d{1,3})?"
-_POINT_NUMBER = re.compile(
-    rf"[-+]?((\d+|[1-9]\d{{0,2}}((,\d\d)*,\d{{3}}|([, ']\d{{3}})+))(\.\d*)?|\.\d+){_EXPONENT}"
-)
-_COMMA_NUMBER = re.compile(rf"[-+]?(\d+|[1-9]\d{{0,2}}([. ']\d{{3}})+)(,\d+)?{_EXPONENT}")
+# The locales whose numbers are read, by their decimal mark. India groups digits in its own way.
+_LOCALES = {".": ("en_US", "en_IN"), ",": ("de_DE",)}
+_GROUPING = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}\b)|^\+|(?<=\d)\.$")
 _POINT_THOUSAND = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 _CURRENCY = re.compile(r"^([-+]?)[$€£¥₹] ?| ?[$€£¥₹]$")
 _NUMERIC_DATE = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(\d{4}|\d{2})\b")
@@ -62,7 +61,7 @@ def as_text(cell: Any) -> str:
     return as_text(cell.decode(errors="replace")) if isinstance(cell, bytes) else str(cell)
 
 
-def read_text(cell: Any) -> str:
+def read_string(cell: Any) -> str:
     if isinstance(cell, list | tuple | dict):
         raise ValueError("is not text")
     return cell if isinstance(cell, Assertion) else as_text(cell)
@@ -135,7 +134,7 @@ def choice_reader(choices: list[Any], names: Mapping[str, Any]) -> CellReader:
                 found = [choice for option, choice in options if spell(option) == spelled]
                 if len(found) == 1:
                     return found[0]
-        if _POINT_NUMBER.fullmatch(text) and (number := _to_number(text, False)) in choices:
+        if (number := _to_number(text, ".")) is not None and number in choices:
             return choices[choices.index(number)]
         if isinstance(cell, bool):  # as a spreadsheet or YAML may store "yes"
             found = [choice for option, choice in pairs if _TRUTH.get(normalize(option)) is cell]
@@ -161,7 +160,7 @@ def number_reader(column: Iterable[Any], *, whole: bool) -> CellReader:
         _tidy_number(cell) for cell in column if isinstance(cell, str) and not cell.isdecimal()
     }
     marks = {_decimal_mark(text, whole) for text in texts if "," in text or "." in text}
-    decimal_comma = "," in marks and "." not in marks
+    mark = "," if "," in marks and "." not in marks else "."
 
     def read(cell: Any) -> float:
         number = cell
@@ -171,7 +170,7 @@ def number_reader(column: Iterable[Any], *, whole: bool) -> CellReader:
             text = _tidy_number(cell)
             if whole and marks == {None} and _POINT_THOUSAND.fullmatch(text):
                 raise ValueError("is ambiguous: write it without the point")
-            number = _to_number(text, decimal_comma)
+            number = _to_number(text, mark)
         if isinstance(number, bool) or not isinstance(number, int | float | Decimal):
             raise ValueError("is not a whole number" if whole else "is not a number")
         if not math.isfinite(Decimal(number)):
@@ -185,12 +184,12 @@ def number_reader(column: Iterable[Any], *, whole: bool) -> CellReader:
 
 def _tidy_number(text: str) -> str:
     text = unicodedata.normalize("NFKC", text).strip()
-    return _CURRENCY.sub(r"\1", text.replace("\u2212", "-").replace("\u2019", "'"))
+    return _GROUPING.sub("", _CURRENCY.sub(r"\1", text.replace("\u2212", "-")))
 
 
 def _decimal_mark(text: str, whole: bool) -> str | None:
     """The decimal mark that this cell proves, if only one reading of it is possible."""
-    readings = {".": _to_number(text, False), ",": _to_number(text, True)}
+    readings = {mark: _to_number(text, mark) for mark in _LOCALES}
     possible = [
         mark
         for mark, number in readings.items()
@@ -199,11 +198,12 @@ def _decimal_mark(text: str, whole: bool) -> str | None:
     return possible[0] if len(possible) == 1 else None
 
 
-def _to_number(text: str, decimal_comma: bool) -> Decimal | None:
-    if not (_COMMA_NUMBER if decimal_comma else _POINT_NUMBER).fullmatch(text):
-        return None
-    digits = text.replace(".", "").replace(",", ".") if decimal_comma else text.replace(",", "")
-    return Decimal(digits.replace(" ", "").replace("'", ""))
+def _to_number(text: str, mark: str) -> Decimal | None:
+    for locale in _LOCALES[mark]:
+        with suppress(ValueError, ArithmeticError):
+            number = parse_decimal(text, locale, strict=True)
+            return number if number.is_finite() else None
+    return None
 
 
 def temporal_reader(column: Iterable[Any], kind: str) -> CellReader:

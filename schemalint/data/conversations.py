@@ -1,15 +1,17 @@
 """Conversations and replies as providers and tools log them, in the shape of OpenAI's chat API."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
 from schemalint.data.cells import as_structure, as_text
-from schemalint.data.content import Part, read_content, tool_call, tool_result
 from schemalint.data.tables import MISSING, is_blank
+from schemalint.schema.paths import first
 from schemalint.schema.vocabulary import fold
 
 Turn = dict[str, Any]
+Part = dict[str, Any]  # of a turn's content
 
 _ROLES = {
     **dict.fromkeys(["system", "developer"], "system"),
@@ -21,6 +23,15 @@ ROLES = frozenset(_ROLES.values())
 _CONTENT_KEYS = ("content", "parts", "value")
 _TURN_KEYS = ("messages", "contents", "input")
 _SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
+_REPLY_PATHS = (
+    *("choices.*.message", "candidates.*.content", "generations.*.*.message"),
+    *("body", "output", "message", *_TURN_KEYS),
+)
+_TEXT_TYPES = {"text", "input_text", "output_text"}
+_IMAGE_TYPES = {"image", "image_url", "input_image"}
+_FILE_TYPES = {"file", "document", "input_file"}
+_THINKING_TYPES = {"thinking", "redacted_thinking", "reasoning"}
+_REFERENCE_KEYS = ("url", "image_url", "file_data", "file_url", "image", "path")
 _FENCED = re.compile(r"```\w*\n(.*?)\n?```", re.DOTALL)
 
 
@@ -101,22 +112,8 @@ def _reply_turn(value: Any) -> Turn | None:
     elif not isinstance(value, Mapping):
         return None
     elif (turns := _read_turn(value)) is None:
-        return _reply_inside(value)
+        return next(filter(None, (_reply_turn(first(value, path)) for path in _REPLY_PATHS)), None)
     return turns[-1] if turns and turns[-1]["role"] == "assistant" else None
-
-
-def _reply_inside(response: Mapping[str, Any]) -> Turn | None:
-    for key, inner in [
-        ("choices", "message"),
-        ("candidates", "content"),
-        ("generations", "message"),
-    ]:
-        if isinstance(response.get(key), list) and response[key]:
-            first = _messages(response[key])[0]
-            return _reply_turn(first.get(inner)) if isinstance(first, Mapping) else None
-    keys = ("body", "output", "message", *_TURN_KEYS)
-    found = (_reply_turn(response.get(key)) for key in keys)
-    return next(filter(None, found), None)
 
 
 def _turns_key(body: Mapping[str, Any]) -> str | None:
@@ -149,9 +146,9 @@ def _read_turn(message: Mapping[str, Any], *, any_role: bool = False) -> list[Tu
         case {"type": "reasoning", "summary": _}:
             return []
         case {"type": "function_call", "arguments": _}:
-            return [{"role": "assistant", "content": None, "tool_calls": [tool_call(message)]}]
+            return [{"role": "assistant", "content": None, "tool_calls": [_tool_call(message)]}]
         case {"type": "function_call_output"}:
-            return [tool_result(message)]
+            return [_tool_result(message)]
         case {"lc": _, "id": [*_, str() as kind], "kwargs": dict() as fields}:  # LangChain
             return _read_turn(fields | {"role": kind.partition("Message")[0]})
         case {"type": str() as kind, "data": dict() as fields} if "content" in fields:
@@ -161,7 +158,7 @@ def _read_turn(message: Mapping[str, Any], *, any_role: bool = False) -> list[Tu
     role = _ROLES.get(name) or _ROLES.get(fold(name)) or (name if any_role else None)
     calls = message.get("tool_calls") or [message.get("function_call")]
     calls = (
-        [tool_call(c) for c in calls if isinstance(c, Mapping)] if isinstance(calls, list) else []
+        [_tool_call(c) for c in calls if isinstance(c, Mapping)] if isinstance(calls, list) else []
     )
     key = next((key for key in _CONTENT_KEYS if key in message), None)
     if role is None or (key is None and not calls and message.keys() != {"role"}):
@@ -181,3 +178,97 @@ def _joined(parts: list[Part]) -> str | list[Part]:
     if len(parts) == 1 and parts[0]["type"] == "text":
         return str(parts[0].get("text", ""))
     return parts or ""
+
+
+def is_parts(value: Any) -> bool:
+    """Whether a value is a list of content parts, with an image or a file among them."""
+    if not isinstance(value, list) or not all(isinstance(part, Mapping) for part in value):
+        return False
+    return any(_media_part(part) for part in value)
+
+
+def read_content(content: Any) -> tuple[list[Part], list[Part], list[Part]]:
+    """The parts, the tool calls and the turns with tool results that some content holds."""
+    parts: list[Part] = []
+    calls: list[Part] = []
+    results: list[Part] = []
+    for block in content if isinstance(content, list) else [content]:
+        if not isinstance(block, Mapping):
+            parts += [] if block in (None, "") else [text_part(json_text(block))]
+            continue
+        kind = str(block.get("type", "text"))
+        if kind in _THINKING_TYPES or block.get("thought"):
+            continue
+        if media := _media_part(block):
+            parts.append(media)
+        elif kind in _TEXT_TYPES and isinstance(block.get("text"), str):
+            parts.append(text_part(block["text"]))
+        elif call := block if kind == "tool_use" else _either(block, "functionCall", "toolUse"):
+            calls.append(_tool_call(call))
+        elif result := block if kind == "tool_result" else _either(block, "functionResponse"):
+            results.append(_tool_result(result))
+        elif "type" in block and isinstance(content, list):
+            parts.append(dict(block))
+        else:
+            parts.append(text_part(json_text(block)))
+    return parts, calls, results
+
+
+def text_part(text: str) -> Part:
+    return {"type": "text", "text": text}
+
+
+def _tool_call(call: Mapping[str, Any]) -> Part:
+    function = _either(call, "function") or call
+    arguments = _first(function, "arguments", "args", "input") or {}
+    return {
+        "id": _first(call, "call_id", "id", "toolUseId") or function.get("name"),
+        "type": "function",
+        "function": {"name": function.get("name"), "arguments": json_text(arguments)},
+    }
+
+
+def _tool_result(result: Mapping[str, Any]) -> Part:
+    return {
+        "role": "tool",
+        "content": json_text(_first(result, "content", "output", "response") or ""),
+        "tool_call_id": _first(result, "tool_use_id", "call_id", "id", "name"),
+    }
+
+
+def json_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def reference_of(part: Part) -> str | None:
+    """The path, URL or data URL of an image or a file part."""
+    inner = _either(part, "image_url", "file") or {}
+    reference = _first(inner, "url", "file_data")
+    return reference if isinstance(reference, str) else None
+
+
+def _media_part(block: Mapping[str, Any]) -> Part | None:
+    kind = str(block.get("type"))
+    gemini = _either(block, "inlineData", "inline_data", "fileData", "file_data")
+    if gemini is None and kind not in _IMAGE_TYPES | _FILE_TYPES:
+        return None
+    source = gemini or _either(block, "source", "image_url", "file") or block
+    media_type = str(_first(source, "media_type", "mimeType", "mime_type") or "")
+    reference = _first(source, *_REFERENCE_KEYS, "fileUri", "file_uri")
+    if media_type and (data := _first(source, "data", "base64")):
+        reference = f"data:{media_type};base64,{data}"
+    if not isinstance(reference, str) or source.get("type") == "text":
+        return None
+    if kind in _IMAGE_TYPES or media_type.startswith("image/"):
+        detail = {"detail": source["detail"]} if source.get("detail") else {}
+        return {"type": "image_url", "image_url": {"url": reference, **detail}}
+    return {"type": "file", "file": {"file_data": reference}}
+
+
+def _first(mapping: Mapping[str, Any], *keys: str) -> Any:
+    return next((mapping[key] for key in keys if mapping.get(key) is not None), None)
+
+
+def _either(mapping: Mapping[str, Any], *keys: str) -> Mapping[str, Any] | None:
+    """The first of these keys' values that is an object."""
+    return next((mapping[key] for key in keys if isinstance(mapping.get(key), Mapping)), None)

@@ -1,19 +1,50 @@
-"""What a tool's export says about its columns: the input, the right answer and logged replies."""
+"""What a tool's export or a log says about its columns: the input, the answer and the replies."""
 
+import json
 import re
-from collections.abc import Set
+from collections import Counter
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
+from typing import Any
 
-from schemalint.data import label_studio, paths, promptfoo
+from schemalint.data import paths
 from schemalint.data.attachments import names_files
-from schemalint.data.cells import as_text
+from schemalint.data.cells import as_object, as_structure, as_text
 from schemalint.data.conversations import is_conversation, is_reply
-from schemalint.data.logged import body_column
-from schemalint.data.tables import MISSING, Table, mostly
+from schemalint.data.tables import MISSING, Table, is_blank, listed, listed_rows, mostly
+from schemalint.data.values import Assertion
+from schemalint.errors import SchemalintError
 from schemalint.schema.vocabulary import fold
 
-# Names are folded. Each of these is the right answer in the format that has it.
-_ANSWERS = ("referenceoutputs", "expectedoutput", "ideal", "preferredoutput", "referenceanswer")
+
+@dataclass(frozen=True)
+class _Export:
+    """A format, which is known by having all of the columns in `marks`. Names are folded."""
+
+    marks: str
+    answer: str = ""  # the column of right answers
+    input: str = ""  # the input column, if the format fixes one
+    holder: str = ""  # a column of objects, one of whose keys is the input
+    skipped: tuple[str, ...] = ()  # a column, and the values for which a row is left out
+    is_example: bool = False  # In a log of calls, the same column holds a model's reply.
+
+
+# The first that fits is used.
+_EXPORTS = [
+    _Export("data annotations", "annotations", holder="data"),  # Label Studio
+    _Export("item", holder="item"),  # OpenAI's evals
+    _Export("vars assert", "assert", holder="vars"),  # promptfoo
+    _Export("text spans answer", input="text", skipped=("answer", "reject", "ignore")),  # Prodigy
+    _Export("question function groundtruth", input="question"),  # BFCL
+    _Export("referenceoutputs", "referenceoutputs"),  # LangSmith
+    _Export("expectedoutput", "expectedoutput", skipped=("status", "ARCHIVED")),  # Langfuse
+    _Export("ideal", "ideal"),  # OpenAI's older evals
+    _Export("preferredoutput", "preferredoutput"),  # OpenAI's preference data
+    _Export("referenceanswer", "referenceanswer"),
+    _Export("inputs outputs", "outputs", is_example=True),  # LangSmith
+    _Export("prompt completion", "completion", is_example=True),  # TRL
+    _Export("prompt chosen", "chosen", is_example=True),
+]
 _OTHER_LABELS = {"expected", "reference", "groundtruth", "gold"}
 _CONVERSATIONS = ("messages", "conversations", "contents")
 # Only a log of calls has these columns.
@@ -27,118 +58,252 @@ _PREDICTED = {
     *("provideroutput", "nonpreferredoutput"),
 }
 _PREFIXED = re.compile(r"(input|output)s?[._](.+)", re.IGNORECASE)
+# `params` is the body in a batch for Anthropic.
+BODY_COLUMNS = ("request", "body", "request_body", "params")
+
+_PARTIAL = ("contains", "icontains", "starts-with")
+# These are about the form or the price of a reply, so a test that has them may also have a label.
+_INCIDENTAL = {"is-json", "contains-json", "cost", "latency"}
+_ASSERTION = re.compile(
+    r"(?P<kind>(not-)?(equals|i?contains(-[a-z]+)?|starts-with|regex|similar|levenshtein"
+    r"|is-(json|sql|xml|html|refusal|valid-[a-z-]+)|javascript|python|ruby|fn|eval|file|webhook"
+    r"|grade|llm-rubric|g-eval|factuality|model-graded-[a-z]+|answer-relevance|select-best"
+    r"|(context|conversation)-(faithfulness|recall|relevance)|classifier|moderation|guardrails"
+    r"|rouge-[nls]|bleu|gleu|meteor|perplexity(-score)?|cost|latency|finish-reason|word-count))"
+    r"(\([\d.]+\))?(:(?P<value>.*))?",
+    re.DOTALL,
+)
 
 
 @dataclass
-class Layout:
-    """Columns are given by title. A file of no known tool has an empty layout."""
+class Roles:
+    """The parts that a format gives to columns, by title. An unknown format gives none."""
 
-    inputs: list[str] = field(default_factory=list)  # all of these are the input
-    candidates: dict[str, str] = field(default_factory=dict)  # one of these is, by its own name
+    inputs: list[str] = field(default_factory=list)  # All of these are the input.
+    candidates: dict[str, str] = field(default_factory=dict)  # One of these is, by its own name.
     answer: str | None = None  # the right answer, whole
     answers: dict[str, str] = field(default_factory=dict)  # or its parts, by their own names
     replies: set[str] = field(default_factory=set)  # what a model said, which may be wrong
     is_log: bool = False
 
 
-def recognize(table: Table, fields: Set[str]) -> Layout:
+def recognize(table: Table, fields: Set[str]) -> Roles:
     """`fields` holds the folded names of the schema's fields. The table may gain columns."""
-    titles = {fold(title): title for title in table.columns if fold(title) not in fields}
-    if label_studio.is_export(table):
-        data = paths.members(table, "data")
-        annotated = label_studio.annotated_keys(table)
-        return Layout(
-            inputs=[title for key, title in data.items() if key in annotated],
-            candidates=data,
-            answer=label_studio.add_annotation(table),
-            replies={"predictions", "drafts"} & table.columns.keys(),
-        )
-    is_eval = table.columns.keys() <= {"item", "sample", "id"} and "item" in titles  # OpenAI's
-    if is_eval and (item := paths.members(table, "item")):
-        answer = next((title for key, title in item.items() if fold(key) in _ANSWERS), None)
-        return Layout(candidates=item, answer=answer, replies={"sample"} & titles.keys())
-    if assertions := [title for title in table.columns if promptfoo.holds_assertions(table, title)]:
-        named = {title: title for title in table.columns if not title.startswith("__")}
-        return Layout(
-            candidates=(paths.members(table, "vars") if "vars" in named else {}) or named,
-            answer=assertions[0] if len(assertions) == 1 else None,
-            replies={title for name, title in titles.items() if name in _PREDICTED},
-        )
-    _skip_archived(table, titles)
-    layout = _inputs_and_outputs(table, titles)
-    if "answer" in titles and "text" in titles:  # Prodigy records whether a task was accepted
-        verdicts = list(map(as_text, table.columns[titles["answer"]]))
-        if set(verdicts) <= {"accept", "reject", "ignore"} and "spans" in table.columns:
+    every = {fold(title): title for title in table.columns}
+    titles = {name: title for name, title in every.items() if name not in fields}
+    body = body_column(table)
+    body = body if body and mostly(is_conversation, table.sample(body)) else None
+    is_log = body is not None or not _LOG_COLUMNS.isdisjoint(titles)
+    has_replies = is_log or not _OTHER_LABELS.isdisjoint(titles)
+    export = next(
+        (
+            e
+            for e in _EXPORTS
+            if _fits(table, e, every, titles) and not (e.is_example and has_replies)
+        ),
+        _Export(""),
+    )
+    if export.skipped and (column := titles.get(export.skipped[0])):
+        for value in export.skipped[1:]:
             table.skip(
-                [verdict != "accept" for verdict in verdicts], "spans that were not accepted"
+                [as_text(c) == value for c in table.columns[column]], f"the {column} {value}"
             )
-            layout.inputs = [titles["text"]]
-    return layout
 
-
-def _inputs_and_outputs(table: Table, titles: dict[str, str]) -> Layout:
-    """The datasets and traces of LangSmith and Langfuse, and the files of OpenAI and TRL."""
-    trial = table.copy()
-    body = body_column(trial)
-    body = body if body and mostly(is_conversation, trial.sample(body)) else None
-    layout = Layout(is_log=body is not None or not _LOG_COLUMNS.isdisjoint(titles))
-    layout.answer = next((titles[name] for name in _ANSWERS if name in titles), None)
-    outputs_are_replies = layout.is_log or layout.answer or not _OTHER_LABELS.isdisjoint(titles)
-    replies = _PREDICTED | _LOGGED if outputs_are_replies else _PREDICTED
-    layout.replies = {title for title in table.columns if fold(title) in replies}
-    if not outputs_are_replies:
-        layout.answer = _example_answer(table, titles)
-    if body is not None:
-        layout.inputs = [paths.require(table, body)]
-    elif (name := titles.get("inputs") or titles.get("input")) is not None:
-        if layout.answer or layout.is_log:
-            _read_inputs(table, name, layout)
-    elif not outputs_are_replies:
-        _read_prefixes(table, layout)
-    return layout
-
-
-def _example_answer(table: Table, titles: dict[str, str]) -> str | None:
-    """Training examples and dataset examples end in the answer that is wanted."""
-    for given, wanted in [("inputs", "outputs"), ("prompt", "completion"), ("prompt", "chosen")]:
-        if given in titles and wanted in titles:
-            return titles[wanted]
-    if titles.keys().isdisjoint({"model", "timestamp", "created", *_LOGGED}):
-        for title in filter(None, map(titles.get, _CONVERSATIONS)):
-            if any(map(is_reply, table.sample(title))):
-                return title
-    return None
-
-
-def _read_inputs(table: Table, title: str, layout: Layout) -> None:
-    """An object with one key is that key's value. One with several is sent whole, as JSON."""
-    trial = table.copy()
-    inner = paths.members(trial, title).values() if paths.keys_of(table, title) else []
-    usual = [m for m in inner if mostly(lambda cell: cell is not MISSING, trial.columns[m])]
-    if not inner:
-        return
-    if mostly(is_conversation, table.sample(title)):
-        layout.inputs = [title]
-    elif len(inner) == 1 or any(mostly(names_files, trial.sample(member)) for member in inner):
-        layout.inputs = list(paths.members(table, title).values())
-    elif len(usual) == 1:  # the other keys may be stray notes
-        layout.candidates = paths.members(table, title)
+    roles = Roles(answer=titles.get(export.answer), is_log=is_log)
+    has_replies = has_replies or bool(roles.answer and not export.is_example)
+    replies = _PREDICTED | _LOGGED if has_replies else _PREDICTED
+    roles.replies = {title for name, title in every.items() if name in replies}
+    if export.holder:
+        _read_holder(table, titles[export.holder], roles)
+    elif export.input:
+        roles.inputs = [titles[export.input]]
+    elif assertions := [title for title in table.own if holds_assertions(table, title)]:
+        roles.candidates = {title: title for title in table.own if not title.startswith("__")}
+        roles.answer = assertions[0] if len(assertions) == 1 else None
     else:
-        layout.inputs = [title]
+        roles.answer = roles.answer or (None if has_replies else _last_turns(table, titles))
+        if body is not None:
+            roles.inputs = [body]
+        elif name := titles.get("inputs") or titles.get("input"):
+            if roles.answer or is_log:
+                _read_inputs(table, name, roles)
+        elif not has_replies:
+            roles.answers = _prefixed_outputs(table)
+    return roles
 
 
-def _read_prefixes(table: Table, layout: Layout) -> None:
+def _fits(
+    table: Table, export: _Export, every: Mapping[str, str], titles: Mapping[str, str]
+) -> bool:
+    """A column that is named like a field labels it, so it can have no other part."""
+    parts = {export.answer, export.input, export.holder, *export.skipped[: bool(export.input)]}
+    if not (every.keys() >= set(export.marks.split()) and titles.keys() >= parts - {""}):
+        return False
+    if export.holder == "item" and not titles.keys() <= {"item", "sample", "id"}:
+        return False
+    if export.answer == "annotations":
+        return all("result" in e for c in table.sample(titles[export.answer]) for e in _objects(c))
+    return not export.holder or bool(paths.keys_of(table, export.holder))
+
+
+def _read_holder(table: Table, holder: str, roles: Roles) -> None:
+    roles.candidates = inner = paths.members(table, holder)
+    roles.replies |= {"drafts", "sample"} & table.columns.keys()
+    if roles.answer == "annotations":
+        made = [entry for cell in table.sample(roles.answer) for entry in _objects(cell)]
+        annotated = {str(r.get("to_name")) for entry in made for r in _objects(entry["result"])}
+        roles.inputs = [title for key, title in inner.items() if key in annotated]
+        roles.answer = _add_annotation(table)
+    elif roles.answer is None:
+        answers = {export.answer for export in _EXPORTS if export.marks == export.answer}
+        roles.answer = next((title for key, title in inner.items() if fold(key) in answers), None)
+
+
+def _last_turns(table: Table, titles: Mapping[str, str]) -> str | None:
+    """A training example is a conversation that ends in the answer that is wanted."""
+    if not titles.keys().isdisjoint({"model", "timestamp", "created", *_LOGGED}):
+        return None
+    found = filter(None, map(titles.get, _CONVERSATIONS))
+    return next((title for title in found if any(map(is_reply, table.sample(title)))), None)
+
+
+def _read_inputs(table: Table, title: str, roles: Roles) -> None:
+    """An object with one key is that key's value. One with several is sent whole, as JSON."""
+    if not (inner := paths.members(table, title)):
+        return
+    usual = [m for m in inner.values() if mostly(lambda c: c is not MISSING, table.columns[m])]
+    if mostly(is_conversation, table.sample(title)):
+        roles.inputs = [title]
+    elif len(inner) == 1 or any(mostly(names_files, table.sample(m)) for m in inner.values()):
+        roles.inputs = list(inner.values())
+    elif len(usual) == 1:  # The other keys may be stray notes.
+        roles.candidates = inner
+    else:
+        roles.inputs = [title]
+
+
+def _prefixed_outputs(table: Table) -> dict[str, str]:
     """A LangSmith dataset in CSV has a column for each key: `input_text`, `output_sentiment`."""
-    sides: dict[str, dict[str, str]] = {"input": {}, "output": {}}
-    for title in table.columns:
-        if found := _PREFIXED.fullmatch(title):
-            sides[found[1].lower()][found[2]] = title
-    if sides["input"] and sides["output"]:
-        layout.answers = sides["output"]
+    found = list(filter(None, map(_PREFIXED.fullmatch, table.own)))
+    outputs = {each[2]: each[0] for each in found if each[1].lower() == "output"}
+    return outputs if len(outputs) < len(found) else {}
 
 
-def _skip_archived(table: Table, titles: dict[str, str]) -> None:
-    """Langfuse exports the items that were taken out of a dataset too."""
-    if "expectedoutput" in titles and "status" in titles:
-        statuses = table.columns[titles["status"]]
-        table.skip([as_text(cell) == "ARCHIVED" for cell in statuses], "the status ARCHIVED")
+def logged_requests(
+    table: Table, column: str | None = None
+) -> tuple[str, list[dict[str, Any] | None]]:
+    """The title of the column of requests, and each row's body: None where the cell is empty."""
+    title = paths.require(table, column) if column else body_column(table)
+    if title is None:
+        raise SchemalintError(
+            f"{table.name} has no column of requests called 'request' or 'body' (it has "
+            f"{listed(table.own)}): pass --input COLUMN"
+        )
+    return title, table.each(title, lambda cell: None if is_blank(cell) else request_body(cell))
+
+
+def request_body(cell: Any) -> dict[str, Any]:
+    """The body that a cell holds, as an object or as JSON text, with its keys in their order."""
+    if (body := as_object(cell)) is None:
+        raise ValueError(f"{cell!r:.40} is not a JSON object")
+    return dict(body)
+
+
+def body_column(table: Table) -> str | None:
+    """The column of objects that is named like a request. An HTTP log has the body inside it."""
+    for name in BODY_COLUMNS:
+        if keys := paths.keys_of(table, name):
+            return paths.require(table, f"{name}.body" if "body" in keys else name)
+    return table.find("request.body")
+
+
+def _add_annotation(table: Table) -> str:
+    """Add a column of what Label Studio's annotators chose, by the `from_name` of each control."""
+    answers, disputed = [], []
+    for row, cell in zip(table.rows, table.columns["annotations"], strict=True):
+        made = [entry for entry in _objects(cell) if not entry.get("was_cancelled")]
+        given = [_values(entry) for entry in [e for e in made if e.get("ground_truth")] or made]
+        votes = [json.dumps(sorted(values.items()), default=str) for values in given]
+        if len(set(votes)) > 1:
+            disputed.append(row)
+        # Of answers that are equally common, the first counted wins: the latest.
+        usual = Counter(reversed(votes)).most_common(1)
+        answers.append(given[votes.index(usual[0][0])] if usual else MISSING)
+    if disputed:
+        table.notices.append(
+            f"{table.name}: the annotations of {listed_rows(disputed)} disagree; "
+            "the most common one is the label, or the latest on a tie"
+        )
+    return table.add("annotation", answers, "annotations")
+
+
+def _values(annotation: Mapping[str, Any]) -> dict[str, Any]:
+    values: dict[str, list[Any]] = {}
+    for result in _objects(annotation.get("result")):
+        if "from_name" in result and isinstance(result.get("value"), Mapping):
+            entries = _entries(str(result.get("type")), result["value"])
+            values.setdefault(str(result["from_name"]), []).extend(entries)
+    return values
+
+
+def _entries(kind: str, value: Mapping[str, Any]) -> list[Any]:
+    given = value.get("text" if kind == "textarea" else kind, value)
+    entries = given if isinstance(given, list) else [given]
+    if kind == "taxonomy":
+        return [path[-1] if isinstance(path, list) and path else path for path in entries]
+    if kind.endswith("labels"):  # a span or a region, with where it is
+        place = {key: part for key, part in value.items() if key != kind}
+        return [place | {"label": label} for label in entries]
+    return entries
+
+
+def _objects(cell: Any) -> list[Mapping[str, Any]]:
+    value = as_structure(cell)
+    return (
+        [entry for entry in value if isinstance(entry, Mapping)] if isinstance(value, list) else []
+    )
+
+
+def holds_assertions(table: Table, title: str) -> bool:
+    if title.lower().startswith("__expected") or (title == "assert" and "vars" in table.columns):
+        return True
+    prefixes = tuple(f"{kind}:" for kind in ("equals", *_PARTIAL))
+    return fold(title) == "expected" and any(
+        str(c).startswith(prefixes) for c in table.sample(title)
+    )
+
+
+def read_assertions(table: Table, title: str) -> list[Any]:
+    """promptfoo's assertions as labels. One that gives no right answer is refused by name."""
+    return table.each(title, _read_list if title == "assert" else _read_text)
+
+
+def _read_text(cell: Any) -> Any:
+    found = _ASSERTION.fullmatch(cell.strip()) if isinstance(cell, str) else None
+    # A plain word such as "cost" is far more likely a label than an assertion with no value.
+    if found is None or (found["value"] is None and found[0].isalpha()):
+        return cell
+    return _label(found["kind"], found["value"])
+
+
+def _read_list(cell: Any) -> Any:
+    assertions = as_structure(cell)
+    if is_blank(assertions) or assertions == []:
+        return MISSING
+    if not isinstance(assertions, list) or not all(isinstance(a, Mapping) for a in assertions):
+        raise ValueError("expected a list of assertions")
+    useful = [a for a in assertions if str(a.get("type")) not in _INCIDENTAL] or assertions[:1]
+    if len(useful) > 1:
+        raise ValueError("there are several assertions: pass --label FIELD=assert.0.value")
+    return _label(str(useful[0].get("type")), useful[0].get("value"))
+
+
+def _label(kind: str, value: Any) -> Any:
+    if kind != "equals" and kind not in _PARTIAL:
+        raise ValueError(
+            f"the assertion {kind!r} cannot be a label: use equals, {', '.join(_PARTIAL)} "
+            "or a plain value"
+        )
+    if kind != "equals" and is_blank(value):
+        raise ValueError(f"the assertion {kind!r} has no value")
+    return value if kind == "equals" else Assertion(as_text(value), kind)

@@ -1,16 +1,18 @@
-"""Read JSON Lines, JSON, YAML, CSV, TSV, Excel and Parquet files, or rows in memory, as tables."""
+"""Read a data file, a folder of documents or rows in memory as a table."""
 
 import csv
 import io
+import json
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence, Set
-from itertools import islice
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from schemalint.data.hugging_face import class_names
-from schemalint.data.json_records import read_json, read_yaml
+from schemalint.data.attachments import names_files
+from schemalint.data.conversations import is_conversation
 from schemalint.data.tables import (
     HEADER_ROWS,
     INPUT_NAMES,
@@ -24,27 +26,41 @@ from schemalint.data.tables import (
     listed,
     named_columns,
 )
-from schemalint.data.text import MAX_BYTES, decode, read_bytes
 from schemalint.errors import SchemalintError
+from schemalint.schema.paths import every, first
 from schemalint.schema.vocabulary import fold
+
+if TYPE_CHECKING:
+    from pyarrow import DataType
+
+MAX_BYTES = 200 * 1024 * 1024
 
 Source = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _JSON = {".json", ".jsonl", ".ndjson"}
 _DELIMITED = {".csv", ".tsv", ".tab"}
-_UNICODE = {"utf-8", "utf-16le", "utf-16be", "utf-32le", "utf-32be"}
 _FENCED = re.compile(r"\s*```\w*(\n.*\n)```\s*", re.DOTALL)
 _YAML = {".yaml", ".yml"}
 _OPENS_JSON = re.compile(r"\s*(\[\s*)?\{")
 _KINDS = "Save it as .csv, .tsv, .jsonl, .json, .yaml, .xlsx or .parquet"
+# Read as Windows-1252, another code page gives runs of accents, and symbols inside words.
+_GARBLED = re.compile(r"[\xc0-\xff]{4}|\ufffd|[a-z][\xa3\xb3\xb9\xbf\u0192][a-z]|[^\0-\x7f]{6}")
+_BETWEEN_VALUES = re.compile(r"(?:[\s,\ufeff]|//.*)*")
+_YAML_VALUES = {
+    "null": "null|Null|NULL|~|",
+    "bool": "true|True|TRUE|false|False|FALSE",
+    "int": r"-?(0|[1-9]\d*)",
+    "float": r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?",
+    "merge": "<<",
+}
 
 
 def read_table(source: Source, wanted: Iterable[str] = ()) -> Table:
     """Read a data file or rows. `wanted` holds column names, by which a header is found."""
     if isinstance(source, str | os.PathLike):
         path = Path(source)
-        table = _read_file(path, {fold(name) for name in wanted})
+        table = _read_folder(path) if path.is_dir() else _read_file(path, set(map(fold, wanted)))
         table.path = path
     else:
         table = from_records("the data", enumerate(source, 1))
@@ -53,41 +69,89 @@ def read_table(source: Source, wanted: Iterable[str] = ()) -> Table:
     return table
 
 
+def read_text(path: Path) -> str:
+    """A file as an editor or Excel saves it, in Unicode or Windows-1252, with plain line ends."""
+    content = _read_bytes(path)
+    try:
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError:
+        text = content.decode("cp1252", errors="replace")
+        if _GARBLED.search(text) or re.search("\xc3[\xa0-\xbf]|\xe2\u20ac", text):  # or part UTF-8
+            raise SchemalintError(
+                f"{path} is not text in UTF-8, UTF-16 or Windows-1252: save it as UTF-8 "
+                "('CSV UTF-8' in Excel)"
+            ) from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise SchemalintError(f"cannot read {path}: {error.strerror}") from error
+    if len(content) > MAX_BYTES:
+        raise SchemalintError(f"{path} is over {MAX_BYTES >> 20} MB: pass a sample of it")
+    return content
+
+
+def _read_folder(folder: Path) -> Table:
+    """A row for each document, with the labels in the JSON file that has the same stem."""
+    files = sorted(
+        path.relative_to(folder)
+        for path in folder.rglob("*.*")
+        if not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    )
+    documents = [f for f in files if names_files(f.name)] or [
+        f for f in files if f.suffix == ".txt"
+    ]
+    by_stem = defaultdict(list)
+    for file in files:
+        by_stem[file.stem] += [file] if file.suffix.lower() == ".json" else []
+    if not any(by_stem[document.stem] for document in documents):
+        raise SchemalintError(
+            f"cannot read {folder}: a folder must hold images, PDFs or .txt files, and a JSON file "
+            "of labels with the same stem for each"
+        )
+    records, stems = [], Counter(document.stem for document in documents)
+    for document in documents:
+        # Where a stem is used in several places, only a file beside the document is surely its own.
+        paired = by_stem[document.stem]
+        if len(paired) > 1 or (paired and stems[document.stem] > 1):
+            paired = [document.with_suffix(".json")]
+            if paired[0] not in by_stem[document.stem]:
+                raise SchemalintError(f"{folder}: several files have the stem {document.stem!r}")
+        labels = [v for f in paired for _, v in _json_values(str(f), read_text(folder / f))]
+        content = (
+            read_text(folder / document) if document.suffix == ".txt" else str(folder / document)
+        )
+        records.append({"input": content, "expected_output": labels[0] if labels else None})
+    return from_records(str(folder), enumerate(records, 1))
+
+
 def _read_file(path: Path, wanted: Set[str]) -> Table:
-    name, suffix, content = str(path), path.suffix.lower(), read_bytes(path)
-    if not content:
-        return Table(name, [], {})
+    name, suffix = str(path), path.suffix.lower()
     if suffix in _WORKBOOKS:
-        return _read_workbook(name, content, wanted)
+        return _read_workbook(name, _read_bytes(path), wanted)
     if suffix in {".parquet", ".pq"}:
-        return _read_parquet(name, content)
-    decoded = decode(content)
-    del content
-    text = fenced[1] if (fenced := _FENCED.fullmatch(decoded.text)) else decoded.text
+        return _read_parquet(name, _read_bytes(path))
+    text = read_text(path)
+    text = fenced[1] if (fenced := _FENCED.fullmatch(text)) else text
     if "\0" in text[:4096]:
         raise SchemalintError(f"{name} is not a text file. {_KINDS}")
     if suffix in _YAML:
-        table = read_yaml(name, text, wanted)
-    elif suffix in _JSON or (suffix not in _DELIMITED and _OPENS_JSON.match(text)):
-        table = read_json(name, text, wanted)
-    elif suffix in _DELIMITED or (
-        suffix in {"", ".txt"} and _names_columns(text, wanted | INPUT_NAMES)
-    ):
-        table = _read_delimited(name, text, wanted)
-    else:
-        raise SchemalintError(f"{name} is not of a kind that schemalint reads. {_KINDS}")
-    if decoded.encoding not in _UNICODE and not text.isascii():
-        table.notices.append(
-            f"{name} is not UTF-8, and was read as {decoded.encoding}: if its accents look "
-            "wrong in the report, save it as UTF-8 ('CSV UTF-8' in Excel)"
-        )
-    return table
+        return _read_yaml(name, text, wanted)
+    if suffix in _JSON or (suffix not in _DELIMITED and _OPENS_JSON.match(text)):
+        return _read_json(name, text, wanted)
+    if suffix in _DELIMITED or (suffix in {"", ".txt"} and _names_columns(text, wanted)):
+        return _read_delimited(name, text, wanted)
+    raise SchemalintError(f"{name} is not of a kind that schemalint reads. {_KINDS}")
 
 
 def _names_columns(text: str, wanted: Set[str]) -> bool:
     """Whether plain text starts with a header that has one of the wanted names."""
     titles = re.split(r'[,\t;|"]', text.lstrip().partition("\n")[0])
-    return len(titles) > 1 and named_columns(titles, wanted) > 0
+    return len(titles) > 1 and named_columns(titles, wanted | INPUT_NAMES) > 0
 
 
 def _read_delimited(name: str, text: str, wanted: Set[str]) -> Table:
@@ -154,16 +218,153 @@ def _read_parquet(name: str, content: bytes) -> Table:
     import pyarrow
     from pyarrow import parquet
 
-    from schemalint.data.arrow_records import features_of, records_of
-
     try:
         file = parquet.ParquetFile(pyarrow.BufferReader(content))
         check_height(name, file.metadata.num_rows)
-        records = records_of(file.read())
-        features = features_of(file.schema_arrow)
-    except (pyarrow.ArrowException, OSError, OverflowError) as error:
+        # Widened directly, a 32-bit 0.1 is 0.10000000149, which no reply equals. Its text is "0.1".
+        as_text, widened = (
+            pyarrow.schema(_readable(pyarrow.struct(file.schema_arrow), narrow_float))
+            for narrow_float in (pyarrow.large_string(), pyarrow.float64())
+        )
+        records = (
+            file.read().cast(as_text, safe=False).cast(widened).to_pylist(maps_as_pydicts="lossy")
+        )
+        about = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
+    except (pyarrow.ArrowException, OSError, OverflowError, ValueError) as error:
         reason = " ".join(str(error).split())
         raise SchemalintError(f"{name} is not a readable Parquet file: {reason}") from error
     table = from_records(name, enumerate(records, 1))
-    table.class_names = class_names(features)
+    table.class_names = _class_names(first(about, "info.features"))
     return table
+
+
+def _read_json(name: str, text: str, wanted: Set[str]) -> Table:
+    values = islice(_json_values(name, text), MAX_ROWS + 1)
+    head = list(islice(values, 2))
+    if len(head) != 1:
+        table = from_records(name, chain(head, values))
+    elif first(document := head[0][1], "features.*.type") and first(document, "rows.*.row"):
+        # This is a page of rows from Hugging Face's dataset viewer.
+        table = from_records(name, enumerate(every(document, "rows.*.row"), 1))
+        features = {str(each.get("name")): each.get("type") for each in document["features"]}
+        table.class_names = _class_names(features)
+    else:
+        table = from_records(name, enumerate(_unwrap(name, document, wanted), 1))
+    check_height(name, len(table.rows))
+    return table
+
+
+def _read_yaml(name: str, text: str, wanted: Set[str]) -> Table:
+    """Plain values are typed as in JSON, so that `NO`, `010` and `12:30` stay text."""
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+
+    for tag, pattern in _YAML_VALUES.items():
+        Loader.add_implicit_resolver(f"tag:yaml.org,2002:{tag}", re.compile(f"({pattern})$"), None)
+    try:
+        documents = [each for each in yaml.load_all(text, Loader) if each is not None]
+        # This gives every key as text, and refuses an alias that holds itself.
+        return _read_json(
+            name, "\n".join(json.dumps(each, default=str) for each in documents), wanted
+        )
+    except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
+        raise SchemalintError(f"{name}: invalid YAML: {' '.join(str(error).split())}") from error
+
+
+def _json_values(name: str, text: str) -> Iterator[tuple[int, Any]]:
+    """Each top-level value with its line, whether or not it is on a line of its own."""
+    decoder = json.JSONDecoder(strict=False)
+    line, previous, end = 1, 0, 0
+    while (gap := _BETWEEN_VALUES.match(text, end)) and gap.end() < len(text):
+        line += text.count("\n", previous, gap.end())
+        previous = gap.end()
+        try:
+            value, end = decoder.raw_decode(text, previous)
+        except json.JSONDecodeError as error:
+            place = line if text.startswith('{"', previous) else error.lineno
+            raise SchemalintError(f"{name}, line {place}: invalid JSON: {error.msg}") from error
+        except (ValueError, RecursionError) as error:
+            raise SchemalintError(f"{name}, line {line}: a value is too long or deep") from error
+        yield line, value
+
+
+def _unwrap(name: str, document: Any, wanted: Set[str]) -> Sequence[Any]:
+    """The records of a JSON document: a list, a list under a key, or one of pandas' layouts."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    parts = list(document.values())
+    lists = [key for key, part in document.items() if _is_list_of(dict, part)]
+    if any(fold(key) in wanted for key in lists) and not _is_list_of(list, parts):
+        return [document]  # The list is a label of the only row.
+    if key := next((key for key in ("cases", "tests") if key in lists), None):
+        return list(document[key])  # pydantic-evals and promptfoo keep other lists beside these
+    if _is_one_record(document, lists):
+        return [document]
+    if _is_list_of(str, document.get("columns")) and _is_list_of(list, document.get("data")):
+        return [dict(zip(document["columns"], row, strict=False)) for row in document["data"]]
+    if _is_list_of(list, parts) and len(lists) < len(parts) and len(set(map(len, parts))) == 1:
+        return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
+    if len(lists) > 1:
+        raise SchemalintError(f"{name} holds several lists ({listed(lists)}): save one of them")
+    if lists:
+        return list(document[lists[0]])
+    if not _is_list_of(dict, parts):
+        return [document]
+    if all(key.isdigit() for key in parts[0]):
+        return [{key: part.get(index) for key, part in document.items()} for index in parts[0]]
+    return parts
+
+
+def _is_one_record(document: dict[str, Any], lists: list[str]) -> bool:
+    """A file of one row, whose lists are its turns or its annotations and not the rows."""
+    for key in ("inputs", "item", "vars"):
+        if isinstance(document.get(key), dict):
+            return not any(map(str.isdigit, document[key]))  # pandas keys a column by row
+    if isinstance(document.get("data"), dict) and "annotations" in document:
+        return True
+    # Rows may have a `role` and a `content` too, but then they also have a label.
+    return any(is_conversation(document[key]) and len(document[key][0]) == 2 for key in lists)
+
+
+def _is_list_of(kind: type, value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(v, kind) for v in value)
+
+
+def _class_names(features: Any, title: str = "") -> dict[str, list[str]]:
+    """The names in each of Hugging Face's `ClassLabel` columns, nested ones too, by dotted path."""
+    if isinstance(features, list) and features:
+        return _class_names(features[0], title)
+    if not isinstance(features, dict):
+        return {}
+    if features.get("_type") == "ClassLabel" and isinstance(features.get("names"), list):
+        return {title: [str(name) for name in features["names"]]}
+    if "_type" in features:
+        return _class_names(features.get("feature"), title)
+    return {
+        path: names
+        for key, feature in features.items()
+        for path, names in _class_names(feature, f"{title}.{key}" if title else key).items()
+    }
+
+
+def _readable(kind: "DataType", narrow_float: "DataType") -> "DataType":
+    """An Arrow type whose values Python can hold, with `narrow_float` for each 32-bit float."""
+    import pyarrow
+    from pyarrow import types
+
+    if types.is_struct(kind):
+        return pyarrow.struct([each.with_type(_readable(each.type, narrow_float)) for each in kind])
+    if types.is_map(kind):
+        return pyarrow.map_(kind.key_type, _readable(kind.item_type, narrow_float))
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        return pyarrow.large_list(_readable(kind.value_type, narrow_float))
+    # Python's times stop at microseconds, and pandas writes nanoseconds.
+    if types.is_timestamp(kind) and kind.unit == "ns":
+        return pyarrow.timestamp("us", kind.tz)
+    if types.is_duration(kind) and kind.unit == "ns":
+        return pyarrow.duration("us")
+    if types.is_time64(kind):
+        return pyarrow.time64("us")
+    return narrow_float if types.is_float32(kind) else kind

@@ -6,7 +6,7 @@ from typing import Any
 from schemalint.data.attachments import Attachment
 from schemalint.data.cells import as_text
 from schemalint.data.conversations import Turn
-from schemalint.data.rows import Row
+from schemalint.data.paths import Row
 
 
 @dataclass(frozen=True, slots=True)

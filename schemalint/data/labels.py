@@ -1,10 +1,12 @@
-"""Type a column of labels by its field, through nested objects and lists.
+"""Read the label columns as one object for each row, typed by the schema's fields.
 
 Whole columns are read at once, so that what one cell leaves open the others can settle.
 """
 
+import difflib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import lru_cache
 from itertools import islice
@@ -12,12 +14,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from schemalint.data import cells
-from schemalint.data.tables import MISSING, is_blank, listed
-from schemalint.data.values import Entries
+from schemalint.data import cells, paths
+from schemalint.data.tables import MISSING, Table, is_blank, listed, listed_rows
+from schemalint.data.values import Entries, as_number, is_empty
 from schemalint.errors import SchemalintError
 from schemalint.schema.vocabulary import words
 from schemalint.targets.shapes import MEMBER_NAMES, Shape, Shapes, choices
+
+FieldPath = tuple[str, ...]
 
 _NULL_WORDS = {"null", "none", "nan", "n/a", "na", "#n/a", "-"}
 _LIST_SEPARATORS = "\n;|,"
@@ -33,8 +37,59 @@ class BadLabel(SchemalintError):
     """A cell that is not of its field's type."""
 
 
+@dataclass
+class LabelColumns:
+    """`answers` are columns of whole answers: a row in which one is empty is not labelled."""
+
+    titles: dict[FieldPath, str] = field(default_factory=dict)
+    answers: list[str] = field(default_factory=list)
+    class_names: dict[FieldPath, Sequence[str]] = field(default_factory=dict)
+    text: str | None = None  # the column into which the offsets of spans point
+
+
+def read_labels(
+    table: Table, shapes: Shapes, columns: LabelColumns, *, blank_is_unlabelled: bool = False
+) -> tuple[list[dict[str, Any]], dict[int, str]]:
+    """An object of labels for each row, and why it is empty for the rows at some indexes."""
+    titles = columns.titles
+    blank = table.empty_rows(titles.values(), is_blank) or [True] * len(table.rows)
+    no_label = {i: f"no label in {listed(titles.values())}" for i, each in enumerate(blank) if each}
+    missing = (no_label if blank_is_unlabelled else {}) | _unanswered(table, columns)
+    kept = [index for index in range(len(blank)) if index not in missing]
+    rest = table.select(kept) if missing else table
+    texts = dict(zip(rest.rows, rest.columns[columns.text], strict=True)) if columns.text else {}
+    reader = _LabelReader(shapes, table.name, texts)
+    values = {path: _read_column(reader, rest, shapes, columns, path) for path in titles}
+    table.notices.extend(reader.notices.values())
+    labels = dict(zip(kept, _nest(shapes, values, (), len(kept)), strict=True))
+    for path in titles:
+        if ".".join(path) in reader.cannot_be_empty and not _has_nullable_parent(shapes, path):
+            missing = no_label | missing
+            empty = [i for i, value in zip(kept, values[path], strict=True) if value is None]
+            if rows := [table.rows[index] for index in empty if index not in missing]:
+                table.notices.append(
+                    f"{table.name}: {'.'.join(path)} is labelled as empty in {listed_rows(rows)}, "
+                    "but the field cannot be null, so any value there counts as invented"
+                )
+    return [{} if index in missing else labels[index] for index in range(len(blank))], missing
+
+
+def read_label(shapes: Shapes, name: str, cell: Any) -> Any:
+    """One cell, as the type of a top-level field. Raises `BadLabel`."""
+    column = _Cells(name, name, [1], [cell])
+    return _LabelReader(shapes, "").read(column, field_shape(shapes, (name,)))[0]
+
+
+def as_label(shapes: Shapes, name: str, value: Any) -> Any:
+    """A reply's value as a label. JSON does not tell a free mapping from an object."""
+    if isinstance(value, dict | list) and value:
+        with suppress(BadLabel):
+            return read_label(shapes, name, value)
+    return value
+
+
 @dataclass(frozen=True)
-class Column:
+class _Cells:
     """Cells with their row numbers. `path` is the field that they label."""
 
     title: str
@@ -43,12 +98,12 @@ class Column:
     cells: list[Any]
     class_names: Sequence[str] = ()
 
-    def select(self, indexes: list[int]) -> "Column":
+    def select(self, indexes: list[int]) -> "_Cells":
         rows = [self.rows[index] for index in indexes]
         return replace(self, rows=rows, cells=[self.cells[index] for index in indexes])
 
 
-class LabelReader:
+class _LabelReader:
     """Turns cells into JSON data under attribute names. MISSING marks a field left unlabelled."""
 
     def __init__(self, shapes: Shapes, source: str, texts: Mapping[int, Any] | None = None) -> None:
@@ -59,7 +114,7 @@ class LabelReader:
         self.notices: dict[tuple[str, str], str] = {}
         self.cannot_be_empty: set[str] = set()
 
-    def read(self, column: Column, shape: Shape) -> list[Any]:
+    def read(self, column: _Cells, shape: Shape) -> list[Any]:
         options = self._shapes.options(shape)
         nullable = self._shapes.is_nullable(shape)
         null_words = _null_words(options) if nullable else set()
@@ -77,7 +132,7 @@ class LabelReader:
             for index in range(len(column.cells))
         ]
 
-    def _empty(self, column: Column, index: int, shape: Shape, nullable: bool) -> Any:
+    def _empty(self, column: _Cells, index: int, shape: Shape, nullable: bool) -> Any:
         """What an empty cell or an absent key stands for."""
         if nullable:
             return None
@@ -91,7 +146,7 @@ class LabelReader:
         self.cannot_be_empty.add(column.path)
         return MISSING if column.cells[index] is MISSING else None
 
-    def _read_given(self, column: Column, options: list[Shape]) -> list[Any]:
+    def _read_given(self, column: _Cells, options: list[Shape]) -> list[Any]:
         if not column.cells:
             return []
         if column.path.count(".") > _MAX_DEPTH:
@@ -113,7 +168,7 @@ class LabelReader:
         read = _cell_reader(list(column.class_names), shape)
         return self._each(column, cells.class_reader(read, column.class_names))
 
-    def _read_union(self, column: Column, options: list[Shape]) -> list[Any]:
+    def _read_union(self, column: _Cells, options: list[Shape]) -> list[Any]:
         """Give each cell to the first option that fits it, then read each option's cells."""
         groups: dict[int, list[int]] = {}
         for index in range(len(column.cells)):
@@ -124,10 +179,10 @@ class LabelReader:
             values.update(zip(indexes, read, strict=True))
         return [values[index] for index in range(len(column.cells))]
 
-    def _pick_option(self, cell: Column, options: list[Shape]) -> int:
+    def _pick_option(self, cell: _Cells, options: list[Shape]) -> int:
         fits: dict[int, tuple[bool, bool, int]] = {}
         for index, option in enumerate(options):
-            trial = LabelReader(self._shapes, self._source, self._texts)
+            trial = _LabelReader(self._shapes, self._source, self._texts)
             try:
                 [value] = trial._read_given(cell, [option])
             except BadLabel:
@@ -138,7 +193,7 @@ class LabelReader:
             raise self._bad(cell, 0, "fits none of the field's types")
         return max(fits, key=fits.__getitem__)
 
-    def _read_objects(self, column: Column, shape: Shape) -> list[Any]:
+    def _read_objects(self, column: _Cells, shape: Shape) -> list[Any]:
         objects = self._with_span_texts(column, self._each(column, _read_object), shape)
         keys = dict.fromkeys(key for entry in objects for key in entry)
         names = {key: self._shapes.find_field(shape, str(key)) for key in keys}
@@ -150,24 +205,24 @@ class LabelReader:
             self._notice(column, "keys", f"{listed(unknown)} not scored: no such field")
         objects = [{names[key]: cell for key, cell in entry.items()} for entry in objects]
         fields = {}
-        for name, field in shape["properties"].items():
-            if name in names.values() and not self._shapes.is_reasoning(name, field):
+        for name, inner_shape in shape["properties"].items():
+            if name in names.values() and not self._shapes.is_reasoning(name, inner_shape):
                 inner = [entry.get(name, MISSING) for entry in objects]
                 path = f"{column.path}.{name}"
-                fields[name] = self.read(replace(column, path=path, cells=inner), field)
+                fields[name] = self.read(replace(column, path=path, cells=inner), inner_shape)
         # An object that labels no field says that there is nothing, not that anything will do.
-        return [entry or Entries() for entry in join_fields(fields, len(objects))]
+        return [entry or Entries() for entry in _join_fields(fields, len(objects))]
 
-    def _with_span_texts(self, column: Column, objects: list[Any], shape: Shape) -> list[Any]:
+    def _with_span_texts(self, column: _Cells, objects: list[Any], shape: Shape) -> list[Any]:
         """Give the text of each span to the field of free text that no key labels."""
         keys = {key for entry in objects for key in entry}
         labelled = {self._shapes.find_field(shape, str(key)) for key in keys}
         free = [
             name
-            for name, field in shape["properties"].items()
+            for name, inner_shape in shape["properties"].items()
             if name not in labelled
-            and any(map(_is_free_text, self._shapes.options(field)))
-            and not self._shapes.is_reasoning(name, field)
+            and any(map(_is_free_text, self._shapes.options(inner_shape)))
+            and not self._shapes.is_reasoning(name, inner_shape)
         ]
         named = [name for name in free if not _SPAN_WORDS.isdisjoint(words(name)[-1:])]
         if len(named) != 1:
@@ -177,7 +232,7 @@ class LabelReader:
             {**e, named[0]: text} if text else e for e, text in zip(objects, texts, strict=True)
         ]
 
-    def _span_text(self, column: Column, index: int, cell: Any) -> str | None:
+    def _span_text(self, column: _Cells, index: int, cell: Any) -> str | None:
         """The text of a cell that is a span: its own, or that of the input between its offsets."""
         span = _as_span(cell)
         if not isinstance(span, Mapping):
@@ -193,7 +248,7 @@ class LabelReader:
                 return text[start:end]
         return None
 
-    def _read_mappings(self, column: Column, shape: Shape) -> list[Any]:
+    def _read_mappings(self, column: _Cells, shape: Shape) -> list[Any]:
         mappings = self._each(column, _read_mapping)
         inner = shape.get("additionalProperties")
         values = self._read_entries(
@@ -206,7 +261,7 @@ class LabelReader:
             for mapping, entries in zip(mappings, values, strict=True)
         ]
 
-    def _read_lists(self, column: Column, shape: Shape) -> list[Any]:
+    def _read_lists(self, column: _Cells, shape: Shape) -> list[Any]:
         bare = "".join(c for c in column.cells if isinstance(c, str) and not _is_bracketed(c))
         separator = next((mark for mark in _LIST_SEPARATORS if mark in bare), None)
         if separator:
@@ -214,13 +269,13 @@ class LabelReader:
         lists = self._each(column, lambda cell: _read_list(cell, separator))
         return self._read_entries(column, lists, self._shapes.entries(shape))
 
-    def _read_entries(self, column: Column, lists: list[list[Any]], shape: Shape) -> list[Any]:
+    def _read_entries(self, column: _Cells, lists: list[list[Any]], shape: Shape) -> list[Any]:
         rows = [row for row, entries in zip(column.rows, lists, strict=True) for _ in entries]
         flat = [entry for entries in lists for entry in entries]
         values = iter(self.read(replace(column, rows=rows, cells=flat), shape))
         return [list(islice(values, len(entries))) for entries in lists]
 
-    def _each(self, column: Column, read: Callable[[Any], Any]) -> list[Any]:
+    def _each(self, column: _Cells, read: Callable[[Any], Any]) -> list[Any]:
         remembering = lru_cache(maxsize=4096, typed=True)(read)
         values: list[Any] = []
         try:
@@ -233,7 +288,7 @@ class LabelReader:
             raise self._bad(column, len(values), "is nested too deeply") from error
         return values
 
-    def _bad(self, column: Column, index: int, reason: str) -> BadLabel:
+    def _bad(self, column: _Cells, index: int, reason: str) -> BadLabel:
         try:
             shown = repr(column.cells[index])
         except RecursionError:
@@ -243,11 +298,11 @@ class LabelReader:
         place = f"{self._source}, row {column.rows[index]}, column {column.title!r}"
         return BadLabel(f"{place}: {problem}" if self._source else problem)
 
-    def _notice(self, column: Column, kind: str, text: str) -> None:
+    def _notice(self, column: _Cells, kind: str, text: str) -> None:
         self.notices[column.path, kind] = f"{self._source}, labels for {column.path}: {text}"
 
 
-def join_fields(fields: Mapping[str, list[Any]], height: int) -> list[dict[str, Any]]:
+def _join_fields(fields: Mapping[str, list[Any]], height: int) -> list[dict[str, Any]]:
     """Turn a column for each field into an object for each row."""
     objects: list[dict[str, Any]] = [{} for _ in range(height)]
     for name, values in fields.items():
@@ -268,7 +323,7 @@ def _cell_reader(column: list[Any], shape: Shape) -> cells.CellReader:
         case "boolean":
             return cells.read_boolean
         case "string":
-            return cells.read_text
+            return cells.read_string
     return _read_anything
 
 
@@ -338,3 +393,92 @@ def _is_free_text(shape: Shape) -> bool:
         and choices(shape) is None
         and shape.get("format") not in cells.TEMPORAL_FORMATS
     )
+
+
+def field_shape(shapes: Shapes, path: FieldPath) -> Shape:
+    shape = shapes.root
+    for name in path:
+        shape = shapes.properties(shape)[name]
+    return shape
+
+
+def find_field(shapes: Shapes, name: str) -> FieldPath | None:
+    if (whole := shapes.find_field(shapes.root, name)) is not None:
+        return (whole,)
+    path: FieldPath = ()
+    for part in name.split("."):
+        found = shapes.find_field(field_shape(shapes, path), part)
+        if found is None:
+            return None
+        path = (*path, found)
+    return path
+
+
+def require_field(shapes: Shapes, name: str) -> FieldPath:
+    path = find_field(shapes, name)
+    if path is None:
+        fields = shapes.properties(shapes.root)
+        near = difflib.get_close_matches(name, fields) or fields
+        raise SchemalintError(f"cannot label {name!r}: no such field (try {listed(near)})")
+    return path
+
+
+def _unanswered(table: Table, columns: LabelColumns) -> dict[int, str]:
+    """Where a format marks a row as not labelled, it does not mean that the answer is null."""
+    missing = {}
+    for path, title in columns.titles.items():
+        if path in columns.class_names or title in table.class_names:  # as Hugging Face hides them
+            hidden = (i for i, cell in enumerate(table.columns[title]) if as_number(cell) == -1)
+            missing |= dict.fromkeys(
+                hidden, f"the class -1 in {title!r}, which stands for no label"
+            )
+    for title in columns.answers:
+        given = table.columns[title]
+        if title not in columns.titles.values() and any(map(cells.as_object, given)):
+            given = list(map(cells.as_object, given))
+        missing |= {i: f"no label in {title!r}" for i, cell in enumerate(given) if is_blank(cell)}
+    return missing
+
+
+def _read_column(
+    reader: _LabelReader, table: Table, shapes: Shapes, columns: LabelColumns, path: FieldPath
+) -> list[Any]:
+    title, shape = columns.titles[path], field_shape(shapes, path)
+    given = table.columns[title]
+    if title in columns.answers:
+        given = [inner if isinstance(inner := cells.as_structure(c), list) else c for c in given]
+    is_single = {"array", None}.isdisjoint(option.get("type") for option in shapes.options(shape))
+    if is_single and not {title, *paths.ancestors(table, title)}.isdisjoint(columns.answers):
+        # Tools put even a single choice in a list.
+        given = [cell[0] if isinstance(cell, list) and len(cell) == 1 else cell for cell in given]
+    column = _Cells(title, ".".join(path), table.rows, given, columns.class_names.get(path, ()))
+    if column.class_names or title not in table.class_names:
+        return reader.read(column, shape)
+    # The names that the file gives its classes are used, unless the field takes only the numbers.
+    try:
+        return reader.read(replace(column, class_names=table.class_names[title]), shape)
+    except BadLabel:
+        with suppress(BadLabel):
+            return reader.read(column, shape)
+        raise
+
+
+def _has_nullable_parent(shapes: Shapes, path: FieldPath) -> bool:
+    parents = (field_shape(shapes, path[:depth]) for depth in range(1, len(path)))
+    return any(map(shapes.is_nullable, parents))
+
+
+def _nest(
+    shapes: Shapes, values: dict[FieldPath, list[Any]], parent: FieldPath, height: int
+) -> list[dict[str, Any]]:
+    """Gather the columns under `parent` into objects, with keys in the class's order."""
+    fields: dict[str, list[Any]] = {}
+    for name, shape in shapes.properties(field_shape(shapes, parent)).items():
+        path = (*parent, name)
+        if path in values:
+            fields[name] = values[path]
+        elif any(other[: len(path)] == path for other in values):
+            nullable = shapes.is_nullable(shape)
+            objects = _nest(shapes, values, path, height)
+            fields[name] = [None if nullable and is_empty(entry) else entry for entry in objects]
+    return _join_fields(fields, height)

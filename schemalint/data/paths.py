@@ -1,12 +1,16 @@
-"""Reach into columns of objects and lists by dotted paths, such as `votes.0.mood`."""
+"""Reach into columns of objects and lists by dotted paths, such as `votes.0.mood`.
+
+A label may lie inside another column, so `Unlabelled` uses the same paths to cut it out.
+"""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any
 
-from schemalint.data.cells import as_object, as_structure
+from schemalint.data.cells import as_object, as_structure, as_text
 from schemalint.data.conversations import without_reply
 from schemalint.data.tables import MISSING, Table, is_blank, merge_spellings
+from schemalint.errors import SchemalintError
 from schemalint.schema.vocabulary import fold
 
 # Tools keep a row's own columns in an object of one of these names. Its keys need no path.
@@ -88,7 +92,7 @@ def ancestors(table: Table, title: str) -> dict[str, list[str | None]]:
     return found
 
 
-def without(cell: Any, keys: Sequence[str | None]) -> Any:
+def _without(cell: Any, keys: Sequence[str | None]) -> Any:
     """A copy of a cell that lacks what the keys lead to. None stands for the reply in it."""
     if not keys:
         return MISSING
@@ -97,12 +101,12 @@ def without(cell: Any, keys: Sequence[str | None]) -> Any:
         return MISSING if (rest := without_reply(value)) is None else rest
     if isinstance(value, Mapping):
         kept = {
-            k: without(v, keys[1:]) if fold(str(k)) == fold(key) else v for k, v in value.items()
+            k: _without(v, keys[1:]) if fold(str(k)) == fold(key) else v for k, v in value.items()
         }
         return {k: v for k, v in kept.items() if v is not MISSING}
     if _INDEX.fullmatch(key) and (entry := _entry(value, int(key))) is not MISSING:
         entries = list(value)
-        entries[int(key)] = without(entry, keys[1:])
+        entries[int(key)] = _without(entry, keys[1:])
         return [entry for entry in entries if entry is not MISSING]
     return cell
 
@@ -110,3 +114,60 @@ def without(cell: Any, keys: Sequence[str | None]) -> Any:
 def _entry(value: Any, index: int) -> Any:
     fits = isinstance(value, list | tuple) and -len(value) <= index < len(value)
     return value[index] if fits else MISSING
+
+
+class Unlabelled:
+    """A table with its labels out of reach."""
+
+    def __init__(self, table: Table, labels: Set[str]) -> None:
+        self.table = table
+        self._labels = labels
+        self.cells: dict[str, list[Any]] = {}  # what `column` gives for each name
+        self.titles = {"_".join(t.lower().split()): t for t in table.columns if t not in labels}
+
+    def is_label(self, title: str) -> bool:
+        return not self._labels.isdisjoint([title, *ancestors(self.table, title)])
+
+    def without_labels(self, title: str) -> list[Any]:
+        """A column's cells, less any label that lies inside them."""
+        cells = self.table.columns[title]
+        for label in sorted(self._labels, reverse=True):
+            if (keys := ancestors(self.table, label).get(title)) is not None:
+                cells = [_without(cell, keys) for cell in cells]
+        return cells
+
+    def column(self, name: str) -> list[Any]:
+        if name not in self.cells:
+            title = require(self.table, name)
+            if self.is_label(title):
+                raise SchemalintError(
+                    f"{self.table.name}: the column {title!r} is a label, and is never sent"
+                )
+            self.cells[name] = self.cells.get(title) or self.without_labels(title)
+        return self.cells[name]
+
+
+class Row(Mapping[str, str]):
+    """The text of each column that is not a label, under a lower-case name."""
+
+    __slots__ = ("_index", "_source")
+
+    def __init__(self, source: Unlabelled, index: int) -> None:
+        self._source = source
+        self._index = index
+
+    def cell(self, name: str) -> Any:
+        cell = self._source.column(name)[self._index]
+        return None if cell is MISSING else cell
+
+    def __getitem__(self, name: str) -> str:
+        return as_text(self._source.table.columns[self._source.titles[name]][self._index])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._source.titles)
+
+    def __len__(self) -> int:
+        return len(self._source.titles)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))

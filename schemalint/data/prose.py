@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from statistics import median
 from typing import Any
 
+from schemalint.data.cells import as_text
 from schemalint.data.tables import mostly, spread
 from schemalint.data.values import Assertion, Entries, normalize
 from schemalint.schema.vocabulary import words
@@ -20,13 +21,13 @@ _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\W\d_]+(?:['\u2019-][^\W\d_]+)*")
 
 
 def prose_fields(
-    shapes: Shapes, labels: Sequence[Mapping[str, Any]], inputs: Sequence[str]
+    shapes: Shapes, labels: Sequence[Mapping[str, Any]], inputs: Sequence[list[Any]]
 ) -> list[str]:
-    """The dotted paths of the free-text fields whose labels are prose, nested ones too."""
+    """The dotted paths of the free-text fields whose labels are prose. `inputs` are columns."""
     found: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
     for row in spread([row for row, each in enumerate(labels) if each]):
         for path, text in _free_texts(shapes, shapes.root, labels[row], ""):
-            found[path].append((text, inputs[row]))
+            found[path].append((text, " ".join(as_text(cells[row]) for cells in inputs)))
     return [path for path, pairs in found.items() if _is_prose(path, pairs)]
 
 

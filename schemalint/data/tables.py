@@ -21,10 +21,6 @@ _SAMPLE = 200
 _FULL_SCAN = 10_000  # a column up to this long is looked through for each sample
 
 
-class NoRows(SchemalintError):
-    """Every row of a table was skipped."""
-
-
 @dataclass
 class Table:
     """`rows` holds the number by which the user can find each row in the file."""
@@ -44,6 +40,11 @@ class Table:
         """Where the paths in its cells start from."""
         return self.path and self.path.parent
 
+    @property
+    def own(self) -> list[str]:
+        """The titles of the file's own columns."""
+        return [title for title in self.columns if title not in self.origins]
+
     def find(self, name: str) -> str | None:
         """The column called `name`, whatever its case and spacing."""
         found = [name] if name in self.columns else []
@@ -59,6 +60,18 @@ class Table:
 
     def place(self, index: int, title: str) -> str:
         return f"{self.name}, row {self.rows[index]}, column {title!r}"
+
+    def each(
+        self, title: str, read: Callable[[Any], Any], cells: list[Any] | None = None, hint: str = ""
+    ) -> list[Any]:
+        """Read each cell of a column, or `cells` in their place. A ValueError gains the place."""
+        values: list[Any] = []
+        try:
+            for cell in self.columns[title] if cells is None else cells:
+                values.append(read(cell))
+        except ValueError as error:
+            raise SchemalintError(f"{self.place(len(values), title)}: {error}{hint}") from error
+        return values
 
     def sample(self, title: str) -> list[Any]:
         return sample(self.columns[title])
@@ -86,16 +99,20 @@ class Table:
         table._keep(indexes)
         return table
 
-    def skip(self, skipped: Sequence[bool], reason: str) -> Sequence[int]:
-        """Drop the marked rows with a notice, and return the indexes of the rest."""
-        if not any(skipped):
-            return range(len(skipped))
-        kept = [index for index, skip in enumerate(skipped) if not skip]
-        if not kept:
-            raise NoRows(f"{self.name}: every row has {reason}")
-        rows = [row for row, skip in zip(self.rows, skipped, strict=True) if skip]
-        self.notices.append(f"{self.name}: skipped {listed_rows(rows)}, with {reason}")
-        self._keep(kept)
+    def skip(self, skipped: Sequence[bool], reason: str) -> None:
+        self.skip_for([reason if skip else "" for skip in skipped])
+
+    def skip_for(self, reasons: Sequence[str]) -> list[int]:
+        """Drop each row that has a reason, with a notice, and return the indexes of the rest."""
+        kept = [index for index, reason in enumerate(reasons) if not reason]
+        distinct = dict.fromkeys(filter(None, reasons))
+        if distinct and not kept:
+            raise SchemalintError(f"{self.name}: every row has {' or '.join(distinct)}")
+        for reason in distinct:
+            rows = [row for row, own in zip(self.rows, reasons, strict=True) if own == reason]
+            self.notices.append(f"{self.name}: skipped {listed_rows(rows)}, with {reason}")
+        if distinct:
+            self._keep(kept)
         return kept
 
     def _keep(self, indexes: Sequence[int]) -> None:

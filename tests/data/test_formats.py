@@ -7,7 +7,7 @@ import pytest
 from pyarrow import parquet
 from pydantic import BaseModel
 
-from schemalint.data import formats, json_records, tables, text
+from schemalint.data import formats, tables
 from schemalint.errors import SchemalintError
 from tests.data.reading import load_dataset
 
@@ -72,12 +72,17 @@ def test_every_form_gives_the_same_items(tmp_path, name):
 @pytest.mark.parametrize("words", ["naïve £5", "25°C ½", "“Größe” €5…", "€", "+AGE- ~{ab~}", ""])
 def test_text_is_read_as_it_was_saved(tmp_path, encoding, words):
     path = write(tmp_path, "prompt.txt", f"{words}\r\n".encode(encoding))
-    assert text.read_text(path) == f"{words}\n"
+    assert formats.read_text(path) == f"{words}\n"
 
 
-def test_text_that_is_not_unicode_gets_a_notice(tmp_path):
-    notices = load_dataset(write(tmp_path, "a.csv", FORMS["excel.csv"]), Bill).notices
-    assert "read as cp1252: if its accents look wrong" in notices[0]
+@pytest.mark.parametrize(
+    ("words", "encoding"),
+    [("Где мой заказ", "cp1251"), ("注文はどこですか", "cp932"), ("Moja płatność", "cp1250")],
+)
+def test_another_code_page_is_refused_and_not_garbled(tmp_path, words, encoding):
+    path = write(tmp_path, "a.csv", f"text,paid\n{words},1\n".encode(encoding))
+    with pytest.raises(SchemalintError, match="save it as UTF-8"):
+        load_dataset(path, Bill)
 
 
 def test_a_workbook_with_notes_first_and_an_offset_table(tmp_path):
@@ -184,7 +189,7 @@ def test_a_missing_file_and_a_folder(tmp_path):
 @pytest.mark.parametrize("name", ["plain.csv", "lines.jsonl", "array.jsonl"])
 @pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_ROWS"])
 def test_a_file_past_a_limit_is_refused(tmp_path, monkeypatch, name, limit):
-    for module in [text] if limit == "MAX_BYTES" else [formats, json_records, tables]:
+    for module in [formats] if limit == "MAX_BYTES" else [formats, tables]:
         monkeypatch.setattr(module, limit, 1)
     with pytest.raises(SchemalintError, match="pass a sample"):
         load_dataset(write(tmp_path, name, FORMS[name]), Bill)

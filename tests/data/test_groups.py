@@ -4,8 +4,7 @@ import pytest
 
 from schemalint.data.groups import grouped
 from schemalint.data.item import Item
-from schemalint.data.sampling import draw
-from schemalint.data.split import shuffled
+from schemalint.data.split import draw, shuffled
 
 DICE = random.Random(0)
 WORDS = ["".join(DICE.choices("abcdefghijklmnopqrstuvwxyz", k=6)) for _ in range(2000)]

@@ -9,8 +9,8 @@ from pydantic import BaseModel
 
 from schemalint.data import attachments
 from schemalint.data.dataset import Parameters
+from schemalint.data.exports import logged_requests, request_body
 from schemalint.data.formats import read_table
-from schemalint.data.logged import logged_requests, request_body
 from schemalint.errors import SchemalintError
 from tests.data.reading import load_dataset
 
@@ -56,7 +56,7 @@ def test_a_cell_is_raw_and_never_a_label():
     item = only([{"text": " Hi there ", "n": 2.0, "meta": {"tags": ["a"], "mood": "sad"}}])
     assert [item.cell(name) for name in ("text", "N", "meta.tags.0")] == [" Hi there ", 2.0, "a"]
     assert (item.cell("meta"), item.text("n")) == ({"tags": ["a"]}, "2")
-    assert (item.columns | item.labels)["text"] == "Hi there"
+    assert (dict(item.columns) | item.labels)["text"] == "Hi there"
     with pytest.raises(SchemalintError, match="is a label"):
         item.cell("meta.mood")
 
@@ -309,8 +309,8 @@ BODY = {"model": "m", "messages": [turn("user", "Rain."), turn("assistant", "{")
 )
 def test_logged_requests_are_read_before_the_schema(row, column):
     table = read_table([{"mood": "glad"}, row | {"mood": "sad"}])
-    logged = logged_requests(table)
-    assert (logged.column, json.dumps(logged.bodies)) == (column, json.dumps([None, BODY]))
+    title, bodies = logged_requests(table)
+    assert (title, json.dumps(bodies)) == (column, json.dumps([None, BODY]))
     item = only(table.select([1]), request_column=column)
     assert (request_body(item.cell(column)), item.labels) == (BODY, {"mood": "sad"})
     assert table.rows == [1, 2]

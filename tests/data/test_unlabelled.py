@@ -3,7 +3,7 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel
 
-from schemalint.data.agreement import compared_fields
+from schemalint.data.prose import compared_fields
 from schemalint.errors import SchemalintError
 from tests.data.reading import load_dataset
 
