@@ -19,10 +19,10 @@ from schemalint.data.item import Item
 from schemalint.data.tables import Table, mostly
 from schemalint.errors import SchemalintError
 from schemalint.runs.dispatcher import BudgetSpent
-from schemalint.runs.identity import digest
 from schemalint.scoring.metric_specs import metric_for
 from schemalint.scoring.metrics import ACCURACY
 from schemalint.scoring.outcome import MetricInfo, Outcome
+from schemalint.stored import digest
 
 USUAL_ROWS = 1000
 

@@ -30,13 +30,12 @@ from schemalint.edits import Edit
 from schemalint.runs import session
 from schemalint.runs.dispatcher import Dispatcher
 from schemalint.runs.flags import at_least
-from schemalint.runs.identity import digest
 from schemalint.runs.ledger import Limits
 from schemalint.runs.measure import Setup, rescored
-from schemalint.runs.saved_task import write_json
 from schemalint.runs.store import Store
 from schemalint.runs.task import Notify, Task, ignore
 from schemalint.scoring.outcome import Outcome
+from schemalint.stored import digest, write_json
 from schemalint.targets.target import Schema
 
 # Takes items and a line of status, and gives both sides' answers, not yet scored.

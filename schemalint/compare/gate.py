@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
+from schemalint.atomic import write_whole
 from schemalint.callers.caller import Answer
 from schemalint.callers.replies import Reading
 from schemalint.compare.comparison import (
@@ -26,10 +27,10 @@ from schemalint.data.item import Item
 from schemalint.data.text import read_text
 from schemalint.errors import SchemalintError
 from schemalint.llm.records import Failure, Reply
-from schemalint.runs.identity import digest, write_whole
 from schemalint.runs.measure import outcome_of
 from schemalint.scoring.outcome import Outcome
 from schemalint.scoring.statistics import paired
+from schemalint.stored import digest
 
 # The one-sided chance of a false alarm, which the cells share. In all it is at most 5%.
 METRIC_ALONE = 0.04

@@ -16,7 +16,7 @@ from schemalint.data.prose import compared_fields
 from schemalint.errors import SchemalintError
 from schemalint.runs.disagreement import differ
 from schemalint.runs.dispatcher import BudgetSpent
-from schemalint.runs.identity import digest
+from schemalint.stored import digest
 
 _LEAST_BATCH, _MOST_BATCH = 8, 200
 _STRETCH = 1000  # the most rows that are agreed to at once

@@ -20,7 +20,6 @@ from schemalint.data.sampling import draw
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import Endpoint, Shot
 from schemalint.runs.flags import refuse_set
-from schemalint.runs.identity import digest
 from schemalint.runs.measure import Setup
 from schemalint.runs.options import RunOptions
 from schemalint.runs.reuse import Reuse
@@ -29,6 +28,7 @@ from schemalint.runs.store import Store
 from schemalint.runs.task import Notify, Task, client_for, ignore, open_task
 from schemalint.schema.vocabulary import fold
 from schemalint.scoring.metrics import ACCURACY, Metric
+from schemalint.stored import digest
 from schemalint.targets.target import Target
 from schemalint.targets.variant import Variant
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from schemalint.compare.result import EvalResult, ItemPair
 from schemalint.errors import SchemalintError
-from schemalint.runs.saved_task import write_json
+from schemalint.stored import write_json
 
 M = TypeVar("M", bound=BaseModel)
 FOLDER = "confirm"

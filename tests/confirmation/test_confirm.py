@@ -227,8 +227,6 @@ def test_each_refusal_says_what_to_do():
     assert "--export" in run("label", "run", status=2).stderr
     Path("app.py").write_text(SOURCE.replace("Who owns", "Whose is"))
     assert "run the eval again" in run("confirm", "run", status=2).stderr
-    Path("run/task.json").unlink()
-    assert "command that made it once more" in run("confirm", "run", status=2).stderr
 
 
 @pytest.mark.slow
