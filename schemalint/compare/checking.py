@@ -46,8 +46,9 @@ async def check_in_looks(
         if look == looks or is_plain or _is_hopeless(found, margin, look):
             break
     found.confidence, found.planned = 1 - alpha, len(items) if look < looks else None
-    for each in (found, *found.by_field.values()) if looks > 1 else ():
-        each.p_value = _stretched(each.p_value, 1 / stretch)
+    found.p_value = _stretched(found.p_value, 1 / stretch)
+    for field in found.by_field.values():
+        field.p_value = _stretched(field.p_value, 1 / stretch)
     return pairs, found
 
 

@@ -256,7 +256,8 @@ class Gate:
             name: compare_field(name, before, after, self._alpha(name)) for name in self._guards
         }
         for name, each in found.items():
-            figures = each.model_dump() | {"current": each.best}
+            figures = each.model_dump()
+            figures["current"] = figures["best"]
             yield GateCheck(cell=position, field=name, failed=each.verdict() == "worse", **figures)
 
 

@@ -12,8 +12,8 @@ from schemalint.compare.grid import run_grid
 from schemalint.compare.options import Grid
 from schemalint.compare.plan import open_grid
 from schemalint.runs.flags import flags_of
-from schemalint.runs.identity import digest
 from schemalint.runs.options import RunOptions
+from schemalint.stored import digest
 from schemalint.targets.target import target_of
 from tests.direct import DirectClient
 
