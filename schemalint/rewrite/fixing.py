@@ -107,7 +107,7 @@ def _risks(
     lineage = lineage_of(owner) if owner and owner.lineno == line else []
     headers = header_names(lineage)
     if not lineage or not headers.isdisjoint(_BY_POSITION_OR_KEY):
-        yield f"`{edit.model}` is no Pydantic model, so its callers may rely on position and keys"
+        yield f"`{edit.model}` is no Pydantic model, so its users may rely on position and keys"
     for name in sorted(headers - _PLAIN_HEADERS):
         yield Use.at(owner, f"hands `{edit.model}` to `{name}`, which may rely on its fields")
     field = fields_of(lineage).get(edit.field)

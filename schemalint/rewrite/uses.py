@@ -44,7 +44,10 @@ _PROMPT_FILES = (".txt", ".j2", ".jinja", ".jinja2", ".prompt", ".tmpl")
 _IN_ORDER = {"list", "tuple", "iter", "zip", "enumerate", "reversed", "join", "map", "writerow"}
 _IN_ANY_ORDER = {"all", "any", "sum", "len", "min", "max", "set", "frozenset", "sorted", "dict"}
 _BY_POSITION = {"astuple", "fields", "signature", "hash", "md5", "sha1", "sha256", "blake2b"}
-_TABLE_BY_POSITION = r"\.(iloc|iat|to_numpy|itertuples)\b|\.values\b(?!\()|\.columns *=|header="
+_TABLE_BY_POSITION = (
+    r"\.(iloc|iat|to_numpy|itertuples)\b|\.values\b(?!\()|\.columns *=|header=|mode=.a"
+)
+_OPERATIONS = ast.Attribute | ast.Subscript | ast.BinOp | ast.AugAssign | ast.Starred
 _PARSERS = {"model_validate", "model_validate_json", "model_construct", "parse_obj", "parse_raw"}
 _PARSERS |= {"validate_python", "validate_json", "parse_file"}
 _ABOUT_THE_CLASS = {"model_json_schema", "schema", "schema_json", "model_rebuild", "__name__"}
@@ -76,7 +79,10 @@ def uses_at_risk(
         return
     replies = _replies(repository, owner)
     for subclass in replies.family[1:]:
-        yield from class_uses(lineage_of(subclass), edit, earlier)
+        if Effect.NEW_FIELD in effects and edit.field in fields_of([subclass]):
+            yield Use.at(subclass, f"overrides `{edit.field}` in `{subclass.name}`")
+        else:
+            yield from class_uses(lineage_of(subclass), edit, earlier)
     check = _Check(repository, replies, edit, effects)
     if effects & {Effect.ORDER, *_FIELDS}:
         yield from check.positions()
@@ -181,6 +187,7 @@ class _Check:
             case ast.Assign([ast.Tuple(targets) | ast.List(targets)]), _ if is_dict or is_reply:
                 # A library's call may return a reply and its cost.
                 is_pair = isinstance(node, ast.Call | ast.Await) and not is_dict
+                is_pair |= held == {Holds.RAW}  # Parsed JSON may be a list.
                 takes_pairs = any(isinstance(each, ast.Tuple) for each in targets)
                 return None if is_pair and not takes_pairs else "by position, to unpack them"
         if is_reply and not isinstance(getattr(outer, "target", None), ast.Tuple):
@@ -273,8 +280,17 @@ class _Check:
             is_fresh = is_known and kinds <= {Holds.RAW, Holds.RAW_TEXT, Holds.REPLY}
             if not (is_fresh and (kinds or literals)):
                 needs_more = bool(self._effects & {Effect.NEW_FIELD, Effect.REQUIRED})
+                lacks_key = bool(text_of(source)) and self._edit.field not in text_of(source)
+                is_old = lacks_key or Holds.STORED in kinds or self._is_constant(call)
                 reason = f"builds `{owner.name}` from data that no model was asked for"
-                yield Use.at(call, reason, breaks=needs_more and Holds.STORED in kinds)
+                yield Use.at(call, reason, breaks=needs_more and is_old)
+
+    def _is_constant(self, call: ast.Call) -> bool:
+        """Whether a call runs on import, in a file that never asks a model for the class."""
+        if any(isinstance(each, Function | ast.Lambda | ast.If) for each in ancestors(call)):
+            return False
+        mentions = (each for each in self._replies.mentions if file_of(each) is file_of(call))
+        return not any(_call_given(n) or "schema" in name_of(parent(n)) for n in mentions)
 
     def _nests(self, holder: ast.ClassDef, keyword: str | None) -> bool:
         field = fields_of(lineage_of(holder)).get(keyword or "")
@@ -346,9 +362,18 @@ class _Check:
             takes_any = callee.args.kwarg is not None
         else:
             takes, takes_any = set(), name_of(call) in ("dict", "format", "render", "update")
-        if Effect.REMOVED_FIELD in self._effects:
+        if callee and takes.isdisjoint(self._replies.fields) and not takes_any:
+            return False  # It is given some other reply.
+        if callee is None and self._is_variable(call.func):
+            return False
+        if Effect.NEW_FIELD not in self._effects:
             return self._edit.field in takes or name_of(call) == "format" or not takes_any
         return not takes_any and self._edit.field not in takes
+
+    def _is_variable(self, node: ast.expr) -> bool:
+        """Whether a name is a parameter or is assigned, so that it may hold the class itself."""
+        sites = file_of(node).named(node.id) if isinstance(node, ast.Name) else ()
+        return any(is_store(each) or isinstance(each, ast.arg) for each in sites)
 
     def reads_of_removed(self) -> Iterator[Use]:
         """A read of the name counts wherever it is, since nothing says whose field it reads."""
@@ -376,7 +401,8 @@ class _Check:
                 callee = parent(node).func
                 is_ours = callee in self._replies.mentions or self._replies.holds(callee)
                 if Holds.RAW in self._replies.holds(node.value) and not is_ours:
-                    yield Use.at(node, f"spreads the raw reply into `{name_of(callee)}`", True)
+                    reason = f"spreads the raw reply into `{name_of(callee)}`"
+                    yield Use.at(node, reason, self._is_particular(parent(node)))
             elif isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Name):
                 if Holds.RAW in self._replies.holds(node.value):
                     yield Use.at(node, "reads the raw reply by a computed key")
@@ -506,12 +532,17 @@ def _way_of_listing(items: Any) -> str | None:
     outer = parent(items)
     is_loop = getattr(outer, "iter", None) is items
     is_listed = isinstance(outer, ast.Call) and name_of(outer) in _IN_ORDER and items in outer.args
-    if isinstance(outer, ast.Starred) or (is_loop and isinstance(parent(outer), ast.ListComp)):
+    if isinstance(outer, ast.Starred) or (is_loop and _is_row(parent(outer))):
         return None if _is_in_any_order(items) else "by position"
     if is_listed:
         return "by position" if name_of(outer) in ("zip", "writerow") else "in their order"
     is_columns = isinstance(outer, ast.keyword) and outer.arg in ("fieldnames", "columns")
     return "in their order" if is_columns or (is_loop and not _is_in_any_order(items)) else None
+
+
+def _is_row(node: Any) -> bool:
+    """Whether a comprehension makes a list of bare keys or values."""
+    return isinstance(node, ast.ListComp) and isinstance(node.elt, ast.Name)
 
 
 def _call_given(node: Any) -> ast.Call | None:
@@ -555,15 +586,30 @@ def _is_tested(read: Any) -> bool:
     return is_truth or (is_compared and outer.left is read)
 
 
+def _allows_none(annotation: ast.expr) -> bool:
+    return re.search("None|Optional|Any|object", ast.unparse(annotation)) is not None
+
+
 def _needs_a_value(read: Any) -> bool:
+    if isinstance(parent(read), _OPERATIONS):
+        return True
     match parent(read):
-        case ast.Attribute() | ast.Subscript() | ast.BinOp() | ast.AugAssign() | ast.Starred():
-            return True
         case ast.For() | ast.comprehension() | ast.FormattedValue(format_spec=ast.JoinedStr()):
             return True
+        case ast.Call() | ast.keyword() as outer:
+            call = outer if isinstance(outer, ast.Call) else parent(outer)
+            callee = definition_of(call.func)
+            if isinstance(callee, Function) and call.func is not read:
+                parameter = parameter_for(read, callee)
+                if parameter and parameter.annotation:
+                    return not _allows_none(parameter.annotation)
+                named = file_of(callee).named(parameter.arg) if parameter else ()
+                reads = [each for each in named if callee in ancestors(each)]
+                is_used = any(isinstance(parent(each), _OPERATIONS) for each in reads)
+                return is_used and not any(map(_is_tested, reads))
         case ast.Return():
             returns = getattr(scope_of(read), "returns", None)
-            return bool(returns and not re.search("None|Optional|Any|object", ast.unparse(returns)))
+            return bool(returns and not _allows_none(returns))
         case ast.Compare(_, [operator]):
             return not isinstance(operator, ast.Eq | ast.NotEq)
     return name_of(parent(read)) in ("len", "int", "float", "round", "abs", "sum", "join")
