@@ -177,7 +177,7 @@ def cause_title(diagnosis: Diagnosis, words: Words) -> str:
 
 def _cause(diagnosis: Diagnosis, words: Words, place: int, advised: bool) -> Iterator[Span]:
     yield Span(cause_title(diagnosis, words), "strong")
-    if diagnosis.fields:
+    if not set(diagnosis.fields) <= set(re.findall(r"[\w.]+", diagnosis.title)):
         yield Span(f"({', '.join(diagnosis.fields)})")
     if advised and place < _EXAMPLES:
         for outcome in diagnosis.examples[:1]:

@@ -278,7 +278,10 @@ def _measures(result: OptimizeResult, losses: dict[str, Regression], words: Word
         filters = {"result": "broken", "field": shorten(field)} if result.items else None
         mark = Span(words.worse if worse else "", "bad", is_tag=True, items=filters)
         edits = ", ".join(edit.shorthand() for edit in result.edits if field in edited[edit])
-        return [[name, Span(edits, "note")], *(cells or [Span("")] * 2), [change, mark]]
+        own = holdout.by_field.get(field)
+        bounds = how.change_range(own.low, own.high) if own and (own.gain or edits) else ""
+        cells = cells or [Span(""), Span("")]
+        return [[name, Span(edits, "note")], *cells, [change, mark, Span(bounds, "note")]]
 
     levels = [each for each in (holdout.baseline, holdout.best) if each is not None]
     rows = [row(Span(scale.heading, "strong"), scale, levels, holdout.gain)] if holdout.n else []
@@ -330,6 +333,10 @@ def _basis(result: OptimizeResult) -> Iterator[str]:
         yield "The figure for each field is how often it matched its label."
     elif result.metric.name == "accuracy" and any(0 < each.score < 1 for each in outcomes):
         yield "An item earns partial credit for each field that matches its label."
+    if len(result.holdout.by_field) > 1 and challenger_name(result):
+        yield "A field's interval does not allow for the number of fields."
+    if planned := result.holdout.planned:
+        yield f"The answer was plain after {result.holdout.n:,} of {planned:,} planned items."
     if result.holdout.disagreements:
         yield "Only items on which the schemas differ were labelled, so the two levels are unknown."
     if result.looks > 1:

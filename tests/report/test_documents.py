@@ -175,6 +175,16 @@ def test_a_field_is_shown_with_the_edits_to_it():
     ]
 
 
+def test_each_field_that_moved_has_its_interval():
+    result = tickets.improved()
+    result.holdout.planned = 90
+    for text in outputs(result):
+        for own in result.holdout.by_field.values():
+            assert f"{own.low * 100:+.1f} to {own.high * 100:+.1f}" in text
+        assert "plain after 60 of 90 planned items" in text
+    assert len(result.holdout.by_field) == 4
+
+
 def test_near_copies_are_counted_as_groups():
     result = samples.improved()
     result.holdout.groups = 12

@@ -61,6 +61,7 @@ def test_a_result_of_the_first_release_renders(run):
     assert ("Best cell" if run == "grid" else "Cost of 1,000 calls") in html
 
 
+@pytest.mark.slow
 def test_long_texts_are_cut_and_marked():
     result = samples.improved(9).model_copy(update={"leaderboard": [], "progress": []})
     for outcome in (each for pair in result.items for each in (pair.baseline, pair.best)):

@@ -5,7 +5,13 @@ import random
 from dataclasses import asdict
 from statistics import fmean
 
-from schemalint.compare.comparison import Comparison, Disagreements
+from schemalint.compare.comparison import (
+    Comparison,
+    Disagreements,
+    FieldChange,
+    compare_field,
+    marks,
+)
 from schemalint.compare.rates import grid_metric, rates, slice_rates
 from schemalint.compare.result import (
     Cell,
@@ -109,6 +115,7 @@ def improved(n=60, faults=AFTER):
     after = [outcome(row, faults, 1, tokens=64) for row in range(1, n + 1)]
     scores = [[each.score for each in side] for side in (before, after)]
     old, new = ({k: fmean(o.fields[k] for o in side) for k in BEFORE} for side in (before, after))
+    both = [marks(side, ACCURACY) for side in (before, after)]
     result, edits, rng = samples.improved(1), [DESCRIBE, RENAME], random.Random(0)
     rivals = [
         samples.standing(n, [RENAME], 0.8 - n / 900, 400 + rng.randint(0, 9)) for n in range(5, 30)
@@ -134,6 +141,7 @@ def improved(n=60, faults=AFTER):
                 **{"n": n, "baseline": fmean(scores[0]), "best": fmean(scores[1])},
                 **asdict(paired(*scores)),
                 **{"baseline_fields": old, "best_fields": new},
+                by_field={k: FieldChange(**compare_field(k, *both).model_dump()) for k in BEFORE},
             ),
             "regressions": [
                 Regression(field=k, baseline=old[k], best=new[k], p_value=0.02)
