@@ -40,16 +40,16 @@ class EditRefused(SchemalintError):
 class Effect(Enum):
     """What an edit may change for the model, and for the code that uses the schema."""
 
-    ORDER = auto()  # of the fields
-    WIRE_NAME = auto()  # the key in a reply; the attribute stays
-    NEW_FIELD = auto()  # a required one, at any position
+    ORDER = auto()  # The fields come in another order.
+    WIRE_NAME = auto()  # The key in a reply changes, and the attribute stays.
+    NEW_FIELD = auto()  # A required field is added, at any position.
     REMOVED_FIELD = auto()
-    REQUIRED = auto()  # a default goes
-    FEWER_VALUES = auto()  # a value that was valid may no longer be
-    MORE_VALUES = auto()  # null, or a new label
+    REQUIRED = auto()  # A default goes.
+    FEWER_VALUES = auto()  # A value that was valid may no longer be.
+    MORE_VALUES = auto()  # Null or a new label becomes valid.
     LABEL_ORDER = auto()
-    WIRE_LABEL = auto()  # a label in a reply; the validated value stays
-    TEXT = auto()  # a description
+    WIRE_LABEL = auto()  # A label in a reply changes, and the validated value stays.
+    TEXT = auto()  # A description changes.
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class _Edit:
 
     model: str
     field: str
-    effects: ClassVar[frozenset[Effect]]  # all that it may have
+    effects: ClassVar[frozenset[Effect]]  # An edit of this kind may have any of these.
 
     def shorthand(self) -> str:
         """A word or two for a table, where `summary` is a sentence."""

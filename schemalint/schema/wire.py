@@ -25,16 +25,17 @@ _KINDS: dict[Any, Kind] = {
 
 @dataclass(frozen=True)
 class WireField:
-    name: str  # the attribute, which no edit changes
-    keys: tuple[str, ...]  # those that a reply may use; the first is the one in the schema
-    node: Node = field(default_factory=dict)  # its JSON Schema
+    name: str  # This is the attribute, which no edit changes.
+    keys: tuple[str, ...]  # A reply may use any of these. The schema has the first.
+    node: Node = field(default_factory=dict)  # This is its JSON Schema.
     required: bool = True
-    sent: bool = True  # False if the class hides it from the JSON Schema
-    added: bool = False  # by an edit
-    titled: bool = False  # its title was given, and so does not follow its name
-    objects: tuple[str, ...] = ()  # the named objects that it holds
+    sent: bool = True  # A class may hide a field from the JSON Schema.
+    added: bool = False  # An edit has added it.
+    titled: bool = False  # A title that was given does not follow the field's name.
+    objects: tuple[str, ...] = ()  # It holds these named objects.
     definitions: Node = field(default_factory=dict, compare=False, repr=False)
-    renamed_labels: Mapping[str, Label] = field(default_factory=dict)  # by their names on the wire
+    # Each name that is sent in place of a value leads to that value.
+    renamed_labels: Mapping[str, Label] = field(default_factory=dict)
 
     @property
     def wire_name(self) -> str:
@@ -93,10 +94,10 @@ class WireField:
 @dataclass(frozen=True)
 class WireObject:
     name: str
-    fields: tuple[WireField, ...]  # in the order sent
-    definition: str | None = None  # its key in `$defs`, or None if it is the top level
+    fields: tuple[WireField, ...]  # They are in the order in which they are sent.
+    definition: str | None = None  # This is its key in `$defs`. The top level has none.
     editable: bool = True
-    new_key: Callable[[str], str] = field(default=str, compare=False)  # for an added attribute
+    new_key: Callable[[str], str] = field(default=str, compare=False)  # It names an added field.
 
     @classmethod
     def of(cls, name: str, keys: Mapping[str, Sequence[str]]) -> "WireObject":
@@ -130,7 +131,7 @@ class WireObject:
 @dataclass(frozen=True, eq=False)
 class WireSchema:
     json_schema: Node
-    objects: Mapping[str, WireObject]  # by name, the root first
+    objects: Mapping[str, WireObject]  # The root comes first.
 
     @property
     def root(self) -> WireObject:
@@ -142,7 +143,7 @@ class WireSchema:
         return self.objects[name]
 
     def description_of(self, name: str) -> str | None:
-        """That of an object, which for a class is its docstring."""
+        """The description of an object, which for a class is its docstring."""
         key, top = self[name].definition, self.json_schema
         node: Node = top if key is None else top["$defs"][key]
         return node.get("description")
@@ -180,7 +181,7 @@ class WireSchema:
         referred = [*json_tree.references(node)]
         edit.change(node, definitions)
         owner = owner.with_field(replace(owner[edit.field], node=node))
-        is_shared = definitions != old  # as the labels of an Enum are
+        is_shared = definitions != old  # Several fields may share the labels of an Enum.
         schema = self._with(owner, definitions, edit)
         schema = schema._rebound() if is_shared else schema
         return schema._without_unused(self) if referred != [*json_tree.references(node)] else schema

@@ -49,7 +49,7 @@ class MeasuredClass:
         self.directory = _project_directory(run_dir.resolve(), confirmed)
         self._confirmed = confirmed
         self.name = f"{confirmed.class_name} in {relative(self.directory / confirmed.path)}"
-        with chdir(self.directory):  # the class may read a file by a relative path
+        with chdir(self.directory):  # The class may read a file by a relative path.
             self._target = load_target(f"{confirmed.path}:{confirmed.class_name}")
         if self._target.path is None:
             raise SchemalintError(f"{self.name} is no longer a class statement")

@@ -1,4 +1,4 @@
-"""Any JSON Schema as one that edits apply to, in which each object has a name and a definition."""
+"""Turns any JSON Schema into one that edits apply to, where each object has a name."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from typing import Any
 
 from schemalint.edits import EditRefused
 from schemalint.errors import SchemalintError
-from schemalint.schema.json_tree import Node, reached, resolve, transform, without
+from schemalint.schema.json_tree import Node, pointed, reached, resolve, transform, without
 from schemalint.schema.wire import WireField, WireObject, WireSchema
 
 _ABOUT_THE_FIELD = ("description", "default")
@@ -23,7 +23,7 @@ class JsonObjects:
         is_old = "definitions" in original and "$defs" not in original
         self._container = "definitions" if is_old else "$defs"
         top = _with_container(original, self._container, "$defs")
-        self._inline: dict[str, list[str]] = {}  # the objects written in place, with their keys
+        self._inline: dict[str, list[str]] = {}  # Each object written in place has its keywords.
         self._definitions: dict[str, Node] = dict(top.get("$defs", {}))
         self._taken = {name, *self._definitions}
         for key, node in list(self._definitions.items()):
@@ -44,7 +44,7 @@ class JsonObjects:
         def restore(node: Node) -> Node:
             for name, field in node.get("properties", {}).items():
                 is_object = not isinstance(field, dict) or "properties" in field
-                if not (self._has_titles or is_object):  # so an edit added it
+                if not (self._has_titles or is_object):  # An edit added this title.
                     node["properties"][name] = without(field, "title")
             key = node.get("$ref", "").removeprefix(_DEFS)
             if key in self._inline:
@@ -99,7 +99,7 @@ def named_like(schema: WireSchema, like: WireSchema) -> WireSchema:
     for name in (pending := [schema.root.name]):
         owner, model = schema[name], pairs[name]
         known = {each.wire_name: each for each in model.fields}
-        if known.keys() != set(owner.names):  # the other form has no aliases
+        if known.keys() != set(owner.names):  # The other form has no aliases.
             known = dict(zip(owner.names, model.fields, strict=False))
         for field in owner.fields:
             held = known[field.name].objects if field.name in known else ()
@@ -149,27 +149,20 @@ def _wire_schema(top: Node, name: str) -> WireSchema:
 
 
 def _with_container(schema: Node, old: str, new: str) -> Node:
-    """Definitions, and the references to them, under another keyword."""
+    """Move the definitions, and the references to them, under another keyword."""
     text = json.dumps({new if key == old else key: value for key, value in schema.items()})
     moved: Node = json.loads(text.replace(f'"$ref": "#/{old}/', f'"$ref": "#/{new}/'))
     return moved
 
 
 def _broken_references(schema: Node) -> Iterator[str]:
-    for pointer in re.findall(r'"\$ref": ("(?:[^"\\]|\\.)*")', json.dumps(schema)):
-        start, *steps = json.loads(pointer).split("/")
-        node: Any = schema if start == "#" else None
-        for step in steps:
-            entries = dict(enumerate(node)) if isinstance(node, list) else node
-            key = int(step) if isinstance(node, list) and step.isdigit() else step
-            key = key.replace("~1", "/").replace("~0", "~") if isinstance(key, str) else key
-            node = entries.get(key) if isinstance(entries, dict) else None
-        if node is None:
-            yield f"the $ref {pointer}"
+    for quoted in re.findall(r'"\$ref": ("(?:[^"\\]|\\.)*")', json.dumps(schema)):
+        if pointed(schema, json.loads(quoted)) is None:
+            yield f"the $ref {quoted}"
 
 
 def check_schema(schema: Node, name: str) -> None:
-    from jsonschema import Draft202012Validator, SchemaError  # which the linter does without
+    from jsonschema import Draft202012Validator, SchemaError  # The linter does without it.
     from jsonschema.validators import validator_for
 
     try:

@@ -75,9 +75,9 @@ def _schemas_in(value: Any, at: Place, name: Any) -> Iterator[tuple[Place, str |
 @dataclass(frozen=True)
 class JsonSource:
     file: SourceFile
-    name: str  # what follows the colon in the target
+    name: str  # This follows the colon in the target's name.
     wrapped: Wrapped
-    write: Callable[[Any], str]  # the file's text with another document
+    write: Callable[[Any], str]  # It gives the file's text for another document.
     read: Callable[[str], Any]
     statements: Sequence[ast.stmt] = ()  # These compute a dict.
 

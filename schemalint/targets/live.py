@@ -206,7 +206,7 @@ def _distinct(annotation: Any, *metadata: Any) -> Any:
 
 
 def _new_labels(old: WireField, new: WireField) -> tuple[Any, ...]:
-    if new.renamed_labels != old.renamed_labels:  # the names that are sent then decide the order
+    if new.renamed_labels != old.renamed_labels:  # The names that are sent decide the order.
         labels = [new.renamed_labels.get(name, name) for name in new.label_lists[0]]
         return () if [set(labels)] == list(map(set, old.label_lists)) else tuple(labels)
     changed = [labels for labels in new.label_lists if labels not in old.label_lists]
@@ -263,6 +263,6 @@ class _Relabelled:
         self, schema: CoreSchema, handler: GetJsonSchemaHandler
     ) -> dict[str, Any]:
         reference = handler(schema)
-        if "$ref" in reference:  # otherwise the field sends its own names for the labels
+        if "$ref" in reference:  # Otherwise the field sends its own names for the labels.
             handler.resolve_ref_schema(reference)["enum"] = list(self.labels)
         return reference

@@ -102,7 +102,7 @@ def wire_schema(root: type[BaseModel], json_schema: Node) -> WireSchema:
     for key, name in names.items():
         node = json_schema if key is None else definitions[key]
         model = models.get(name)
-        if model is None:  # a dataclass, a TypedDict, or one of two models with one name
+        if model is None:  # It is a record, or one of two models with one name.
             unaliased = root.model_json_schema(by_alias=False)["$defs"].get(key, node)
             pairs = zip(unaliased["properties"], node["properties"], strict=False)
             fields = [_field(attribute, [sent], node) for attribute, sent in pairs]

@@ -74,7 +74,7 @@ class PydanticVariant(Variant):
             instance = read(json.dumps(data))
         except (ValidationError, SchemalintError):
             raise
-        except Exception as error:  # a validator that trips over a reply has rejected it
+        except Exception as error:  # A validator that trips over a reply has rejected it.
             cause = {"error": ValueError(describe(error))}
             raise ValidationError.from_exception_data(
                 self.name, [{"type": "value_error", "input": data, "ctx": cause}]
@@ -251,7 +251,7 @@ class _LabelSchema(GenerateJsonSchema):
         """Where labels are sent under other names, the data still holds the labels."""
         sent: Any = schema.get("json_schema_input_schema", {})
         function: Any = schema["function"]["function"]
-        with suppress(Exception):  # it is the user's
+        with suppress(Exception):  # The function is the user's, so it may raise anything.
             labels = {name: _plain(function(name)) for name in sent.get("expected", ())}
             if list(labels) != list(labels.values()):
                 return self.generate_inner(schema["schema"]) | {SENT_LABELS: [*labels.items()]}
@@ -259,7 +259,7 @@ class _LabelSchema(GenerateJsonSchema):
 
 
 def _fields_of(instance: BaseModel) -> dict[str, Any]:
-    # Not `model_dump`, which obeys `exclude`, serializers and aliases.
+    # `model_dump` won't do, since it obeys `exclude`, serializers and aliases.
     return {name: _plain(value) for name, value in instance}
 
 

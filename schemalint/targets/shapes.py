@@ -9,7 +9,7 @@ from schemalint.schema.wire import WireSchema
 
 Shape = dict[str, Any]
 MEMBER_NAMES = "x-member-names"
-SENT_LABELS = "x-sent-labels"  # pairs of a name on the wire and the label that it stands for
+SENT_LABELS = "x-sent-labels"  # It pairs each name that is sent with the label behind it.
 _ALIAS = "x-alias"
 _ADDED = "x-added"
 
@@ -18,17 +18,18 @@ class Shapes:
     """Looks through the references and unions of one schema."""
 
     def __init__(self, schema: WireSchema) -> None:
-        top = json_tree.transform(schema.json_schema, dict)
-        self._definitions: dict[str, Shape] = top.pop("$defs", {})
+        top = self._top = json_tree.transform(schema.json_schema, dict)
+        definitions = top.get("$defs", {})
         for owner in schema.objects.values():
-            node = top if owner.definition is None else self._definitions.get(owner.definition, {})
+            node = top if owner.definition is None else definitions.get(owner.definition, {})
             if sent := node.get("properties"):
                 node["properties"] = {
                     each.name: sent[each.wire_name] | {_ALIAS: each.wire_name, _ADDED: each.added}
                     for each in owner.fields
                     if each.wire_name in sent
                 }
-        if schema.root.names == ["root"] and not schema.root["root"].sent:  # it is no object
+        top = json_tree.without(top, "$defs")
+        if schema.root.names == ["root"] and not schema.root["root"].sent:  # It is no object.
             top = {"properties": {"root": top}}
         self.root = self.options(top)[0]
 
@@ -127,7 +128,7 @@ class Shapes:
     def _expand(self, shape: Shape) -> list[Shape]:
         if "$ref" in shape:
             sent = {SENT_LABELS: shape[SENT_LABELS]} if SENT_LABELS in shape else {}
-            return self._expand(self._definitions.get(shape["$ref"].rpartition("/")[2], {}) | sent)
+            return self._expand((json_tree.pointed(self._top, shape["$ref"]) or {}) | sent)
         if isinstance(shape.get("type"), list):
             return [shape | {"type": kind} for kind in shape["type"]]
         members = shape.get("anyOf") or shape.get("oneOf") or shape.get("allOf")

@@ -9,20 +9,22 @@ from typing import Any
 from pydantic import PydanticUserError, TypeAdapter
 
 from schemalint.errors import SchemalintError
+from schemalint.schema.json_tree import Node
 from schemalint.targets.json_source import JsonSource, unwrap
 from schemalint.targets.json_target import JsonTarget
 from schemalint.targets.loading import KINDS, describe, load_class, split_spec
+from schemalint.targets.logged import LoggedTarget
 from schemalint.targets.models import is_model, is_record, record_schema
 from schemalint.targets.pydantic_class import PydanticTarget, loaded_again
 from schemalint.targets.variant import Target
 
-__all__ = ["Schema", "Target", "load_target", "target_of"]
+__all__ = ["Schema", "Target", "load_target", "logged_target", "target_of"]
 
 Schema = type | Mapping[str, Any] | str | PathLike[str]
 
 
 def load_target(spec: str) -> Target:
-    """`FILE:NAME` or `FILE.json`. Where that holds several tools, `:TOOL` follows."""
+    """Open `FILE:NAME` or `FILE.json`. Where that holds several tools, `:TOOL` follows."""
     if found := re.fullmatch(r"(.*\.json)(?::(.*))?", spec, re.I):
         return JsonTarget.of(JsonSource.of_file(Path(found[1]).expanduser(), found[2]))
     found = re.fullmatch(r"(.*\.py:\w+):(.+)", spec)
@@ -31,6 +33,11 @@ def load_target(spec: str) -> Target:
     if isinstance(loaded.value, dict | list):
         return JsonTarget.of(JsonSource.of_dict(loaded, tool))
     return PydanticTarget(loaded.model, loaded)
+
+
+def logged_target(schema: Node, name: str, written: Target | None) -> Target:
+    """The schema of a logged request. `written` is its source, if the user has named that."""
+    return JsonTarget(schema, name) if written is None else LoggedTarget(schema, written)
 
 
 def target_of(schema: Schema) -> Target:

@@ -195,7 +195,7 @@ def test_eval_confirm_and_apply_write_all_or_nothing(served, validator):
     assert result["verdict"] == "improved"
     done = schemalint("apply", "run", "--yes")
     assert ("reasoning" in Path("app.py").read_text()) == (not validator)
-    assert Path("run/rewrite.patch").exists() == (not validator)
+    assert bool(result["rewrite"]) == (not validator)
     assert ("There is no patch" in " ".join(done.output.split())) == bool(validator)
 
 
