@@ -55,11 +55,12 @@ class BuiltPrompt:
         return [(_input(item), variant.to_wire(self._values(variant, item))) for item in self.shots]
 
     def _values(self, variant: Variant, item: Item) -> dict[str, Any]:
-        thought = reasoning_field(variant, item.labels) if self.shot_reasoning else None
+        answer = item.whole_answer or item.labels
+        thought = reasoning_field(variant, answer) if self.shot_reasoning else None
         if thought is None or not item.reasoning:
-            return item.labels
+            return answer
         text = item.reasoning.splitlines() if thought.kind == "list" else item.reasoning
-        return {**item.labels, thought.name: text}
+        return {**answer, thought.name: text}
 
 
 def reasoning_field(variant: Variant, labelled: Collection[str]) -> WireField | None:

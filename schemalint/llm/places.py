@@ -65,4 +65,5 @@ def place_of(url: str, route: dict[str, str] | None = None) -> str:
 
 
 def _digest(value: object) -> str:
+    """A worker imports this module, and so can do without `schemalint.stored`."""
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]

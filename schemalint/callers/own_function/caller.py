@@ -1,7 +1,6 @@
 """`--call`: the user's function builds each request, with the candidate's patch in place."""
 
 import ast
-import hashlib
 import json
 import os
 import re
@@ -15,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 from schemalint.callers.caller import Answer, Caller, CallerKind, NeedsConnection, Send
-from schemalint.callers.caller import wait_for as wait_for
 from schemalint.callers.own_function import messages as m
 from schemalint.callers.own_function.answers import answer_of, carries, lost_words
 from schemalint.callers.own_function.endpoints import Relay, WholeCalls, state_of
@@ -27,7 +25,7 @@ from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import Client, RequestRejected, UnsupportedMode
 from schemalint.llm.records import Failure, Mode, Price, Reply, Request
 from schemalint.rewrite.files import read_source, split_lines
-from schemalint.targets.applying import written_changes
+from schemalint.stored import digest
 from schemalint.targets.loading import split_spec
 from schemalint.targets.target import Target
 from schemalint.targets.variant import Variant
@@ -217,7 +215,7 @@ def _seen(
     function.requests[(), item.input] = first
     identity = {"function": program.name, "code": program.settle(relays=True), "request": "varies"}
     if is_steady:
-        identity["request"] = hashlib.sha256(json.dumps(first).encode()).hexdigest()[:32]
+        identity["request"] = digest(first)
     else:
         identity["files"] = state_of(program.survey.files_read)
         function.notify(
@@ -443,9 +441,14 @@ def for_trials(caller: Caller) -> Caller:
     return replace(caller, is_trial=True) if isinstance(caller, OwnFunction) else caller
 
 
+def files_used(caller: Caller) -> list[str]:
+    """The project's code, and the files that the user's function has read so far."""
+    return caller.function.program.files_used() if isinstance(caller, OwnFunction) else []
+
+
 def _edited(target: Target, variant: Variant) -> Overlay:
     """The files that a worker sees in place of the project's own."""
-    changes = written_changes(target, variant.edits) if variant.edits else []
+    changes = target.changes(variant.edits) if variant.edits else []
     return tuple((os.path.realpath(new.path), new.text) for _, new in changes)
 
 

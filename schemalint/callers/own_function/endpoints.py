@@ -28,6 +28,7 @@ from schemalint.llm.records import Price, Reply, Request
 from schemalint.llm.replay import RawResponse, send_raw
 from schemalint.llm.same_model import client_like
 from schemalint.llm.secrets import without_secrets
+from schemalint.stored import digest
 
 # By name, since they come from several HTTP libraries.
 _CONNECT_ERRORS = {"ConnectionRefusedError", "ConnectError", "NewConnectionError", "gaierror"}
@@ -153,7 +154,7 @@ class WholeCalls:
             for name, value in program.environment.items()
             if not (is_credential(name) or _OF_THE_SESSION.fullmatch(name))
         )
-        self._place = _digest([files, settings])
+        self._place = digest([files, settings])
         self._opening = secrets.token_hex(8)  # marks the answers that were got just now
         self._kept: dict[str, Transcript] = {}
 
@@ -165,7 +166,7 @@ class WholeCalls:
         return self._place
 
     def request(self, overlay: Overlay, input: str, arguments: dict[str, Any]) -> WholeCall:
-        patch = hashlib.sha256(json.dumps([text for _, text in overlay]).encode()).hexdigest()
+        patch = digest([text for _, text in overlay])
         call = WholeCall(code=self._code, patch=patch, input=input)
         call.overlay, call.arguments = overlay, arguments
         return call
@@ -222,7 +223,7 @@ def state_of(paths: Iterable[str]) -> str:
             elif path.is_file():
                 state = _content(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
         states.append(state)
-    return _digest(states)
+    return digest(states)
 
 
 @lru_cache(maxsize=4096)
@@ -230,7 +231,3 @@ def _content(path: Path, size: int, *times: int) -> object:
     if size > _LARGEST_HASHED:
         return size, times[0]
     return hashlib.sha256(path.read_bytes()).hexdigest()
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]

@@ -5,7 +5,6 @@ calls are in flight because there are several workers.
 """
 
 import asyncio
-import hashlib
 import json
 import os
 import sys
@@ -28,11 +27,12 @@ from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import RequestLost
 from schemalint.llm.records import Reply, Request
 from schemalint.rewrite.files import read_source
+from schemalint.stored import digest
 
 MAX_WORKERS = 32 if sys.platform == "linux" else 12  # forks share their libraries' memory
 MAX_REQUESTS = 200  # in one call of the function
 GRACE_SECONDS = 3.0  # for a trial call to end, once it has been stopped or blocked
-_LONGEST_PAUSE = 0.25  # before a schema that has a worker gets another
+_WORTH_A_WORKER = 0.3  # seconds of waiting calls, for each worker that a schema has
 
 Overlay = tuple[tuple[str, str], ...]  # files, and the text that stands in for each
 # A trial call may be stopped at a request, and leave the program in a state that no plain loop
@@ -95,12 +95,14 @@ class Program:
         search_path = [each for each in sys.path if each]
         self._load = m.Load(str(path.resolve()), name, {}, search_path, self._launcher.startup.name)
         self._is_settled = False
+        self._used: set[str] = set()
         self._idle: defaultdict[Kind, list[Worker]] = defaultdict(list)
         self._busy: Counter[Kind] = Counter()
         self._waiting: defaultdict[Kind, deque[asyncio.Future[Worker]]] = defaultdict(deque)
         self._full: set[Kind] = set()  # the project could not be imported once more
         self._growing: asyncio.Task[None] | None = None
-        self._import_seconds = 0.0
+        self._recent: deque[float] = deque(maxlen=3)  # the seconds that the last calls took
+        self._finished = 0
 
     @property
     def trial_use(self) -> Use:
@@ -150,7 +152,15 @@ class Program:
         texts = {path: read_source(Path(path)).text for path in sorted(survey.project_files)}
         self._load = replace(self._load, overlay=texts, relays=relays)
         self._launcher.preload = m.Preload(survey.libraries, survey.environment)
-        return hashlib.sha256(json.dumps(sorted(texts.values())).encode()).hexdigest()[:32]
+        return digest(sorted(texts.values()))
+
+    def files_used(self) -> list[str]:
+        surveys = [self.survey]
+        for worker in [each for workers in list(self._idle.values()) for each in workers]:
+            with suppress(WorkerEnded):
+                surveys.append(worker.ask(m.TakeSurvey()))
+        self._used.update(path for s in surveys for path in (*s.project_files, *s.files_read))
+        return sorted(self._used)
 
     def probe(
         self,
@@ -187,7 +197,10 @@ class Program:
         self._waiting[kind].append(turn := asyncio.get_running_loop().create_future())
         self._schedule()
         try:
-            await self._converse(kind, await turn, arguments, send, transcript)
+            worker, started = await turn, time.monotonic()
+            await self._converse(kind, worker, arguments, send, transcript)
+            self._recent.append(time.monotonic() - started)
+            self._finished += 1
         finally:
             if turn.done() and not turn.cancelled() and turn.exception() is None:
                 self._busy[kind] -= 1
@@ -308,10 +321,17 @@ class Program:
             self._growing = asyncio.create_task(self._grow(min(short, key=self._busy.__getitem__)))
 
     async def _grow(self, kind: Kind) -> None:
-        if self._busy[kind]:  # a worker that it has may be free sooner than a new one
-            await asyncio.sleep(min(self._import_seconds, _LONGEST_PAUSE))
+        """Start a worker, unless those that are there will soon have served the calls that wait."""
+        is_needed = not self._busy[kind]
+        if not is_needed:
+            waiting = len(self._waiting.get(kind, ()))
+            is_needed = waiting * min(self._recent, default=0) > _WORTH_A_WORKER * self._busy[kind]
+        if not is_needed:
+            finished = self._finished
+            await asyncio.sleep(_WORTH_A_WORKER)
+            is_needed = finished == self._finished
         try:
-            if kind in self._waiting:
+            if is_needed and kind in self._waiting:
                 self._idle[kind].append(await asyncio.to_thread(self._new_worker, kind))
         except Exception as error:
             if self._busy[kind] or self._idle[kind]:
@@ -348,7 +368,6 @@ class Program:
         seal = Seal.of(self.environment) if kind.use == "sealed" else None
         order = replace(self._load, overlay=self._load.overlay | dict(kind.overlay), seal=seal)
         worker = self._launcher.launch(sealed=seal is not None)
-        started = time.monotonic()
         try:
             loaded = worker.ask(order)
         except WorkerEnded as ended:
@@ -357,7 +376,7 @@ class Program:
             worker.end()
             problem = f"can't import {self.name} from {self._load.path}:\n{loaded.traceback}"
             raise ImportFailed(problem, worker.blocked)
-        self.parameters, self._import_seconds = loaded, time.monotonic() - started
+        self.parameters = loaded
         return worker
 
 

@@ -1,3 +1,0 @@
-from schemalint.callers.own_function.answers import carries
-
-__all__ = ["carries"]
