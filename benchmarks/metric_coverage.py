@@ -13,7 +13,7 @@ import numpy as np
 
 from schemalint.data.item import Item
 from schemalint.llm.records import Reply
-from schemalint.scoring.metric_specs import metric_for
+from schemalint.scoring.metrics import metric_for
 from schemalint.scoring.outcome import Outcome
 from schemalint.scoring.scorer import Scorer
 

@@ -7,8 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from schemalint.data.values import is_empty
-from schemalint.scoring.answers import answer_of, as_amount, as_class, classes_of, leaves
-from schemalint.scoring.outcome import Outcome
+from schemalint.scoring.outcome import Outcome, answer_of, as_amount, as_class, classes_of, leaves
 
 _FEW = 12  # distinct values: so many are taken for labels even if some occur once
 _LONGEST_LABEL = 80

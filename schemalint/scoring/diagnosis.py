@@ -1,22 +1,116 @@
-"""Group wrong answers by their likely cause."""
+"""Group wrong answers by their likely cause, each with a title and a remedy."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from jsonschema import Draft202012Validator, ValidationError
+from jsonschema.exceptions import best_match
 
 from schemalint.data.values import is_empty
 from schemalint.llm.records import Failure
 from schemalint.scoring import symptoms
-from schemalint.scoring.causes import Cause as Cause
-from schemalint.scoring.causes import remedy, title
 from schemalint.scoring.outcome import Diagnosis, Outcome
-from schemalint.scoring.patterns import Pattern, patterns
-from schemalint.scoring.symptoms import Mistake
-from schemalint.targets.shapes import Shapes
+from schemalint.scoring.symptoms import Cause as Cause
+from schemalint.scoring.symptoms import Pattern, WrongValue, patterns
+from schemalint.targets.shapes import Shape, Shapes
 from schemalint.targets.variant import Variant
+
+# A title and a remedy for each cause.
+_ADVICE = {
+    Cause.POSITION: (
+        "A position in place of the value",
+        "Rename the field so that it asks for the value, such as `answer`, or {describe}.",
+    ),
+    Cause.ANSWER_IN_REASONING: (
+        "The right answer is in the reasoning, but not in the field",
+        "Put the field straight after the reasoning, and name or describe it as its conclusion.",
+    ),
+    Cause.KEY_ORDER: (
+        "Keys arrived in another order than the schema's",
+        "Use a mode that keeps the order, or names that sort into the order you need.",
+    ),
+    Cause.REASONING_CUT_OFF: (
+        "Reasoning was cut off or stopped early",
+        "Give it a minimum length if it stops early; if it runs out, raise its maximum or "
+        "--max-tokens, or bound it below the token limit.",
+    ),
+    Cause.INVENTED_VALUE: (
+        "A value or a list entry invented where the label has none",
+        "Say in its description when to leave the field empty{null}.{entries}",
+    ),
+    Cause.MISSED_VALUE: (
+        "Nothing given where the label has a value",
+        "Say in its description what belongs in the field{default}.",
+    ),
+    Cause.CONFUSED_LABELS: (
+        "Labels confused with each other",
+        "Say in the field's description when each of these labels applies, or give clearer names.",
+    ),
+    Cause.WRONG_SCALE: (
+        "Numbers that are off in the same way",
+        "State the unit and the sign in the field's description, or what each point of the scale "
+        "means.",
+    ),
+    Cause.MISPLACED_VALUE: (
+        "Fields or parts of a value swapped, such as a day and a month",
+        "Say in the descriptions what tells the two apart, or which comes first.",
+    ),
+    Cause.WRONG_FORM: (
+        "Close to the label, but in another form or with more or fewer words",
+        "Say in the field's description what form the value has and where it starts and ends, or "
+        "allow for the difference with --compare.",
+    ),
+    Cause.REFUSAL: (
+        "The model refused",
+        "Reword the prompt, or rename or remove a field that asks for its private reasoning.",
+    ),
+    Cause.EMPTY: ("An empty reply", "Raise --max-tokens, or try another mode."),
+    Cause.CUT_OFF: (
+        "The reply hit the token limit",
+        "Raise --max-tokens, or bound the length of texts and lists.",
+    ),
+    Cause.INVALID_JSON: ("The reply is not JSON", "Use a constrained mode, or repair the JSON."),
+    Cause.OFF_SCHEMA: (
+        "The reply does not follow the schema",
+        "Use a constrained mode, state each type and unit, or ask again with the validation error.",
+    ),
+    Cause.VALIDATOR: (
+        "A validator rejected the reply",
+        "The model cannot see validators: state the rule in the field's type or description.",
+    ),
+    Cause.EXCEPTION: (
+        "Your function raised, though the reply was usable",
+        "Read the error in the report: the fault may be in your code rather than in the schema.",
+    ),
+    Cause.OTHER: (
+        "Wrong, with no sign of why",
+        "Try {reasoning}other names and descriptions, or a stronger model.",
+    ),
+}
+
+
+def _remedy(cause: Cause, paths: Sequence[str], shapes: Shapes) -> str:
+    """Leaves out what the schema does already, going by the field that shows the cause most."""
+    field, top = _field_at(paths[0] if paths else "", shapes), shapes.properties(shapes.root)
+    is_list = any(option.get("type") == "array" for option in shapes.options(field))
+    reasons = any(shapes.holds_thought(name, top[name]) for name in list(top)[:-1])
+    return _ADVICE[cause][1].format(
+        describe="sharpen its description" if "description" in field else "describe it",
+        null="" if is_list or shapes.is_nullable(field) else ", and let it be null",
+        entries=" Say what makes one entry, or bound the list's length." if is_list else "",
+        default=", and drop its default" if "default" in field else "",
+        reasoning="" if reasons else "reasoning ahead of the answer, ",
+    )
+
+
+def _field_at(path: str, shapes: Shapes) -> Shape:
+    shape = shapes.root
+    for name in path.split("."):
+        shape = (shapes.properties(shape) or shapes.properties(shapes.entries(shape))).get(name, {})
+    return shape
+
 
 _EXAMPLES = 3
 _REFUSAL = re.compile(
@@ -63,8 +157,8 @@ def _diagnosis(cause: Cause, group: list[_Explained], shapes: Shapes) -> Diagnos
     fields = [path for path, _ in paths.most_common()]
     return Diagnosis(
         cause=cause.value,
-        title=title(cause, [detail for detail, _ in details]),
-        remedy=remedy(cause, fields, shapes),
+        title=": ".join(filter(None, [_ADVICE[cause][0], "; ".join(d for d, _ in details)])),
+        remedy=_remedy(cause, fields, shapes),
         count=len(group),
         fields=fields,
         examples=[e.outcome.model_copy(update={"cause": cause.value}) for e in group[:_EXAMPLES]],
@@ -74,11 +168,11 @@ def _diagnosis(cause: Cause, group: list[_Explained], shapes: Shapes) -> Diagnos
 def _explain_all(outcomes: list[Outcome], variant: Variant) -> list[_Explained | None]:
     mistakes = [_mistakes(outcome, variant) for outcome in outcomes]
     owners = {m: o for o, found in zip(outcomes, mistakes, strict=True) if o.values for m in found}
-    shared: dict[Mistake, Pattern] = {}
+    shared: dict[WrongValue, Pattern] = {}
     for pattern in patterns(outcomes, owners):
         shared = dict.fromkeys(pattern.mistakes, pattern) | shared
 
-    def explained(outcome: Outcome, own: list[Mistake]) -> _Explained:
+    def explained(outcome: Outcome, own: list[WrongValue]) -> _Explained:
         cause, paths = _explain(outcome, variant, own)
         if cause is Cause.OTHER and (known := [m for m in own if m in shared]):
             first = max(known, key=lambda mistake: len(shared[mistake].mistakes))
@@ -89,12 +183,12 @@ def _explain_all(outcomes: list[Outcome], variant: Variant) -> list[_Explained |
     return [None if outcome.correct else explained(outcome, own) for outcome, own in pairs]
 
 
-def _mistakes(outcome: Outcome, variant: Variant) -> list[Mistake]:
+def _mistakes(outcome: Outcome, variant: Variant) -> list[WrongValue]:
     is_readable = outcome.failure in (None, Failure.OFF_SCHEMA) and not outcome.correct
     return symptoms.ReplyInspector(variant.shapes).mistakes(outcome) if is_readable else []
 
 
-def _explain(outcome: Outcome, variant: Variant, mistakes: list[Mistake]) -> _Finding:
+def _explain(outcome: Outcome, variant: Variant, mistakes: list[WrongValue]) -> _Finding:
     match outcome.failure:
         case None:
             return _explain_valid(outcome, variant.shapes, mistakes)
@@ -108,7 +202,7 @@ def _explain(outcome: Outcome, variant: Variant, mistakes: list[Mistake]) -> _Fi
             return Cause(failure.value), []
 
 
-def _explain_valid(outcome: Outcome, shapes: Shapes, mistakes: list[Mistake]) -> _Finding:
+def _explain_valid(outcome: Outcome, shapes: Shapes, mistakes: list[WrongValue]) -> _Finding:
     disorders = symptoms.ReplyInspector(shapes).disorders(outcome)
     thoughts = [thought for mistake in mistakes for thought in mistake.thoughts]
     signs: list[_Finding] = [
@@ -126,7 +220,7 @@ def _explain_valid(outcome: Outcome, shapes: Shapes, mistakes: list[Mistake]) ->
     return next((sign for sign in signs if sign[1]), (Cause.OTHER, [m.path for m in mistakes]))
 
 
-def _positions(mistakes: list[Mistake], outcome: Outcome) -> list[str]:
+def _positions(mistakes: list[WrongValue], outcome: Outcome) -> list[str]:
     return [mistake.path for mistake in mistakes if symptoms.gave_position(mistake, outcome.input)]
 
 
@@ -141,27 +235,12 @@ def _explain_cut_off(outcome: Outcome, shapes: Shapes) -> _Finding:
     return Cause.CUT_OFF, begun[-1:]
 
 
-def _explain_off_schema(outcome: Outcome, variant: Variant, mistakes: list[Mistake]) -> _Finding:
+def _explain_off_schema(outcome: Outcome, variant: Variant, mistakes: list[WrongValue]) -> _Finding:
     shapes = variant.shapes
     if positions := _positions(mistakes, outcome):
         return Cause.POSITION, positions
-    errors = list(Draft202012Validator(variant.json_schema).iter_errors(outcome.parsed))
-    mistyped = [found for error in errors for found in _type_errors(error)]
-    paths = [_field_path(error, shapes) for error in mistyped or errors]
-    return Cause.WRONG_TYPE if mistyped else Cause.OFF_SCHEMA, paths
-
-
-def _type_errors(error: ValidationError) -> Iterator[ValidationError]:
-    """In a union, a type is wrong if every member refuses it, or if it is wrong further in."""
-    if error.validator == "type":
-        yield error
-    elif error.context:
-        refusing = {e.schema_path[0] for e in error.context if e.validator == "type" and not e.path}
-        if refusing == {inner.schema_path[0] for inner in error.context}:
-            yield error
-        for inner in error.context:
-            if inner.path:
-                yield from _type_errors(inner)
+    errors = Draft202012Validator(variant.json_schema).iter_errors(outcome.parsed)
+    return Cause.OFF_SCHEMA, [_field_path(best_match([error]), shapes) for error in errors]
 
 
 def _field_path(error: ValidationError, shapes: Shapes) -> str:

@@ -5,9 +5,8 @@ from statistics import fmean
 from typing import Protocol
 
 from schemalint.data.item import Item
-from schemalint.scoring.metric_specs import unknown_field
 from schemalint.scoring.outcome import Regression
-from schemalint.scoring.scorer import Scorer
+from schemalint.scoring.scorer import Scorer, unknown_field
 from schemalint.scoring.statistics import ALPHA, paired
 
 # A guard errs on the side of the field: this two-sided p-value is 10% one-sided.

@@ -1,21 +1,49 @@
-"""Signs, in one reply, of why it is wrong."""
+"""Signs of why replies are wrong: in one reply, and in what several mistakes have in common."""
 
+import math
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from enum import StrEnum
+from statistics import median
+from typing import Any, TypeVar
 
 from schemalint.data.item import Item
 from schemalint.data.values import as_number, is_empty, normalize
-from schemalint.scoring.comparisons import Matching
-from schemalint.scoring.outcome import Outcome
-from schemalint.scoring.scorer import Scorer, best_pairs, dotted
+from schemalint.scoring.outcome import Outcome, as_amount, as_class, leaves
+from schemalint.scoring.scorer import Matching, Scorer, best_pairs, dotted
+from schemalint.scoring.statistics import ALPHA, sign_test
 from schemalint.targets.shapes import Shape, Shapes, choices
 
 _NUMBER = re.compile(r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?")
 _MARKER = re.compile(r"(?:option |choice )?[(#]?(\d{1,3}|[a-z])[).]?")
 _UNFINISHED = re.compile(r"([:,=+*/(-]|\.\.\.|\b(is|are|the|and|of|to|so|then))$")
 _same = Matching().matches
+
+
+class Cause(StrEnum):
+    """Why a reply is wrong. One that is not valid has the cause of its `Failure`."""
+
+    POSITION = "position"
+    ANSWER_IN_REASONING = "answer-in-reasoning"
+    KEY_ORDER = "key-order"
+    REASONING_CUT_OFF = "reasoning-cut-off"
+    INVENTED_VALUE = "invented-value"
+    MISSED_VALUE = "missed-value"
+    CONFUSED_LABELS = "confused-labels"
+    WRONG_SCALE = "wrong-scale"
+    MISPLACED_VALUE = "misplaced-value"
+    WRONG_FORM = "wrong-form"
+    OTHER = "other"
+    REFUSAL = "refusal"
+    EMPTY = "empty"
+    CUT_OFF = "cut-off"
+    INVALID_JSON = "invalid-json"
+    OFF_SCHEMA = "off-schema"
+    WRONG_TYPE = "off-schema"
+    VALIDATOR = "validator"
+    EXCEPTION = "exception"
 
 
 @dataclass(frozen=True)
@@ -28,7 +56,7 @@ class Thought:
 
 
 @dataclass(frozen=True, eq=False)
-class Mistake:
+class WrongValue:
     """A wrong value, with the reasoning and the lists of options around it."""
 
     path: str
@@ -53,7 +81,7 @@ class ReplyInspector:
     def __init__(self, shapes: Shapes) -> None:
         self._shapes = shapes
 
-    def mistakes(self, outcome: Outcome) -> list[Mistake]:
+    def mistakes(self, outcome: Outcome) -> list[WrongValue]:
         values = outcome.values or self._shapes.by_attribute(outcome.parsed, self._shapes.root)
         if not isinstance(values, dict):
             return []
@@ -73,7 +101,7 @@ class ReplyInspector:
         path: str,
         thoughts: list[Thought],
         lists: list[list[Any]],
-    ) -> Iterator[Mistake]:
+    ) -> Iterator[WrongValue]:
         if _score(expected, actual) >= 1:
             return
         if isinstance(expected, dict) and isinstance(actual, dict) and expected:
@@ -94,7 +122,7 @@ class ReplyInspector:
             offered = [labels for labels in closed if actual not in labels]
             allowed = [label for labels in closed for label in labels]
             allowed = allowed or ([True, False] if isinstance(actual, bool) else [])
-            yield Mistake(path, expected, actual, thoughts, lists + offered, allowed)
+            yield WrongValue(path, expected, actual, thoughts, lists + offered, allowed)
 
     def _thoughts(
         self, values: dict[str, Any], fields: dict[str, Shape], path: str
@@ -132,7 +160,7 @@ class ReplyInspector:
             yield from self._disorders(value[name], fields[name], dotted(path, name))
 
 
-def gave_position(mistake: Mistake, question: str) -> bool:
+def gave_position(mistake: WrongValue, question: str) -> bool:
     """Whether the value is the place, from 0, 1 or A, of the right one among some options."""
     if isinstance(mistake.actual, bool) or not isinstance(mistake.actual, int | float | str):
         return False
@@ -152,12 +180,12 @@ def gave_position(mistake: Mistake, question: str) -> bool:
     return bool(re.search(option, normalize(question)))
 
 
-def answer_was_in_reasoning(mistake: Mistake, question: str) -> bool:
+def answer_was_in_reasoning(mistake: WrongValue, question: str) -> bool:
     """Whether the reasoning reached the label, as opposed to quoting it from the input."""
     text = " ".join(thought.text for thought in mistake.thoughts)
     if (number := as_number(mistake.expected)) is not None:
-        reached = [_same(number, found) for found in _numbers(text)]
-        quoted = any(_same(number, found) for found in _numbers(question))
+        reached = [_same(number, found) for found in _numbers_in(text)]
+        quoted = any(_same(number, found) for found in _numbers_in(question))
         return any(reached[-1:] if quoted else reached)
     if not isinstance(mistake.expected, str) or is_empty(mistake.expected):
         return False
@@ -176,7 +204,7 @@ def _holds(option: Any, expected: Any) -> bool:
     return any(_same(expected, part) for part in parts)
 
 
-def _numbers(text: str) -> list[str]:
+def _numbers_in(text: str) -> list[str]:
     return [found.replace(",", "") for found in _NUMBER.findall(text)]
 
 
@@ -211,3 +239,125 @@ def _score(expected: Any, actual: Any) -> float:
 
 def _passed(path: str, scores: dict[str, float]) -> bool:
     return any(score >= 1 for field, score in scores.items() if f"{path}.".startswith(f"{field}."))
+
+
+_FEWEST = 3  # mistakes that make a pattern
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Pattern:
+    cause: Cause
+    detail: str
+    mistakes: list[WrongValue]
+
+
+def patterns(
+    outcomes: Sequence[Outcome], mistakes: Mapping[WrongValue, Outcome]
+) -> Iterator[Pattern]:
+    """For each field, the more specific ones come first."""
+    seen = defaultdict(list)
+    for outcome in outcomes:
+        for path, label in leaves(outcome.expected):
+            seen[path].append(as_class(label))
+    for path, wrong in _grouped(list(filter(_is_single, mistakes)), lambda m: m.path):
+        labels = set(map(as_class, wrong[0].choices))
+        if not labels and 2 * len(set(seen[path])) <= len(seen[path]):
+            labels = set(seen[path])  # free text that recurs as labels do
+        if not labels:
+            for other, found in _grouped(wrong, lambda m: _field_labelled(m, mistakes[m])):
+                yield Pattern(Cause.MISPLACED_VALUE, f"{path} gets the value of {other}", found)
+        if all(as_amount(m.expected) is not None for m in wrong):
+            yield from _in_numbers(path, wrong)
+            continue
+        yield from _in_labels([m for m in wrong if as_class(m.actual) in labels], len(labels))
+        for cause, found in _grouped([m for m in wrong if not m.choices], _in_text):
+            example = f"{_quoted(found[0].actual)} for {_quoted(found[0].expected)}"
+            yield Pattern(cause, example, found)
+
+
+def _in_numbers(path: str, wrong: list[WrongValue]) -> Iterator[Pattern]:
+    for factor, found in _grouped(wrong, _factor):
+        yield Pattern(Cause.WRONG_SCALE, f"{path} is {factor:g} times its label", found)
+    gaps = {m: given - true for m in wrong for true, given in _numbers(m)}
+    high, low = ([m for m in gaps if sign * gaps[m] > 0] for sign in (1, -1))
+    if sign_test(len(high), len(low)) < ALPHA:
+        side, found = ("high", high) if len(high) > len(low) else ("low", low)
+        gap = abs(median(gaps[m] for m in found))
+        yield Pattern(Cause.WRONG_SCALE, f"{path} is too {side} by about {gap:.3g}", found)
+
+
+def _in_labels(wrong: list[WrongValue], count: int) -> Iterator[Pattern]:
+    for _, found in _grouped(wrong, lambda m: as_class(m.actual))[:1]:
+        is_wide = len({as_class(m.expected) for m in found}) >= min(count - 1, _FEWEST)
+        # Were the mistakes spread evenly, each label would get one in `count` of them.
+        stands_out = sign_test(len(found), len(wrong) - len(found), 1 / count) * count < 4 * ALPHA
+        if is_wide and stands_out and len(found) > len(wrong) / 2:
+            yield Pattern(Cause.CONFUSED_LABELS, f"too often {_quoted(found[0].actual)}", found)
+    pairs = _grouped(wrong, lambda m: frozenset(map(as_class, (m.expected, m.actual))))
+    for _, found in pairs:
+        if len(found) >= 2 * len(wrong) / math.comb(count, 2):
+            detail = f"{_quoted(found[0].expected)} with {_quoted(found[0].actual)}"
+            yield Pattern(Cause.CONFUSED_LABELS, detail, found)
+
+
+def _in_text(mistake: WrongValue) -> Cause | None:
+    true, given = (re.findall(r"[^\W_]+", as_class(v)) for v in (mistake.expected, mistake.actual))
+    if not true or not given:
+        return None
+    if "".join(true) == "".join(given) and (len(true) != len(given) or true == given):
+        return Cause.WRONG_FORM
+    if sorted(true) == sorted(given):
+        # A comma marks an order that means the same, as in "Lee, Ann".
+        is_inverted = ("," in str(mistake.expected)) != ("," in str(mistake.actual))
+        return (
+            Cause.WRONG_FORM if is_inverted and "".join(true).isalpha() else Cause.MISPLACED_VALUE
+        )
+    # One date's numbers may be among another's, as with 2024-01-01 and 2024-01-05.
+    is_part = len(true) != len(given) and (set(true) < set(given) or set(given) < set(true))
+    return Cause.WRONG_FORM if is_part else None
+
+
+def _factor(mistake: WrongValue) -> float | None:
+    """The answer over its label, if that is -1 or a power of ten."""
+    for true, given in _numbers(mistake):
+        for factor in (-1, *(10.0**power for power in range(-9, 10) if power)):
+            if true and math.isclose(given, true * factor, rel_tol=1e-6):
+                return factor
+    return None
+
+
+def _numbers(mistake: WrongValue) -> list[tuple[float, float]]:
+    true, given = as_amount(mistake.expected), as_amount(mistake.actual)
+    return [] if true is None or given is None else [(true, given)]
+
+
+def _field_labelled(mistake: WrongValue, outcome: Outcome) -> str | None:
+    """The other field whose label was given."""
+    given = as_class(mistake.actual)
+    return next(
+        (path for path, label in leaves(outcome.expected) if as_class(label) == given), None
+    )
+
+
+def _is_single(mistake: WrongValue) -> bool:
+    values = mistake.expected, mistake.actual
+    return not any(is_empty(value) or isinstance(value, list | dict) for value in values)
+
+
+def _grouped(
+    mistakes: list[WrongValue], key: Callable[[WrongValue], Key | None]
+) -> list[tuple[Key, list[WrongValue]]]:
+    """The groups that are large enough to be a pattern, the largest first."""
+    groups = defaultdict(list)
+    for mistake in mistakes:
+        if (found := key(mistake)) is not None:
+            groups[found].append(mistake)
+    large = [group for group in groups.items() if len(group[1]) >= _FEWEST]
+    return sorted(large, key=lambda group: -len(group[1]))
+
+
+def _quoted(value: Any) -> str:
+    text = " ".join(str(value).split())
+    return f'"{text[:40]}..."' if len(text) > 43 else f'"{text}"'

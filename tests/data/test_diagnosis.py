@@ -38,13 +38,13 @@ class Topic(BaseModel):
     topic: Literal["card_lost", "refund"]
 
 
-class Line(BaseModel):
+class Goods(BaseModel):
     name: str
     price: float | None
 
 
 class Order(BaseModel):
-    lines: list[Line]
+    lines: list[Goods]
 
 
 LABELS = {
@@ -105,8 +105,8 @@ def worked(reasoning, answer):
             ["reasoning"],
         ),
         (Order, Reply(text='{"lines": [{"name": "t', finish="length"), "cut-off", ["lines"]),
-        (Worked, worked("Sum.", "fourteen"), "wrong-type", ["answer"]),
-        (Order, order(None, "two"), "wrong-type", ["lines.price"]),
+        (Worked, worked("Sum.", "fourteen"), "off-schema", ["answer"]),
+        (Order, order(None, "two"), "off-schema", ["lines.price"]),
         (Order, order(3, 2), "invented-value", ["lines.price"]),
         (Order, order(None, None), "missed-value", ["lines.price"]),
         (Worked, Reply(text="No.", finish="refusal"), "refusal", []),
@@ -148,22 +148,22 @@ def test_a_number_quoted_from_the_input_was_not_reached():
 
 def test_the_letter_of_an_option_in_the_input_is_a_position():
     case = answered(
-        Line, {"name": "(B)", "price": None}, labels={"name": "jam"}, question="(A) tea\n(B) jam"
+        Goods, {"name": "(B)", "price": None}, labels={"name": "jam"}, question="(A) tea\n(B) jam"
     )
     assert cause_of(*case) is Cause.POSITION
 
 
 def test_added_and_renamed_fields_are_followed():
-    edits = [AddField("Line", "summary", "name"), Rename("Line", "price", "cost")]
+    edits = [AddField("Goods", "summary", "name"), Rename("Goods", "price", "cost")]
     reply = {"summary": "It costs 14.", "name": "tea", "cost": 1}
-    outcome, variant = answered(Line, reply, edits=edits, labels={"price": 14})
+    outcome, variant = answered(Goods.model_json_schema(), reply, edits=edits, labels={"price": 14})
     [found] = diagnose([outcome], variant)
     assert (found.cause, found.fields) == ("answer-in-reasoning", ["price"])
 
 
 def test_a_field_within_its_tolerance_is_not_blamed():
     outcome, variant = answered(
-        Line,
+        Goods,
         {"name": "oil", "price": 2.1},
         labels={"name": "jam", "price": 2},
         scorer=Scorer({"price": "tolerance:0.5"}),
@@ -202,14 +202,21 @@ NAMES = ["Ann Lee", "Bo Chen", "Cy Roy"]
     "field, labels, answers, cause, count, detail",
     [
         ("intent", "aabbcde", "bbabdde", "confused-labels", 3, '"a" with "b"'),
-        ("intent", "abcdabce", "eeeeeebe", "overused-label", 6, '"e"'),
-        ("urgent", [False] * 7, [True] * 7, "overused-label", 7, '"True"'),
-        ("stars", [1, 2, 3, 1, 2, 3, 4], [2, 3, 5, 2, 3, 4, 4], "too-high", 6, "stars, by about 1"),
-        ("stars", [3, 4, 5, 3, 4, 5], [1, 2, 3, 1, 2, 3], "too-low", 6, "stars, by about 2"),
+        ("intent", "abcdabce", "eeeeeebe", "confused-labels", 6, '"e"'),
+        ("urgent", [False] * 7, [True] * 7, "confused-labels", 7, '"True"'),
+        (
+            "stars",
+            [1, 2, 3, 1, 2, 3, 4],
+            [2, 3, 5, 2, 3, 4, 4],
+            "wrong-scale",
+            6,
+            "high by about 1",
+        ),
+        ("stars", [3, 4, 5, 3, 4, 5], [1, 2, 3, 1, 2, 3], "wrong-scale", 6, "low by about 2"),
         ("stars", [0.5, 0.25, 0.07], [50, 25, 7], "wrong-scale", 3, "100 times its label"),
         ("sender", NAMES, ["Lee, Ann", "Bo-Chen", "CyRoy"], "wrong-form", 3, '"Ann Lee"'),
-        ("sender", NAMES, [f"from {name}" for name in NAMES], "extra-words", 3, '"Ann Lee"'),
-        ("sender", NAMES, ["Ann", "Bo", "Roy"], "partial-value", 3, '"Ann" for "Ann Lee"'),
+        ("sender", NAMES, [f"from {name}" for name in NAMES], "wrong-form", 3, '"Ann Lee"'),
+        ("sender", NAMES, ["Ann", "Bo", "Roy"], "wrong-form", 3, '"Ann" for "Ann Lee"'),
         ("sender", NAMES, ["Acme"] * 3, "misplaced-value", 3, "sender gets the value of payee"),
     ],
 )
@@ -224,6 +231,7 @@ def test_a_systematic_error_is_named(field, labels, answers, cause, count, detai
     [
         ("intent", "abcdeabcde", "bcdeacdeab"),
         ("urgent", [True, False] * 5, [False, True] * 5),
+        ("sender", ["2024-01-05"] * 3, ["2024-01-01"] * 3),
         ("stars", [3] * 8, [2, 4] * 4),
         ("sender", NAMES, ["Di", "Ed", "Ann"]),
     ],
@@ -240,4 +248,4 @@ def test_a_remedy_leaves_out_what_the_schema_does():
     assert "reasoning" in advice(Choice, choice(12))
     assert "reasoning" not in advice(Worked, worked("Sum.", 140))
     assert "null" not in advice(Order, order(3, 2))
-    assert "null" in advice(Line, {"name": "tea", "price": 1}, labels={"name": None})
+    assert "null" in advice(Goods, {"name": "tea", "price": 1}, labels={"name": None})

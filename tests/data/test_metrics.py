@@ -10,7 +10,7 @@ from schemalint.data.item import Item
 from schemalint.errors import SchemalintError
 from schemalint.llm.records import Reply
 from schemalint.scoring.confusion import confusions, predictions
-from schemalint.scoring.metric_specs import metric_for
+from schemalint.scoring.metrics import metric_for
 from schemalint.scoring.outcome import Outcome
 from schemalint.scoring.regressions import broken_guards, check_guards, regressions
 from schemalint.scoring.scorer import Scorer

@@ -181,7 +181,7 @@ def test_several_possible_inputs_are_asked_about(run, column, cells):
 def test_a_swapped_day_and_month_is_not_called_the_right_value(run):
     rows = [{"text": f"{n}/11/2024", "due": f"2024-11-0{n}"} for n in range(1, 6)]
     result = run("Due", rows, lambda text: {"due": f"2024-0{text[0]}-11"})
-    assert [each["cause"] for each in result["diagnosis"]] == ["wrong-order"]
+    assert [each["cause"] for each in result["diagnosis"]] == ["misplaced-value"]
 
 
 @pytest.mark.parametrize("summary", ["Problem with {}", "The customer has trouble with their {}."])

@@ -6,8 +6,7 @@ import pytest
 from schemalint.data.item import Item
 from schemalint.data.values import Assertion, Entries
 from schemalint.errors import SchemalintError
-from schemalint.scoring.comparisons import Matching, parse_settings
-from schemalint.scoring.scorer import Score, Scorer, load_function
+from schemalint.scoring.scorer import Matching, Score, Scorer, load_function, parse_settings
 
 TEA, JAM, OIL = ({"name": name, "count": n} for n, name in enumerate(["tea", "jam", "oil"], 1))
 
