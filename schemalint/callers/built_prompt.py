@@ -1,13 +1,14 @@
 """The caller whose request we build, from a system prompt, shots and the item's input."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from schemalint.callers.caller import Answer, CallerKind, Send
-from schemalint.callers.placeholders import fill
 from schemalint.callers.replies import read_reply
+from schemalint.data import templates
 from schemalint.data.item import Item
 from schemalint.llm.endpoint import Client, Input, Shot
 from schemalint.llm.records import Mode, Request
@@ -41,7 +42,13 @@ class BuiltPrompt:
         """There is nothing to find out."""
 
     def request(self, variant: Variant, item: Item) -> Request:
-        prompt = self.prompt and fill(self.prompt, variant, {c: item.text(c) for c in self.columns})
+        def lookup(name: str) -> str | None:
+            """`{answer}` is a field's name as the model sees it, and `{company}` a row's cell."""
+            if name in variant.schema.root.names:
+                return variant.wire_name(variant.name, name)
+            return item.text(name) if name in self.columns else None
+
+        prompt = self.prompt and templates.fill(self.prompt, lookup)
         schema, shots = variant.json_schema, self.shown(variant)
         return self.client.build(schema, variant.name, self.mode, prompt, _input(item), shots)
 
@@ -68,6 +75,11 @@ def reasoning_field(variant: Variant, labelled: Collection[str]) -> WireField | 
     fields = (field for field in variant.schema.root.fields if field.name not in labelled)
     first = next((field for field in fields if field.is_reasoning), None)
     return first if first and not first.objects else None
+
+
+def spelled_out(prompt: str) -> set[str]:
+    """The words that stand in the prompt outside placeholders."""
+    return set(re.findall(r"\w+", templates.fill(prompt, lambda _: " ")))
 
 
 def _input(item: Item) -> Input:
