@@ -7,6 +7,7 @@ names, which no edit changes. Edits apply in the order given.
 import dataclasses
 import inspect
 import keyword
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -14,12 +15,15 @@ from textwrap import TextWrapper, shorten
 from typing import TYPE_CHECKING, ClassVar, Literal, Self, cast
 
 from schemalint.errors import SchemalintError
-from schemalint.schema.json_tree import Node, choices, parts, resolve, update
+from schemalint.schema.json_tree import Node, alternatives, choices, parts, resolve, update
 
 if TYPE_CHECKING:
     from schemalint.schema.wire import WireObject
 
 Label = str | int | float | bool
+
+# In free text under `NameNull`, these mean null, whatever their case or final full stop.
+NO_VALUE = ("", "n/a", "none", "null", "unknown", "not mentioned", "not specified")
 
 _NULL = {"type": "null"}
 _NEW_TYPES: dict[str, Node] = {
@@ -45,6 +49,7 @@ class Effect(Enum):
     NEW_FIELD = auto()  # A required field is added, at any position.
     REMOVED_FIELD = auto()
     REQUIRED = auto()  # A default goes.
+    OPTIONAL = auto()  # A reply may leave the key out.
     FEWER_VALUES = auto()  # A value that was valid may no longer be.
     MORE_VALUES = auto()  # Null or a new label becomes valid.
     LABEL_ORDER = auto()
@@ -272,6 +277,9 @@ class BoundLength(_Edit):
     def summary(self) -> str:
         return f"give {self.path} {_lengths(self) or 'any length'}"
 
+    def arrange(self, owner: "WireObject") -> "WireObject":
+        return _check_unmapped(self, owner)
+
     def change(self, node: Node, definitions: dict[str, Node]) -> None:
         _bound(self, node)
 
@@ -361,6 +369,85 @@ class RenameLabels(_Edit):
 
 
 @dataclass(frozen=True)
+class NameNull(_Edit):
+    """Send a name in place of null, and map the reply back.
+
+    A closed list gains the name as a label. A boolean becomes the labels "yes", "no" and the name.
+    Free text is sent as a plain string, in which the name and `NO_VALUE` are read as null.
+    """
+
+    name: str
+    kind: Literal["null-name"] = "null-name"
+    effects = frozenset({Effect.WIRE_LABEL})
+
+    def sent(self, values: Sequence[Label]) -> dict[str, Label | None]:
+        """The value behind each name, given the field's closed list of values, if it has one."""
+        names = (("no", "yes")[each] if isinstance(each, bool) else str(each) for each in values)
+        return {**dict(zip(names, values, strict=True)), self.name: None}
+
+    @property
+    def spellings(self) -> tuple[str, ...]:
+        """What is read as null in free text, once that is in lower case and stripped."""
+        return tuple(dict.fromkeys([self.name.strip(" .").lower(), *NO_VALUE]))
+
+    def summary(self) -> str:
+        return f'send "{self.name}" in place of null for {self.path}'
+
+    def shorthand(self) -> str:
+        return f"{self.field}: {self.name}"
+
+    def arrange(self, owner: "WireObject") -> "WireObject":
+        old = owner[self.field]
+        if old.renamed_labels:
+            raise EditRefused(f"the labels of {self.path} have their names already")
+        sent = self.sent(old.closed_values)
+        if not self.name.strip() or len(sent) <= len(old.closed_values):
+            raise EditRefused(f"null needs a name of its own in {self.path}")
+        return owner.with_field(replace(old, renamed_labels=sent))
+
+    def change(self, node: Node, definitions: dict[str, Node]) -> None:
+        options = alternatives(node, {"$defs": definitions})
+        others = [each for each in options if each.get("type") != "null"]
+        if len(others) != 1 or not (len(options) > 1 or None in choices(others[0])):
+            raise EditRefused(f"{self.path} is not one type or null")
+        value = others[0]
+        values = closed_values(value)
+        is_text = value.get("type") == "string" and value.keys() - _ABOUT_THE_FIELD == {"type"}
+        if not (values or is_text):
+            raise EditRefused(f"{self.path} is not a list of labels, a boolean or free text")
+        gone = dict.fromkeys(node.keys() & {"anyOf", "oneOf", "$ref", "const"})
+        update(node, **gone, enum=list(self.sent(values)) if values else None, type="string")
+
+
+@dataclass(frozen=True)
+class SetPattern(_Edit):
+    """Hold a text to a regular expression."""
+
+    pattern: str
+    kind: Literal["pattern"] = "pattern"
+    effects = frozenset({Effect.FEWER_VALUES})
+
+    def summary(self) -> str:
+        return f"give {self.path} the pattern {self.pattern}"
+
+    def arrange(self, owner: "WireObject") -> "WireObject":
+        return _check_unmapped(self, owner)
+
+    def change(self, node: Node, definitions: dict[str, Node]) -> None:
+        options = [option for option in node.get("anyOf", [node]) if option != _NULL]
+        fixed = {"enum", "const", "format", "pattern"}
+        if len(options) != 1 or _type_of(options[0]) != "string" or options[0].keys() & fixed:
+            raise EditRefused(f"{self.path} is not free text")
+        try:
+            pattern = re.compile(self.pattern)
+        except re.error as error:
+            raise EditRefused(f"the pattern for {self.path} is not valid: {error}") from None
+        if isinstance(default := node.get("default"), str) and not pattern.search(default):
+            raise EditRefused(f"the default of {self.path} does not match the pattern")
+        update(options[0], pattern=self.pattern)
+
+
+@dataclass(frozen=True)
 class NarrowToLabels(_Edit):
     """Turn free text, or the entries of a list of it, into a closed list of labels."""
 
@@ -414,6 +501,29 @@ class MakeRequired(_Edit):
         update(node, default=None)
 
 
+@dataclass(frozen=True)
+class MakeOptional(_Edit):
+    """Give a required field that may be null the default None."""
+
+    kind: Literal["optional"] = "optional"
+    effects = frozenset({Effect.OPTIONAL})
+
+    def summary(self) -> str:
+        return f"make {self.path} optional"
+
+    def arrange(self, owner: "WireObject") -> "WireObject":
+        old = owner[self.field]
+        if old.node and not (
+            old.required and (old.nullable or None in old.renamed_labels.values())
+        ):
+            raise EditRefused(f"{self.path} is not both required and nullable")
+        return owner.with_field(replace(old, required=False))
+
+    def change(self, node: Node, definitions: dict[str, Node]) -> None:
+        update(node, default="")  # This finds the keyword's place, since None would remove it.
+        node["default"] = None
+
+
 Edit = (
     Move
     | Rename
@@ -427,12 +537,21 @@ Edit = (
     | NarrowToLabels
     | MakeNullable
     | MakeRequired
+    | MakeOptional
+    | NameNull
+    | SetPattern
 )
 
 
 def summarize(edit: Edit) -> str:
     """Say in a few words of plain text what an edit does."""
     return edit.summary()
+
+
+def closed_values(node: Node) -> tuple[Label, ...]:
+    """The labels of a closed list, or the two values of a boolean."""
+    labels = tuple(each for each in choices(node) if isinstance(each, Label))
+    return labels or ((True, False) if node.get("type") == "boolean" else ())
 
 
 def _place(before: str | None) -> str:
@@ -484,6 +603,13 @@ def _bound(edit: AddField | BoundLength, node: Node) -> None:
     if len(options) != 1 or (held := _type_of(options[0])) not in _BOUNDS:
         raise EditRefused(f"{edit.path} is neither text nor a list")
     update(options[0], **dict(zip(_BOUNDS[held], (low, high), strict=True)))
+
+
+def _check_unmapped(edit: _Edit, owner: "WireObject") -> "WireObject":
+    """Pydantic would apply a constraint after the mapping, and so to None as well."""
+    if None in owner[edit.field].renamed_labels.values():
+        raise EditRefused(f"{edit.path} sends a name in place of null, so it takes no constraint")
+    return owner
 
 
 def _check_free(edit: _Edit, name: str, owner: "WireObject") -> None:

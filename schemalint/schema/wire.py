@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from schemalint.edits import Edit, EditRefused, Effect, Label
+from schemalint.edits import Edit, EditRefused, Effect, Label, closed_values
 from schemalint.schema import json_tree, reasoning
 from schemalint.schema.json_tree import Node
 
@@ -35,7 +35,7 @@ class WireField:
     objects: tuple[str, ...] = ()  # It holds these named objects.
     definitions: Node = field(default_factory=dict, compare=False, repr=False)
     # Each name that is sent in place of a value leads to that value.
-    renamed_labels: Mapping[str, Label] = field(default_factory=dict)
+    renamed_labels: Mapping[str, Label | None] = field(default_factory=dict)
 
     @property
     def wire_name(self) -> str:
@@ -57,6 +57,10 @@ class WireField:
     @property
     def labels(self) -> tuple[Label, ...]:
         return tuple(each for each in json_tree.choices(self.value) if isinstance(each, Label))
+
+    @property
+    def closed_values(self) -> tuple[Label, ...]:
+        return closed_values(self.value)
 
     @property
     def label_lists(self) -> list[list[Any]]:

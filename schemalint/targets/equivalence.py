@@ -160,8 +160,8 @@ class _Pair:
             elif key == "config":
                 yield from self.schemas(one or {}, other or {}, "its configuration")
             elif key == "members":
-                pairs = ([member.value for member in side or ()] for side in (one, other))
-                yield from self.schemas(*pairs, place)
+                values = [[member.value for member in side or ()] for side in (one, other)]
+                yield from self.schemas(values[0], values[1], place)
             elif key == "fields" and isinstance(one, dict | list):
                 yield from self._fields(one, other)
             elif key == "default":

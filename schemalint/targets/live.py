@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
-from itertools import takewhile
+from itertools import chain, takewhile
 from types import UnionType
 from typing import Annotated, Any, ClassVar, Literal, Optional, Union, get_args, get_origin
 
@@ -18,12 +18,13 @@ from pydantic import (
     GetCoreSchemaHandler,
     GetJsonSchemaHandler,
     GetPydanticSchema,
+    StringConstraints,
     create_model,
 )
 from pydantic.fields import FieldInfo
 from pydantic_core import CoreSchema, core_schema
 
-from schemalint.edits import Edit, Effect
+from schemalint.edits import Edit, Effect, NameNull
 from schemalint.schema.json_tree import Node
 from schemalint.schema.wire import WireField, WireObject, WireSchema
 from schemalint.targets.models import function_of, is_from_library, is_model, types_in
@@ -79,7 +80,7 @@ def code_that_may_notice(model: type[BaseModel], edit: Edit, before: WireObject)
         if is_its_own or (sees_earlier and not _ahead(field, before) <= _ahead(field, after)):
             yield name
     declared = model.__pydantic_decorators__
-    whole = {**declared.model_validators, **declared.root_validators}
+    whole: dict[str, Any] = {**declared.model_validators, **declared.root_validators}
     modes = {name: each.info.mode for name, each in whole.items()}
     modes |= {"__init__": "before", "model_post_init": "after"}
     for cls in (cls for cls in model.__mro__ if not is_from_library(cls)):
@@ -161,6 +162,8 @@ def _declaration(
         settings |= {"validation_alias": AliasChoices(*new.keys, *paths), "alias_priority": 2}
     if new.required and not old.required:
         settings |= {"default": ..., "default_factory": None}
+    if old.required and not new.required:
+        settings["default"] = None
     for keyword in ("description", "examples"):
         if new.node.get(keyword) != old.node.get(keyword):
             settings[keyword] = new.node.get(keyword)
@@ -170,16 +173,20 @@ def _declaration(
         if (value := new.value.get(keyword)) != old.value.get(keyword):
             metadata = [each for each in metadata if not isinstance(each, limit)]
             metadata += [] if value is None else [limit(value)]
+    if (pattern := new.value.get("pattern")) != old.value.get("pattern"):
+        metadata = [*metadata, StringConstraints(pattern=pattern)]
 
     annotation = info.annotation
     if labels := _new_labels(old, new):
         literal = _distinct(Literal.__getitem__(labels))
         is_old = _is_literal if old.label_lists else lambda part: part is str
         annotation = _substituted(annotation, lambda part: literal if is_old(part) else None)
-    if new.renamed_labels != old.renamed_labels:
+    if None in new.renamed_labels.values():
+        metadata = [*metadata, _null_mapped_back(new)]
+    elif new.renamed_labels != old.renamed_labels:
         annotation = _substituted(annotation, partial(_mapped_back, new))
     annotation = _substituted(annotation, replaced)
-    if new.nullable and not old.nullable:
+    if (new.nullable or None in new.renamed_labels.values()) and not old.nullable:
         optional: Any = Optional
         annotation = optional[_distinct(annotation)]
     return _distinct(annotation, *metadata), Field(**settings)
@@ -195,6 +202,17 @@ def _mapped_back(field: WireField, part: Any) -> Any:
     return _distinct(part, validator)
 
 
+def _null_mapped_back(field: WireField) -> BeforeValidator:
+    *names, null = sent = field.renamed_labels
+    if names:
+        offered = Literal.__getitem__(tuple(sent))
+        return BeforeValidator(lambda name: sent.get(str(name), name), offered)
+    spellings = NameNull("", field.name, null).spellings
+    return BeforeValidator(
+        lambda text: None if str(text).strip(" .").lower() in spellings else text, str
+    )
+
+
 def _annotation(node: Node) -> Any:
     generic: Any = list
     return generic[_annotation(node["items"])] if "items" in node else _TYPES[node["type"]]
@@ -207,7 +225,10 @@ def _distinct(annotation: Any, *metadata: Any) -> Any:
 
 def _new_labels(old: WireField, new: WireField) -> tuple[Any, ...]:
     if new.renamed_labels != old.renamed_labels:  # The names that are sent decide the order.
+        if not new.label_lists or old.kind == "flag":
+            return ()  # A boolean or a text has only had a name given to its null.
         labels = [new.renamed_labels.get(name, name) for name in new.label_lists[0]]
+        labels = [each for each in labels if each is not None or None in chain(*old.label_lists)]
         return () if [set(labels)] == list(map(set, old.label_lists)) else tuple(labels)
     changed = [labels for labels in new.label_lists if labels not in old.label_lists]
     return tuple(changed[0]) if changed else ()

@@ -79,10 +79,10 @@ def _default(model: Any, name: str) -> object:
     """The value that a field had when it was left out, or `MISSING` if that is computed."""
     declared = getattr(model, "model_fields" if is_model(model) else "__dataclass_fields__", {})
     field = declared.get(name)
-    if field is None or field.default_factory not in (None, dataclasses.MISSING):
-        is_empty = field is not None and field.default_factory in (list, dict)
-        return field.default_factory() if is_empty else dataclasses.MISSING
-    return field.default
+    factory: Any = getattr(field, "default_factory", None)
+    if factory in (None, dataclasses.MISSING):
+        return getattr(field, "default", dataclasses.MISSING)
+    return factory() if factory in (list, dict) else dataclasses.MISSING
 
 
 def _placeholder(field: WireField) -> object:

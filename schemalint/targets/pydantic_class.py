@@ -20,7 +20,7 @@ from pydantic import (
     ValidationError,
 )
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import core_schema, to_jsonable_python
+from pydantic_core import SchemaError, core_schema, to_jsonable_python
 
 from schemalint.edits import Edit, EditRefused
 from schemalint.errors import SchemalintError
@@ -144,13 +144,13 @@ class PydanticTarget(Target):
         try:
             with warnings.catch_warnings(action="ignore"):
                 return PydanticVariant(edits, schema, self._reader(edits, steps, schema))
-        except (LoadError, PydanticUserError, SyntaxError, TypeError) as error:
+        except (LoadError, PydanticUserError, SchemaError, SyntaxError, TypeError) as error:
             raise EditRefused(f"the rewritten class does not load: {error}") from error
 
     def _reader(self, edits: tuple[Edit, ...], steps: Steps, edited: WireSchema) -> Reader:
         if self.source:
             uses = list(self.source.uses(steps))
-            changes = self.source.rewritten([edit for edit, _ in steps])
+            changes = self.source.rewritten(steps)
             loaded = self.source.load(changes)
             self.source.check(loaded, edited)
             mends = Mends(self.source.classes, _classes_of(loaded), edited)
@@ -193,9 +193,9 @@ class ClassSource:
                     raise BrokenUse(edit, use)
                 yield edit, use
 
-    def rewritten(self, edits: Sequence[Edit]) -> Changes:
+    def rewritten(self, steps: Steps) -> Changes:
         editors = {path: FileEditor(file.text) for path, file in self.files.items()}
-        for edit in edits:
+        for edit, _ in steps:
             definition, owner = self._definition(edit.model), self._schema[edit.model]
             editor = editors[definition.path]
             field = owner[edit.field] if edit.field in owner.names else owner.new_field(edit.field)
@@ -252,8 +252,10 @@ class _LabelSchema(GenerateJsonSchema):
         sent: Any = schema.get("json_schema_input_schema", {})
         function: Any = schema["function"]["function"]
         with suppress(Exception):  # The function is the user's, so it may raise anything.
-            labels = {name: _plain(function(name)) for name in sent.get("expected", ())}
-            if list(labels) != list(labels.values()):
+            names = ["N/A"] if sent.get("type") == "str" else sent.get("expected", ())
+            labels = {name: _plain(function(name)) for name in names}
+            is_mapped = sent.get("type") != "str" or None in labels.values()
+            if is_mapped and list(labels) != list(labels.values()):
                 return self.generate_inner(schema["schema"]) | {SENT_LABELS: [*labels.items()]}
         return super().function_before_schema(schema)
 

@@ -91,7 +91,8 @@ class Shapes:
         if isinstance(value, list):
             return [self.to_wire(entry, self.entries(shape)) for entry in value]
         if not isinstance(value, Mapping):
-            sent = (pair for option in self.options(shape) for pair in option.get(SENT_LABELS, ()))
+            options = (shape, *self.options(shape))
+            sent = (pair for option in options for pair in option.get(SENT_LABELS, ()))
             return next((name for name, label in sent if label == value), value)
         objects = [option["properties"] for option in self.options(shape) if "properties" in option]
         fitting = [each for each in objects if value.keys() <= each.keys() or shape is self.root]
