@@ -124,6 +124,31 @@ def test_values_built_up_by_several_statements():
     assert load_class(path, "Answer").json_schema["properties"]["label"]["enum"] == [*"abcdE"]
 
 
+def test_a_call_is_run_only_if_it_sets_up_what_the_class_reads():
+    text = """
+    from typing import Literal
+    LABELS, HINT = ["a"], "none"
+    def add_labels():
+        LABELS.append("b")
+    def set_hint():
+        global HINT
+        HINT = "set"
+    def connect():
+        LABELS = []
+        LABELS.append(open("ran", "w"))
+    def main():
+        LABELS.append(open("ran", "w"))
+    add_labels()
+    set_hint()
+    connect()
+    class Answer(BaseModel):
+        label: Literal[tuple(LABELS)] = Field(description=HINT)
+    main()
+    """
+    label = load_class(write("script.py", text), "Answer").json_schema["properties"]["label"]
+    assert (label["enum"], label["description"]) == (["a", "b"], "set")
+
+
 @pytest.mark.parametrize(
     "statement, name",
     [

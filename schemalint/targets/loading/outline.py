@@ -49,7 +49,7 @@ class Outline:
         self._touching: dict[str, list[int]] = defaultdict(list)
         imported = {n for step in self.steps if isinstance(step.node, Import) for n in step.binds}
         for position, step in enumerate(self.steps):
-            changed = (step.changes | self._registers_in(step)) - imported
+            changed = (step.changes | self._registers_in(step) | self._sets_up(step)) - imported
             for name in step.binds | changed:
                 self._touching[name].append(position)
         self.path_extensions = [
@@ -106,6 +106,18 @@ class Outline:
         decorators = getattr(step.node, "decorator_list", [])
         used = {name for decorator in decorators for name in names.read_names(decorator)}
         return {n for name in used for by in self.binding(name) for n in by.changes_when_called}
+
+    def _sets_up(self, step: Step) -> set[str]:
+        """The globals that a plain call such as `setup()` assigns or changes."""
+        match step.node:
+            case ast.Expr(ast.Call(ast.Name(name))) if self.binding(name):
+                function = self.binding(name)[-1]
+                nodes = list(ast.walk(function.node))
+                shared = {n for node in nodes if isinstance(node, ast.Global) for n in node.names}
+                local = {node.arg for node in nodes if isinstance(node, ast.arg)}
+                local = local.union(*map(names.bound_names, getattr(function.node, "body", ())))
+                return shared | (function.changes_when_called - local)
+        return set()
 
 
 def _steps(block: Iterable[ast.stmt]) -> Iterator[Step]:
