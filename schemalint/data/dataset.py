@@ -16,7 +16,7 @@ from schemalint.data.formats import Source, read_table
 from schemalint.data.groups import grouped
 from schemalint.data.inputs import build_inputs
 from schemalint.data.item import Item
-from schemalint.data.labels import read_labels
+from schemalint.data.labels import DOES_NOT_FIT, choice_tables, read_labels
 from schemalint.data.mapping import ColumnChoices, ColumnMap, Parameters, answer_fields, map_columns
 from schemalint.data.paths import Row
 from schemalint.data.tables import Table, is_blank, listed, listed_rows
@@ -32,6 +32,7 @@ __all__ = ["Dataset", "KeepUnlabelled", "Parameters", "Source", "load_dataset"]
 KeepUnlabelled = bool | Literal["blank", "if-all"]
 
 _BATCH = 1000
+_BAD_SHARE = 0.02  # So many of the rows may have a label that does not fit. They are left out.
 _TOTALS = {"total", "totals", "grandtotal", "sum"}
 
 
@@ -79,9 +80,12 @@ def load_dataset(
         table.skip([row == table.rows[-1] for row in table.rows], "a total")
 
     is_bare = bool(unlabelled) and all(table.empty_rows(mapped.labels.titles.values(), is_blank))
-    whole, missing = read_labels(
-        table, shapes, mapped.labels, blank_is_unlabelled=is_bare or unlabelled == "blank"
+    tables = choice_tables(table, mapped.labels) if mapped.labels.lists_choices else [table]
+    read = partial(
+        read_labels, blank_is_unlabelled=is_bare or unlabelled == "blank", tolerated=_BAD_SHARE
     )
+    (whole, missing), *others = (read(each, shapes, mapped.labels) for each in tables)
+    alternatives = [tuple(labels[index] for labels, _ in others) for index in range(len(whole))]
     labelled = {path for row in whole for path in label_paths(row)}
     _report_unlabelled_fields(table, shapes, labelled)
     if unscored is None:
@@ -94,8 +98,13 @@ def load_dataset(
         ]
         kept = table.skip_for(reasons)
         whole, scored = [whole[index] for index in kept], [scored[index] for index in kept]
+        alternatives = [alternatives[index] for index in kept]
+    elif bad := [table.rows[index] for index, why in missing.items() if why.endswith(DOES_NOT_FIT)]:
+        table.notices.append(
+            f"{table.name}: the labels of {listed_rows(bad)} do not fit, and are not used"
+        )
 
-    items = _items(shapes, said, mapped, scored, whole)
+    items = _items(shapes, said, mapped, scored, whole, alternatives)
     count = sum(bool(item.labels) for item in items)
     fields = {path[0] for path in mapped.labels.titles} or set(answer_fields(shapes))
     requests = mapped.visible.column(said.request_column) if said.request_column else []
@@ -124,6 +133,7 @@ def _items(
     mapped: ColumnMap,
     scored: list[dict[str, Any]],
     whole: list[dict[str, Any]],
+    alternatives: list[tuple[dict[str, Any], ...]],
 ) -> list[Item]:
     """An item for each row, the labelled ones first. `whole` has each row's prose labels too."""
     table, built = mapped.visible.table, build_inputs(shapes, said, mapped, whole)
@@ -143,6 +153,7 @@ def _items(
                 columns=Row(mapped.visible, index),
                 messages=built.messages[index],
                 whole_answer=None if whole[index] == scored[index] else whole[index],
+                alternatives=alternatives[index],
                 owner=owners[index],
             )
             for number, index in enumerate(order, 1)
@@ -245,6 +256,7 @@ def _fingerprint(items: list[Item], requests: list[Any]) -> str:
         for label in item.labels.values()
         if isinstance(label, Assertion)
     ]
-    for entry in [*messages, *assertions, *map(as_structure, requests)]:
+    alternatives = [item.alternatives for item in items if item.alternatives]
+    for entry in [*messages, *assertions, *alternatives, *map(as_structure, requests)]:
         digest.update(json.dumps(entry, default=repr).encode())
     return digest.hexdigest()

@@ -26,6 +26,7 @@ class _Export:
     input: str = ""  # the input column, if the format fixes one
     holder: str = ""  # a column of objects, one of whose keys is the input
     skipped: tuple[str, ...] = ()  # a column, and the values for which a row is left out
+    lists_choices: bool = False  # Each label is a list of the values that are right.
     is_example: bool = False  # In a log of calls, the same column holds a model's reply.
 
 
@@ -35,7 +36,7 @@ _EXPORTS = [
     _Export("item", holder="item"),  # OpenAI's evals
     _Export("vars assert", "assert", holder="vars"),  # promptfoo
     _Export("text spans answer", input="text", skipped=("answer", "reject", "ignore")),  # Prodigy
-    _Export("question function groundtruth", input="question"),  # BFCL
+    _Export("question function groundtruth", input="question", lists_choices=True),  # BFCL
     _Export("referenceoutputs", "referenceoutputs"),  # LangSmith
     _Export("expectedoutput", "expectedoutput", skipped=("status", "ARCHIVED")),  # Langfuse
     _Export("ideal", "ideal"),  # OpenAI's older evals
@@ -85,6 +86,7 @@ class Roles:
     answers: dict[str, str] = field(default_factory=dict)  # or its parts, by their own names
     replies: set[str] = field(default_factory=set)  # what a model said, which may be wrong
     is_log: bool = False
+    lists_choices: bool = False
 
 
 def recognize(table: Table, fields: Set[str]) -> Roles:
@@ -109,7 +111,9 @@ def recognize(table: Table, fields: Set[str]) -> Roles:
                 [as_text(c) == value for c in table.columns[column]], f"the {column} {value}"
             )
 
-    roles = Roles(answer=titles.get(export.answer), is_log=is_log)
+    roles = Roles(
+        answer=titles.get(export.answer), is_log=is_log, lists_choices=export.lists_choices
+    )
     has_replies = has_replies or bool(roles.answer and not export.is_example)
     replies = _PREDICTED | _LOGGED if has_replies else _PREDICTED
     roles.replies = {title for name, title in every.items() if name in replies}

@@ -25,6 +25,7 @@ class Item:
     columns: Row | dict[str, Any] = field(default_factory=dict)
     messages: list[Turn] | None = None
     whole_answer: dict[str, Any] | None = None  # `labels` with its prose, if that is not scored
+    alternatives: tuple[dict[str, Any], ...] = ()  # other labels that are right too
     owner: str = ""  # the row's cell in the `--group` column
     family: str = ""  # Near copies share this hash.
     group: str = ""  # Items that count as one share this hash. Without it, an item stands alone.

@@ -23,9 +23,12 @@ from schemalint.targets.shapes import MEMBER_NAMES, Shape, Shapes, choices
 
 FieldPath = tuple[str, ...]
 
+DOES_NOT_FIT = "that does not fit its field"
 _NULL_WORDS = {"null", "none", "nan", "n/a", "na", "#n/a", "-"}
 _LIST_SEPARATORS = "\n;|,"
 _MAX_DEPTH = 40
+_MOST_SHOWN = 30
+_MOST_BAD_ROWS = 20_000  # Past this many, the reading stops.
 _OFFSET_KEYS = [
     *[("start", "end"), ("begin", "end"), ("start_offset", "end_offset")],
     *[("start_char", "end_char"), ("startOffset", "endOffset")],
@@ -45,12 +48,21 @@ class LabelColumns:
     answers: list[str] = field(default_factory=list)
     class_names: dict[FieldPath, Sequence[str]] = field(default_factory=dict)
     text: str | None = None  # the column into which the offsets of spans point
+    lists_choices: bool = False  # Each cell lists the values that are right.
 
 
 def read_labels(
-    table: Table, shapes: Shapes, columns: LabelColumns, *, blank_is_unlabelled: bool = False
+    table: Table,
+    shapes: Shapes,
+    columns: LabelColumns,
+    *,
+    blank_is_unlabelled: bool = False,
+    tolerated: float = 0.0,
 ) -> tuple[list[dict[str, Any]], dict[int, str]]:
-    """An object of labels for each row, and why it is empty for the rows at some indexes."""
+    """An object of labels for each row, and why it is empty for the rows at some indexes.
+
+    Raises `BadLabel`, unless the share of rows with a bad cell is at most `tolerated`.
+    """
     titles = columns.titles
     blank = table.empty_rows(titles.values(), is_blank) or [True] * len(table.rows)
     no_label = {i: f"no label in {listed(titles.values())}" for i, each in enumerate(blank) if each}
@@ -60,6 +72,11 @@ def read_labels(
     texts = dict(zip(rest.rows, rest.columns[columns.text], strict=True)) if columns.text else {}
     reader = _LabelReader(shapes, table.name, texts)
     values = {path: _read_column(reader, rest, shapes, columns, path) for path in titles}
+    if len(reader.bad) > tolerated * len(kept):
+        raise reader.error()
+    for index in kept if reader.bad else ():
+        if bad := reader.bad.get(table.rows[index]):
+            missing[index] = f"a label in {bad[0][0]!r} {DOES_NOT_FIT}"
     table.notices.extend(reader.notices.values())
     labels = dict(zip(kept, _nest(shapes, values, (), len(kept)), strict=True))
     for path in titles:
@@ -74,10 +91,35 @@ def read_labels(
     return [{} if index in missing else labels[index] for index in range(len(blank))], missing
 
 
+def choice_tables(table: Table, columns: LabelColumns) -> list[Table]:
+    """Copies of the table for each first listed value, each second one and so on.
+
+    An empty text in a list means that the value may be left out.
+    """
+    listed_values = {
+        title: [
+            sorted(c, key=is_blank) if isinstance(c, list) and c else [c]
+            for c in table.columns[title]
+        ]
+        for title in columns.titles.values()
+    }
+    tables = []
+    for place in range(max((len(v) for lists in listed_values.values() for v in lists), default=1)):
+        chosen = {t: [v[place % len(v)] for v in lists] for t, lists in listed_values.items()}
+        tables.append(
+            replace(table, columns=table.columns | chosen, notices=[] if place else table.notices)
+        )
+    return tables
+
+
 def read_label(shapes: Shapes, name: str, cell: Any) -> Any:
     """One cell, as the type of a top-level field. Raises `BadLabel`."""
     column = _Cells(name, name, [1], [cell])
-    return _LabelReader(shapes, "").read(column, field_shape(shapes, (name,)))[0]
+    reader = _LabelReader(shapes, "")
+    [label] = reader.read(column, field_shape(shapes, (name,)))
+    if reader.bad:
+        raise reader.error()
+    return label
 
 
 def as_label(shapes: Shapes, name: str, value: Any) -> Any:
@@ -113,6 +155,29 @@ class _LabelReader:
         self._source = source
         self.notices: dict[tuple[str, str], str] = {}
         self.cannot_be_empty: set[str] = set()
+        self.bad: dict[int, list[tuple[str, str]]] = {}  # each row's bad columns and their faults
+
+    def fits(self, column: _Cells, shape: Shape) -> bool:
+        trial = _LabelReader(self._shapes, self._source, self._texts)
+        with suppress(BadLabel):
+            trial.read(column, shape)
+        return not trial.bad
+
+    def error(self) -> BadLabel:
+        """Every bad cell. Those with the same fault share a line."""
+        rows: dict[tuple[str, str], list[int]] = {}
+        for row, faults in sorted(self.bad.items()):
+            for fault in dict.fromkeys(faults):
+                rows.setdefault(fault, []).append(row)
+        lines = [
+            f"{self._source}, {listed_rows(numbers)}, column {title!r}: " * bool(self._source)
+            + fault
+            for (title, fault), numbers in rows.items()
+        ]
+        more = (
+            [f"and at least {len(lines) - _MOST_SHOWN:,} more"] if len(lines) > _MOST_SHOWN else []
+        )
+        return BadLabel("\n".join([*lines[:_MOST_SHOWN], *more]))
 
     def read(self, column: _Cells, shape: Shape) -> list[Any]:
         options = self._shapes.options(shape)
@@ -150,7 +215,8 @@ class _LabelReader:
         if not column.cells:
             return []
         if column.path.count(".") > _MAX_DEPTH:
-            raise self._bad(column, 0, f"is nested over {_MAX_DEPTH} deep")
+            self._bad(column, 0, f"is nested over {_MAX_DEPTH} deep")
+            raise self.error()
         if len(options) > 1:
             return self._read_union(column, options)
         shape = options[0] if options else {}
@@ -170,16 +236,17 @@ class _LabelReader:
 
     def _read_union(self, column: _Cells, options: list[Shape]) -> list[Any]:
         """Give each cell to the first option that fits it, then read each option's cells."""
-        groups: dict[int, list[int]] = {}
+        groups: dict[int | None, list[int]] = {}
         for index in range(len(column.cells)):
             groups.setdefault(self._pick_option(column.select([index]), options), []).append(index)
         values: dict[int, Any] = {}
         for option, indexes in groups.items():
-            read = self._read_given(column.select(indexes), [options[option]])
-            values.update(zip(indexes, read, strict=True))
-        return [values[index] for index in range(len(column.cells))]
+            if option is not None:
+                read = self._read_given(column.select(indexes), [options[option]])
+                values.update(zip(indexes, read, strict=True))
+        return [values.get(index) for index in range(len(column.cells))]
 
-    def _pick_option(self, cell: _Cells, options: list[Shape]) -> int:
+    def _pick_option(self, cell: _Cells, options: list[Shape]) -> int | None:
         fits: dict[int, tuple[bool, bool, int]] = {}
         for index, option in enumerate(options):
             trial = _LabelReader(self._shapes, self._source, self._texts)
@@ -187,20 +254,23 @@ class _LabelReader:
                 [value] = trial._read_given(cell, [option])
             except BadLabel:
                 continue
+            if trial.bad:
+                continue
             size = len(value) if isinstance(value, dict) else 0
             fits[index] = (not trial.notices, not _is_free_text(option), size)
         if not fits:
-            raise self._bad(cell, 0, "fits none of the field's types")
-        return max(fits, key=fits.__getitem__)
+            self._bad(cell, 0, "fits none of the field's types")
+        return max(fits, key=fits.__getitem__, default=None)
 
     def _read_objects(self, column: _Cells, shape: Shape) -> list[Any]:
-        objects = self._with_span_texts(column, self._each(column, _read_object), shape)
+        objects = self._with_span_texts(column, self._each(column, _read_object, {}), shape)
         keys = dict.fromkeys(key for entry in objects for key in entry)
         names = {key: self._shapes.find_field(shape, str(key)) for key in keys}
         unknown = [key for key, name in names.items() if name is None]
         if unknown and len(unknown) == len(names):
             index = next(index for index, entry in enumerate(objects) if entry)
-            raise self._bad(column, index, f"has none of the keys {listed(shape['properties'])}")
+            self._bad(column, index, f"has none of the keys {listed(shape['properties'])}")
+            raise self.error()
         if unknown:
             self._notice(column, "keys", f"{listed(unknown)} not scored: no such field")
         objects = [{names[key]: cell for key, cell in entry.items()} for entry in objects]
@@ -244,12 +314,12 @@ class _LabelReader:
                 if isinstance(span.get("text"), str) or not isinstance(text, str):
                     return span.get("text")
                 if not 0 <= start < end <= len(text):
-                    raise self._bad(column, index, "has offsets that lie outside the input")
+                    self._bad(column, index, "has offsets that lie outside the input")
                 return text[start:end]
         return None
 
     def _read_mappings(self, column: _Cells, shape: Shape) -> list[Any]:
-        mappings = self._each(column, _read_mapping)
+        mappings = self._each(column, _read_mapping, {})
         inner = shape.get("additionalProperties")
         values = self._read_entries(
             column,
@@ -266,7 +336,7 @@ class _LabelReader:
         separator = next((mark for mark in _LIST_SEPARATORS if mark in bare), None)
         if separator:
             self._notice(column, "split", f"cells were split into lists at {separator!r}")
-        lists = self._each(column, lambda cell: _read_list(cell, separator))
+        lists = self._each(column, lambda cell: _read_list(cell, separator), [])
         return self._read_entries(column, lists, self._shapes.entries(shape))
 
     def _read_entries(self, column: _Cells, lists: list[list[Any]], shape: Shape) -> list[Any]:
@@ -275,28 +345,33 @@ class _LabelReader:
         values = iter(self.read(replace(column, rows=rows, cells=flat), shape))
         return [list(islice(values, len(entries))) for entries in lists]
 
-    def _each(self, column: _Cells, read: Callable[[Any], Any]) -> list[Any]:
+    def _each(self, column: _Cells, read: Callable[[Any], Any], instead: Any = None) -> list[Any]:
+        """A bad cell is noted, and gives `instead`."""
         remembering = lru_cache(maxsize=4096, typed=True)(read)
         values: list[Any] = []
-        try:
-            for cell in column.cells:
+        for index, cell in enumerate(column.cells):
+            try:
                 simple = type(cell) in (str, int, float, bool)
                 values.append(remembering(cell) if simple else read(_plain(cell)))
-        except ValueError as error:
-            raise self._bad(column, len(values), str(error)) from error
-        except RecursionError as error:
-            raise self._bad(column, len(values), "is nested too deeply") from error
+            except (ValueError, RecursionError) as error:
+                self._bad(
+                    column,
+                    index,
+                    str(error) if isinstance(error, ValueError) else "is nested too deeply",
+                )
+                values.append(instead)
         return values
 
-    def _bad(self, column: _Cells, index: int, reason: str) -> BadLabel:
+    def _bad(self, column: _Cells, index: int, reason: str) -> None:
         try:
             shown = repr(column.cells[index])
         except RecursionError:
             shown = "[[[...]]]"
         shown = shown if len(shown) <= 60 else f"{shown[:40]}...{shown[-17:]}"
-        problem = f"the label for {column.path}, {shown}, {reason}"
-        place = f"{self._source}, row {column.rows[index]}, column {column.title!r}"
-        return BadLabel(f"{place}: {problem}" if self._source else problem)
+        fault = column.title, f"the label for {column.path}, {shown}, {reason}"
+        self.bad.setdefault(column.rows[index], []).append(fault)
+        if len(self.bad) > _MOST_BAD_ROWS:
+            raise self.error()
 
     def _notice(self, column: _Cells, kind: str, text: str) -> None:
         self.notices[column.path, kind] = f"{self._source}, labels for {column.path}: {text}"
@@ -452,15 +527,12 @@ def _read_column(
         # Tools put even a single choice in a list.
         given = [cell[0] if isinstance(cell, list) and len(cell) == 1 else cell for cell in given]
     column = _Cells(title, ".".join(path), table.rows, given, columns.class_names.get(path, ()))
-    if column.class_names or title not in table.class_names:
-        return reader.read(column, shape)
-    # The names that the file gives its classes are used, unless the field takes only the numbers.
-    try:
-        return reader.read(replace(column, class_names=table.class_names[title]), shape)
-    except BadLabel:
-        with suppress(BadLabel):
-            return reader.read(column, shape)
-        raise
+    if not column.class_names and title in table.class_names:
+        # The names that the file gives its classes are used, unless the field takes only numbers.
+        named = replace(column, class_names=table.class_names[title])
+        if reader.fits(named, shape) or not reader.fits(column, shape):
+            column = named
+    return reader.read(column, shape)
 
 
 def _has_nullable_parent(shapes: Shapes, path: FieldPath) -> bool:

@@ -104,6 +104,7 @@ def map_columns(
     roles = exports.recognize(table, shapes.field_names())
     named = {name: paths.require(table, name) for name in said.input_names}
     labels = _choose_labels(table, shapes, roles, said.labels or {}, set(named.values()))
+    labels.lists_choices = roles.lists_choices
     label_titles = set(labels.titles.values())
     if not label_titles:
         problem = _no_labels(table, shapes, roles)

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 _PLAIN_NUMBER = re.compile(r"[-+]?\d{1,300}(\.\d+)?([eE][-+]?\d{1,2})?")
+_GAPS = re.compile(r"[ ()]|(?<=[\w)])-")
+_PUNCTUATION = re.compile(r"[,.;:](?= |$)|(?<=\b[^\W\d])\.(?=(?:[^\W\d]\.)*[^\W\d]\.?(?:[ ,]|$))")
 
 
 class Entries(dict[str, Any]):
@@ -46,6 +48,23 @@ def normalize(text: str) -> str:
     """Drop differences of case, spacing, Unicode form, outer quotes and a final full stop."""
     spaced = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     return spaced.rstrip(".").strip("\"'\u201c\u201d\u2018\u2019").rstrip(". ") or spaced
+
+
+def canonical(text: str) -> str:
+    """Like `normalize`, and also drop the punctuation after words and the gaps in a long code.
+
+    "Acme Inc." then equals "ACME, Inc", and an IBAN or a phone number equals itself with spaces.
+    """
+    text = normalize(text)
+    code = _GAPS.sub("", text)
+    if code.isascii() and code.removeprefix("+").isalnum() and _is_mostly_digits(code):
+        return code
+    return " ".join(_PUNCTUATION.sub("", text.replace("\u2019", "'")).split()) or text
+
+
+def _is_mostly_digits(code: str) -> bool:
+    """Nine digits are more than a date has, in which 1-11 and 11-1 differ."""
+    return sum(map(str.isdigit, code)) >= max(9, len(code) / 2)
 
 
 def as_number(value: Any) -> float | None:

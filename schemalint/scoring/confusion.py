@@ -7,7 +7,15 @@ from statistics import fmean
 from typing import Any
 
 from schemalint.data.values import is_empty
-from schemalint.scoring.outcome import Outcome, answer_of, as_amount, as_class, classes_of, leaves
+from schemalint.scoring.outcome import (
+    LabelToCheck,
+    Outcome,
+    answer_of,
+    as_amount,
+    as_class,
+    classes_of,
+    leaves,
+)
 
 _FEW = 12  # distinct values: so many are taken for labels even if some occur once
 _LONGEST_LABEL = 80
@@ -66,6 +74,29 @@ def predictions(outcomes: Iterable[Outcome]) -> list[Predictions]:
             points = [(x, y, o) for x, y, o in pairs if x is not None and y is not None]
             found += [Predictions(path, points, len(given) - len(points))] if points else []
     return found
+
+
+def labels_to_check(sides: Sequence[Sequence[Outcome]]) -> list[LabelToCheck]:
+    """Where two or more schemas all gave one answer, and it is not the label.
+
+    Each side has one schema's outcomes, under the same field names. An answer that is given
+    against many items' labels is left out, since that is the model's habit.
+    """
+    by_row = defaultdict(list)
+    for outcome in (outcome for side in sides for outcome in side):
+        by_row[outcome.row].append(outcome)
+    found = []
+    for row, outcomes in sorted(by_row.items()):
+        if len(outcomes) < 2 or any(outcome.values is None for outcome in outcomes):
+            continue
+        for path, label in leaves(outcomes[0].expected):
+            answers = [answer_of(outcome, path) for outcome in outcomes]
+            is_wrong = all(outcome.fields.get(path, 1) < 1 for outcome in outcomes)
+            if is_wrong and len(set(map(as_class, answers))) == 1:
+                found.append(LabelToCheck(row=row, field=path, label=label, answer=answers[0]))
+    habits = Counter((each.field, as_class(each.answer)) for each in found)
+    most = max(3, len(by_row) / 10)
+    return [each for each in found if habits[each.field, as_class(each.answer)] <= most]
 
 
 def _by_field(outcomes: Iterable[Outcome]) -> dict[str, list[tuple[Any, Outcome]]]:

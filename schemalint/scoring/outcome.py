@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from schemalint.data.values import Entries, as_number, is_empty, normalize
+from schemalint.data.values import Entries, as_number, canonical, is_empty
 from schemalint.llm.records import Failure, Reply
 from schemalint.llm.secrets import ShownRequest
 
@@ -47,6 +47,15 @@ class Diagnosis(BaseModel):
     count: int
     fields: list[str] = []
     examples: list[Outcome] = []
+
+
+class LabelToCheck(BaseModel):
+    """A label against which every schema gave the same answer, so it may be the one at fault."""
+
+    row: int
+    field: str
+    label: Any
+    answer: Any
 
 
 class MetricInfo(BaseModel):
@@ -109,7 +118,7 @@ def as_class(value: Any) -> str:
         return EMPTY
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return normalize(str(value))
+    return canonical(str(value))
 
 
 def classes_of(outcome: Outcome, path: str) -> tuple[str, str]:

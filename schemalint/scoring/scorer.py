@@ -17,7 +17,16 @@ from numpy.typing import ArrayLike, NDArray
 from rapidfuzz import fuzz, process
 
 from schemalint.data.item import Item
-from schemalint.data.values import Assertion, Entries, as_number, is_empty, label_paths, normalize
+from schemalint.data.tables import spread
+from schemalint.data.values import (
+    Assertion,
+    Entries,
+    as_number,
+    canonical,
+    is_empty,
+    label_paths,
+    normalize,
+)
 from schemalint.errors import SchemalintError
 from schemalint.scoring.statistics import Array
 from schemalint.targets import loading
@@ -51,6 +60,23 @@ class Matching:
             return bool(expected == actual)
         return self._same_number(wanted, given)
 
+    def describe(self, label: Any) -> str:
+        """How a label like this one is compared, in words."""
+        if self.function is not None:
+            return f"by {_name(self.function)}"
+        if isinstance(label, bool) or (isinstance(label, str) and self.exact_text):
+            return "exactly"
+        if isinstance(label, str):
+            loosely = "as text, whatever its case, spacing and punctuation"
+            return (
+                loosely if self.similarity == 1 else f"as text at least {self.similarity:.0%} alike"
+            )
+        if self.relative:
+            return f"as a number, to within {100 * self.relative:g}%"
+        return (
+            f"as a number, to within {self.absolute:g}" if self.absolute > 1e-9 else "as a number"
+        )
+
     def table(self, labels: Sequence[Any], answers: Sequence[Any]) -> Array | None:
         """`matches` for every pair at once. None unless all are text, or all numbers, or empty."""
         rows, columns = (
@@ -68,7 +94,8 @@ class Matching:
 
     def _same_texts(self, wanted: list[str], given: list[str]) -> NDArray[np.bool_]:
         if not self.exact_text:
-            wanted, given = list(map(normalize, wanted)), list(map(normalize, given))
+            plain = canonical if self.similarity == 1 else normalize
+            wanted, given = list(map(plain, wanted)), list(map(plain, given))
         if self.exact_text or self.similarity == 1:
             return np.asarray(np.array(wanted, object)[:, None] == np.array(given, object))
         ratios = process.cdist(wanted, given, scorer=fuzz.token_sort_ratio, dtype=np.float64)
@@ -162,6 +189,30 @@ class Scorer:
             "exact_text" in s or "function" in s for s in outer
         )
 
+    def describe(self, items: Sequence[Item]) -> str:
+        """A sentence that says how each labelled field is compared."""
+        ways: dict[str, str] = {}
+
+        def visit(label: Any, path: str, how: Matching, order: str) -> None:
+            if isinstance(label, dict) and (how.function is None or not path):
+                for name, value in label.items():
+                    inner = dotted(path, name) if _is_object(label) else path
+                    visit(value, inner, self._comparison(inner, how), order)
+            elif isinstance(label, list) and how.function is None:
+                for entry in label:
+                    visit(entry, path, how, ", in order" if how.ordered else ", in any order")
+            elif not is_empty(label):
+                ways.setdefault(path, how.describe(label) + order)
+
+        for item in spread(items):
+            visit(item.labels, "", self._default, "")
+        parts = [
+            f"{', '.join(path for path in ways if ways[path] == way)} {way}"
+            for way in dict.fromkeys(ways.values())
+        ]
+        whole = f"; each item is scored by {_name(self._function)}" if self._function else ""
+        return f"compared: {'; '.join(parts)}{whole}"
+
     def check(self, items: Iterable[Item]) -> None:
         """Refuse a comparison for a field that no item labels, before any call is paid for."""
         unseen = set(self._settings) - {EVERY_FIELD}
@@ -177,6 +228,9 @@ class Scorer:
         """Score a reply's values. None stands for a reply that could not be validated."""
         try:
             fields = dict(self._field_scores(item.labels, values, "", self._default))
+            for labels in item.alternatives:
+                others = dict(self._field_scores(labels, values, "", self._default))
+                fields = {path: max(score, others.get(path, 0.0)) for path, score in fields.items()}
             if self._function is not None:
                 value, named = _score_by_function(self._function, item, values)
                 return Score(value, fields | named)

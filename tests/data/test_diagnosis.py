@@ -11,6 +11,7 @@ from schemalint.data.item import Item
 from schemalint.edits import AddField, Rename
 from schemalint.llm.records import Mode, Reply
 from schemalint.runs.measure import outcome_of
+from schemalint.scoring.confusion import labels_to_check
 from schemalint.scoring.diagnosis import Cause, cause_of, causes, diagnose
 from schemalint.scoring.scorer import Scorer
 from schemalint.targets.target import target_of
@@ -249,3 +250,13 @@ def test_a_remedy_leaves_out_what_the_schema_does():
     assert "reasoning" not in advice(Worked, worked("Sum.", 140))
     assert "null" not in advice(Order, order(3, 2))
     assert "null" in advice(Goods, {"name": "tea", "price": 1}, labels={"name": None})
+
+
+def test_a_label_that_every_schema_contradicts_alike_is_one_to_check():
+    def side(*answers):
+        outcomes = (answered(Choice, choice(answer))[0] for answer in answers)
+        return [each.model_copy(update={"row": row}) for row, each in enumerate(outcomes)]
+
+    [found] = labels_to_check([side(14, 12, 12, 16), side(14, 14, 16, 16)])
+    assert (found.row, found.field, found.label, found.answer) == (3, "final_choice", 14, 16)
+    assert labels_to_check([side(12)]) == labels_to_check([side(*[12] * 5)] * 2) == []

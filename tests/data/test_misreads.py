@@ -61,8 +61,9 @@ def run(tmp_path, monkeypatch):
     (tmp_path / "app.py").write_text(SOURCE)
 
     def run(schema, data, answer=None, *flags, name="data.jsonl", command="eval", status=0):
-        text = data if isinstance(data, str) else "\n".join(map(json.dumps, data))
-        (tmp_path / name).write_text(text)
+        if data is not None:
+            text = data if isinstance(data, str) else "\n".join(map(json.dumps, data))
+            (tmp_path / name).write_text(text)
         reply = answer if callable(answer) else lambda _: answer
         with SimulatedProvider(lambda body: reply(user_text(body))) as provider:
             model = ["--model", MODEL, "--api-base", provider.url, "--output-format", "json"]
@@ -201,6 +202,43 @@ def test_prose_inside_a_list_is_left_out_too(run):
     task = "Call the customer and apologise for the {}"
     rows = [{"text": t, "actions": [{"owner": "Al", "task": task.format(t)}]} for t in MESSAGES[:4]]
     assert run("Plan", rows, {"actions": [{"owner": "Al", "task": "Ring them."}]})["accuracy"] == 1
+
+
+def test_a_folder_pairs_each_document_with_its_labels(run, tmp_path):
+    for number, room in enumerate(["attic", "loft"]):
+        for name, text in [
+            (f"doc/{number}.txt", room),
+            (f"key/{number}.json", json.dumps({"guests": "2", "room": room})),
+        ]:
+            (tmp_path / "docs" / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / "docs" / name).write_text(text)
+    result = run("Booking", None, lambda text: {"guests": 2, "room": text}, name="docs")
+    assert (result["n"], result["accuracy"]) == (2, 1)
+
+
+def test_labels_are_found_under_the_one_key_of_an_object(run):
+    rows = [{"text": t, "ground_truth": '{"gt_parse": {"guests": 2, "room": "a"}}'} for t in "xy"]
+    assert run("Booking", rows, {"guests": 2, "room": "a"})["accuracy"] == 1
+
+
+@pytest.mark.parametrize(("room", "accuracy"), [("attic", 1), ("top room", 1), ("cellar", 0)])
+def test_any_value_that_bfcl_lists_is_right(run, room, accuracy):
+    row = {
+        "question": [[{"role": "user", "content": "Two of us, at the top."}]],
+        "function": [{"name": "book", "description": "Book a room for some guests."}],
+        "ground_truth": [{"book": {"guests": [2], "room": ["attic", "top room"]}}],
+    }
+    answer = {"guests": 2, "room": room}
+    result = run("Booking", [row] * 2, answer, "--label", "*=ground_truth.0.book")
+    assert result["accuracy"] == accuracy
+
+
+def test_bad_labels_are_listed_together_and_left_out_if_few(run):
+    rows = [{"text": f"Case {n}", "score": {3: "x", 7: "y"}.get(n, n)} for n in range(100)]
+    said = run("Grade", rows[:20], status=2)
+    assert "row 4, column 'score'" in said and "row 8, column 'score'" in said
+    assert run("Grade", rows, {"score": 1}, "--limit", "2")["n"] == 2
+    assert "skipped rows 4, 8" in run.said
 
 
 def copies(form, messages=MESSAGES):

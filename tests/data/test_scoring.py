@@ -173,3 +173,30 @@ def test_a_table_of_entries_agrees_with_scoring_each_pair(how):
     table = scorer.table(labels, answers, "x", Matching(**parse_settings(how)))
     pairs = [[scorer.score(Item("", {"x": e}), {"x": a}).value for a in answers] for e in labels]
     np.testing.assert_allclose(table, pairs)
+
+
+@pytest.mark.parametrize(
+    ("label", "answer", "same"),
+    [
+        ("Acme Inc.", "ACME, Inc", True),
+        ("Banco S.A.", "Banco SA", True),
+        ("GB29NWBK60161331926819", "GB29 NWBK 6016 1331 9268 19", True),
+        ("+1 (415) 555-0132", "+14155550132", True),
+        ("1.5 kg", "15 kg", False),
+        ("2024-1-11", "2024-11-1", False),
+        ("-123456789", "123456789", False),
+        ("C++", "C", False),
+        ("a.b.com", "ab.com", False),
+    ],
+)
+def test_text_is_the_same_whatever_its_punctuation_unless_that_has_a_meaning(label, answer, same):
+    for expected, actual in [(label, answer), ([label], [answer])]:
+        assert Scorer().score(Item("", {"x": expected}), {"x": actual}).value == same
+
+
+def test_a_scorer_says_how_each_field_is_compared():
+    item = Item("", {"name": "Al", "total": 2.5, "lines": [{"count": 1}]})
+    assert Scorer({"total": "tolerance:1%"}).describe([item]) == (
+        "compared: name as text, whatever its case, spacing and punctuation; "
+        "total as a number, to within 1%; lines.count as a number, in any order"
+    )
