@@ -29,12 +29,14 @@ Style = Literal["", "strong", "code", "muted", "note", "good", "bad", "warn"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Part:
+class Placed:
+    """A span or a block, with the media that it appears in."""
+
     media: Medium = ~Medium(0)
 
 
 @dataclass(frozen=True)
-class Span(Part):
+class Span(Placed):
     """A run of text. A "note" is small print on a line of its own."""
 
     text: str
@@ -48,19 +50,19 @@ Line = str | Span | Sequence[str | Span]  # written with a space between the par
 
 
 @dataclass(frozen=True)
-class Paragraph(Part):
+class Paragraph(Placed):
     line: Line
     is_warning: bool = False
 
 
 @dataclass(frozen=True)
-class Bullets(Part):
+class Bullets(Placed):
     entries: Sequence[Line]
     marks: Sequence[Line] = ()  # a number or a count for each entry, in place of its bullet
 
 
 @dataclass(frozen=True)
-class Table(Part):
+class Tabular(Placed):
     headings: Sequence[str]
     rows: Sequence[Sequence[Line]]
     text_columns: int = 1  # the first columns hold text that may wrap, and the others figures
@@ -68,7 +70,7 @@ class Table(Part):
 
 
 @dataclass(frozen=True)
-class Listing(Part):
+class Listing(Placed):
     text: str
     language: Literal["diff", "json"] = "diff"
 
@@ -82,7 +84,7 @@ class Point:
 
 
 @dataclass(frozen=True)
-class Plot(Part):
+class Plot(Placed):
     """Rates against a count. Where labels would overlap, the earlier point keeps its own."""
 
     title: str
@@ -94,7 +96,7 @@ class Plot(Part):
 
 
 @dataclass(frozen=True)
-class IntervalPlot(Part):
+class IntervalPlot(Placed):
     label: str
     low: float
     middle: float
@@ -104,7 +106,7 @@ class IntervalPlot(Part):
 
 
 @dataclass(frozen=True)
-class Widget(Part):
+class Widget(Placed):
     """A place that the page's script fills from the document's sides."""
 
     name: Literal["sides", "matrices", "items"]
@@ -112,7 +114,7 @@ class Widget(Part):
 
 
 @dataclass(frozen=True)
-class Section(Part):
+class Section(Placed):
     id: str
     title: str
     blocks: Sequence["Block"]
@@ -121,17 +123,17 @@ class Section(Part):
     side: int | None = None  # the page shows it only while this side is chosen
 
 
-Block = Paragraph | Bullets | Table | Listing | Plot | IntervalPlot | Widget | Section
+Block = Paragraph | Bullets | Tabular | Listing | Plot | IntervalPlot | Widget | Section
 
 
 @dataclass(frozen=True)
-class Step:
+class NextStep:
     text: str
     command: str = ""
 
 
 @dataclass(frozen=True)
-class Side:
+class ShownSide:
     """One schema of a search, or one cell of a grid."""
 
     name: str
@@ -141,7 +143,7 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Words:
+class Terms:
     """What an answer and a change are called. Against a teacher, nothing is right or wrong."""
 
     right: str = "right"
@@ -164,14 +166,14 @@ class Document:
     unit: str
     interval: str
     lead: Sequence[Block]
-    measures: Table
+    measures: Tabular
     basis: Sequence[str]  # what was measured, and against whose labels
-    steps: Sequence[Step]
+    steps: Sequence[NextStep]
     sections: Sequence[Section]
     footer: str
-    sides: Sequence[Side]
+    sides: Sequence[ShownSide]
     start: Mapping[str, str]  # the sides and the field that the page opens with
-    words: Words = Words()
+    words: Terms = Terms()
     with_matrices: bool = True
 
 
@@ -194,7 +196,7 @@ def _visible(blocks: Sequence[Block], medium: Medium) -> Iterator[Block]:
                     yield replace(block, blocks=inner)
             case Paragraph(line) if not spans(line, medium):
                 pass
-            case Bullets([]) | Table(_, []) | Listing("") | Plot(points=[]):
+            case Bullets([]) | Tabular(_, []) | Listing("") | Plot(points=[]):
                 pass
             case _:
                 yield block

@@ -16,16 +16,16 @@ from schemalint.report.document import (
     Document,
     Line,
     Medium,
+    NextStep,
     Paragraph,
     Point,
     Section,
-    Side,
+    ShownSide,
     Span,
-    Step,
     Style,
-    Table,
+    Tabular,
+    Terms,
     Widget,
-    Words,
 )
 from schemalint.report.figures import Scale
 from schemalint.report.items import cell_names, varying_settings
@@ -46,7 +46,7 @@ def grid_document(result: EvalResult, run_dir: Path) -> Document:
     grid = _Grid(result)
     ranked, gate = grid.best_first(), result.gate
     sides = [
-        Side(
+        ShownSide(
             grid.names[at],
             [as_first(outcome, cell.names) for outcome in cell.outcomes],
             cell.diagnosis,
@@ -91,7 +91,7 @@ def grid_document(result: EvalResult, run_dir: Path) -> Document:
         sections=[
             *grid.tables(),
             Section("compare", "Two cells, side by side", [Widget("sides")] if sides[1:] else []),
-            sections.mistakes(sides, Words(), advised=range(len(sides))),
+            sections.mistakes(sides, Terms(), advised=range(len(sides))),
             sections.item_table(sides),
             sections.notes(result.notices),
         ],
@@ -107,10 +107,10 @@ def _scale(result: EvalResult) -> Scale:
     return Scale(names.get(metric.name, metric.title), metric.is_rate, metric.lower_is_better)
 
 
-def _next_steps(result: EvalResult, run_dir: Path) -> Iterator[Step]:
+def _next_steps(result: EvalResult, run_dir: Path) -> Iterator[NextStep]:
     if any(c.difference and c.difference.count and c.labelled < c.n for c in result.results):
         command = f"schemalint label {shlex.quote(str(run_dir))}"
-        yield Step("To learn which is right, label the items on which they differ:", command)
+        yield NextStep("To learn which is right, label the items on which they differ:", command)
 
 
 class _Grid:
@@ -196,15 +196,15 @@ class _Grid:
             f"({figures.percent(found.rate)}, 95% interval {bounds}).",
         ]
 
-    def leaders(self, ranked: Sequence[int]) -> Table:
+    def leaders(self, ranked: Sequence[int]) -> Tabular:
         """The first figure of the best cells, or every figure of the only one."""
         axes, cells = list(self.axes.items()), ranked[:_LEADERS]
         rows: list[list[Line]]
         if len(cells) == 1:
             rows = [[how.heading, _level(self.ran[cells[0]], axis, how)] for axis, how in axes]
-            return Table(["", self.names[cells[0]]], rows, media=Medium.PAGE)
+            return Tabular(["", self.names[cells[0]]], rows, media=Medium.PAGE)
         rows = [[self.names[at], _level(self.ran[at], *axis)] for at in cells for axis in axes[:1]]
-        return Table(["Cell", *(how.heading for _, how in axes[:1])], rows, media=Medium.PAGE)
+        return Tabular(["Cell", *(how.heading for _, how in axes[:1])], rows, media=Medium.PAGE)
 
     def basis(self) -> Iterator[str]:
         yield f"Measured {figures.CALLERS[self.result.measured]}. Ranges are 95% intervals."
@@ -230,7 +230,9 @@ class _Grid:
             for at, cell in enumerate(result.results)
             if at not in ran
         ]
-        rates = Table(["Cell", *headings], [[self._name(at), *self._rates(ran[at])] for at in ran])
+        rates = Tabular(
+            ["Cell", *headings], [[self._name(at), *self._rates(ran[at])] for at in ran]
+        )
         slices = [
             [f"{names[at]}: {name}", *self._rates(each)]
             for at, cell in ran.items()
@@ -239,7 +241,7 @@ class _Grid:
         differences = [
             self._difference(at) for at, c in ran.items() if c.difference and c.accuracy is not None
         ]
-        by_slice = [Table(["Cell: slice", *headings], slices)]
+        by_slice = [Tabular(["Cell: slice", *headings], slices)]
         return [
             Section("grid", "Results", [rates, Section("", "Not run", [Bullets(not_run)])]),
             Section(
@@ -271,7 +273,7 @@ class _Grid:
             bounds = how.short_range(*rates.intervals[axis]) if axis in rates.intervals else ""
             yield [level, Span(bounds, "note")]
 
-    def _paired(self) -> Table:
+    def _paired(self) -> Tabular:
         how, rows = self.scale, list[list[Line]]()
         for at, cell in self.ran.items():
             if (lead := cell.comparison) is not None:
@@ -281,9 +283,9 @@ class _Grid:
                 change = [Span(how.change(lead.gain) + how.unit, style), bounds]
                 counts = [figures.p_value(lead.p_value), f"{lead.fixed:,}", f"{lead.broken:,}"]
                 rows.append([self.names[at], against, change, *counts])
-        return Table(["Cell", "Against", "Change", "p-value", "Fixed", "Broken"], rows)
+        return Tabular(["Cell", "Against", "Change", "p-value", "Fixed", "Broken"], rows)
 
-    def _fields(self) -> Iterator[Table]:
+    def _fields(self) -> Iterator[Tabular]:
         """A row for each field, by the first schema's names, and a column for each cell."""
         columns = {at: _by_first_names(cell) for at, cell in self.ran.items()}
         fields = list(dict.fromkeys(name for column in columns.values() for name in column))
@@ -299,9 +301,9 @@ class _Grid:
             rows = [[Span(name, "code"), *(rate(at, name) for at in some)] for name in fields]
             fit = sum(len(self.names[at]) for at in some) <= _WIDTH_OF_NAMES
             titles = [self.names[at] if fit else f"#{at + 1}" for at in some]
-            yield Table(["Field", *titles], rows)
+            yield Tabular(["Field", *titles], rows)
 
-    def _recovery(self) -> Table:
+    def _recovery(self) -> Tabular:
         rows: list[list[Line]] = []
         for at, cell in self.ran.items():
             for step in cell.recovery:
@@ -311,9 +313,9 @@ class _Grid:
             for axis, how in list(self.axes.items())[: 1 if cell.recovered else 0]:
                 after = f"{how.title} afterwards {_level(cell.recovered or cell, axis, how).text}"
                 rows.append([Span(f"{self.names[at]}: {after}", "strong"), *[""] * 6])
-        return Table(["Cell: step", "Tried", "Rescued", "Right", "Calls", "Tokens", "Cost"], rows)
+        return Tabular(["Cell: step", "Tried", "Rescued", "Right", "Calls", "Tokens", "Cost"], rows)
 
-    def _spreads(self) -> Table:
+    def _spreads(self) -> Tabular:
         def name(spread: Spread) -> str:
             varying = varying_settings(self.result.results)
             settings = {"schema": spread.schema_name, "model": spread.model}
@@ -328,7 +330,7 @@ class _Grid:
             ]
             for each in self.result.spreads
         ]
-        return Table(["Mode", "Prompts", "Lowest", "Mean", "Highest", "Spread"], rows)
+        return Tabular(["Mode", "Prompts", "Lowest", "Mean", "Highest", "Spread"], rows)
 
     def _usage(self) -> Iterator[Block]:
         columns: dict[str, Callable[[Cell], str]] = {
@@ -340,7 +342,7 @@ class _Grid:
         if any(cell.requests != 1 for cell in self.ran.values()):
             columns["Requests a row"] = lambda cell: f"{cell.requests:.2f}"
         rows = [[self.names[at], *(f(c) for f in columns.values())] for at, c in self.ran.items()]
-        yield Table(["Cell", *columns], rows)
+        yield Tabular(["Cell", *columns], rows)
         dots = [
             Point(cell.input_tokens + cell.output_tokens, cell.accuracy, f"#{at + 1}", "accent")
             for at in self.best_first()

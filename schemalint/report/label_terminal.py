@@ -10,8 +10,7 @@ from rich.rule import Rule
 from rich.text import Text
 
 from schemalint.compare.labelling import Labelling, Question
-from schemalint.data.label_rows import read_label
-from schemalint.data.labels import BadLabel
+from schemalint.data.labels import BadLabel, read_label
 from schemalint.data.values import is_empty
 from schemalint.report.text import one_line, plain, printable, shorten
 from schemalint.targets.shapes import choices

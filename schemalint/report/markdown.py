@@ -13,7 +13,7 @@ from schemalint.report.document import (
     Paragraph,
     Section,
     Span,
-    Table,
+    Tabular,
     spans,
     visible,
 )
@@ -51,7 +51,7 @@ def _blocks(blocks: Sequence[Block], medium: Medium, level: int) -> Iterator[str
                 marks = [f"{_line(mark, medium)}: " for mark in block.marks]
                 lines = [_line(entry, medium) for entry in block.entries]
                 yield "\n".join(f"- {marks[n] if marks else ''}{x}" for n, x in enumerate(lines))
-            case Table():
+            case Tabular():
                 head, *rows = (
                     [_line(cell, medium, "({})").replace("|", r"\|") for cell in row]
                     for row in (block.headings, *block.rows)

@@ -18,10 +18,10 @@ from schemalint.report.document import (
     Document,
     Listing,
     Medium,
+    NextStep,
     Paragraph,
     Section,
     Span,
-    Step,
 )
 from schemalint.report.grid import gate_lines, grid_document
 from schemalint.report.markdown import render_markdown
@@ -84,7 +84,7 @@ def next_lines(result: OptimizeResult, run_dir: Path) -> list[str]:
     return _step_lines(next_steps(result, run_dir))
 
 
-def _step_lines(steps: Sequence[Step]) -> list[str]:
+def _step_lines(steps: Sequence[NextStep]) -> list[str]:
     return [
         f"{'Then' if place else 'Next'}: {step.text} {step.command}".rstrip()
         for place, step in enumerate(steps)

@@ -15,9 +15,8 @@ from schemalint.report.document import Document
 from schemalint.report.items import differences, expected_text, got_text
 from schemalint.report.sections import cause_title
 from schemalint.report.text import printable, shorten
-from schemalint.scoring.answers import FAILED, as_amount, at
 from schemalint.scoring.confusion import Confusion, Predictions, confusions, predictions
-from schemalint.scoring.outcome import Outcome
+from schemalint.scoring.outcome import FAILED, Outcome, as_amount, at
 
 _LIMITS = [20_000, 5_000, 2_000, 1_000, 400]  # characters of one text
 _ALL_TEXTS = 12_000_000

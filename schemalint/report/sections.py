@@ -24,11 +24,11 @@ from schemalint.report.document import (
     Plot,
     Point,
     Section,
-    Side,
+    ShownSide,
     Span,
-    Table,
+    Tabular,
+    Terms,
     Widget,
-    Words,
 )
 from schemalint.report.items import change_in, differences, expected_text
 from schemalint.report.text import shorten
@@ -156,7 +156,7 @@ def places(plan: RewritePlan | None, most: int | None = _PLACES) -> Section:
     return Section("places", "Places to check", [Bullets(lines)])
 
 
-def mistakes(sides: Sequence[Side], words: Words, advised: Sequence[int]) -> Section:
+def mistakes(sides: Sequence[ShownSide], words: Terms, advised: Sequence[int]) -> Section:
     """The causes of each side's wrong answers. Only the `advised` sides get remedies."""
     blocks: list[Block] = [Widget("matrices")]
     for place, side in enumerate(sides):
@@ -164,18 +164,18 @@ def mistakes(sides: Sequence[Side], words: Words, advised: Sequence[int]) -> Sec
         counts = [Span(f"{d.count:,}", items={"cause": f"{place}:{d.cause}"}) for d in found]
         lines = [list(_cause(d, words, n, place in advised)) for n, d in enumerate(found)]
         blocks.append(Section("", side.name, [Bullets(lines, counts)], side=place))
-    title = "Why it fails" if words == Words() else "Where it departs from the teacher"
+    title = "Why it fails" if words == Terms() else "Where it departs from the teacher"
     return Section("causes", title, blocks if any(s.diagnosis for s in sides) else [], media=LOCAL)
 
 
-def cause_title(diagnosis: Diagnosis, words: Words) -> str:
-    if words == Words():
+def cause_title(diagnosis: Diagnosis, words: Terms) -> str:
+    if words == Terms():
         return diagnosis.title
     title = re.sub(r"\b([Tt]he) right\b", r"\1 teacher's", diagnosis.title)
     return re.sub(r"^Wrong\b", "Different", title)
 
 
-def _cause(diagnosis: Diagnosis, words: Words, place: int, advised: bool) -> Iterator[Span]:
+def _cause(diagnosis: Diagnosis, words: Terms, place: int, advised: bool) -> Iterator[Span]:
     yield Span(cause_title(diagnosis, words), "strong")
     if not set(diagnosis.fields) <= set(re.findall(r"[\w.]+", diagnosis.title)):
         yield Span(f"({', '.join(diagnosis.fields)})")
@@ -197,12 +197,12 @@ def _mistake(outcome: Outcome, fields: Sequence[str] = (), most: int = 1) -> str
     return mistakes or shorten(outcome.error or outcome.reply.text, _EXCERPT) or "no reply"
 
 
-def item_table(sides: Sequence[Side]) -> Section:
+def item_table(sides: Sequence[ShownSide]) -> Section:
     blocks = [Widget("items")] if any(side.outcomes for side in sides) else []
     return Section("items", "Items", blocks, "open a row for its replies and requests")
 
 
-def examples(result: OptimizeResult, words: Words) -> Iterator[Section]:
+def examples(result: OptimizeResult, words: Terms) -> Iterator[Section]:
     """The items that the rewrite broke, those that it fixed, and those that it still gets wrong."""
     pairs = sorted(result.items, key=lambda pair: pair.best.row)
     groups = {
@@ -216,11 +216,11 @@ def examples(result: OptimizeResult, words: Words) -> Iterator[Section]:
         more = f" and {len(group) - _NUMBERS:,} more" if group[_NUMBERS:] else ""
         listed = Paragraph(f"{figures.count(len(group), 'item')}: {numbers}{more}.")
         rows = [_side_by_side(pair, words) for pair in group[:_EXAMPLES]]
-        blocks: list[Block] = [listed, Table(headings, rows, len(headings), media=PRIVATE)]
+        blocks: list[Block] = [listed, Tabular(headings, rows, len(headings), media=PRIVATE)]
         yield Section("examples", f"Items {kind}", blocks if group else [], media=PULL_REQUEST)
 
 
-def _side_by_side(pair: ItemPair, words: Words) -> list[Line]:
+def _side_by_side(pair: ItemPair, words: Terms) -> list[Line]:
     texts = [pair.best.input, expected_text(pair.best)]
     answers = [
         Span(words.right, "good")
@@ -268,7 +268,7 @@ def the_search(result: OptimizeResult, score: str, tone: str) -> Section:
     blocks: list[Block] = [
         Plot("Progress", f"The leader's {score} as calls were spent", "Calls", leaders, steps),
         tokens_plot(score, "candidate", dots),
-        Table(headings, [*map(cells, first)], more_rows=[*map(cells, rest)]),
+        Tabular(headings, [*map(cells, first)], more_rows=[*map(cells, rest)]),
     ]
     if lean := result.cheaper:
         measured = f"{figures.percent(lean.accuracy)} on {figures.count(lean.n, 'search item')}"

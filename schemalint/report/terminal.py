@@ -19,7 +19,7 @@ from schemalint.report.document import (
     Medium,
     Paragraph,
     Section,
-    Table,
+    Tabular,
     spans,
     visible,
 )
@@ -72,7 +72,7 @@ def _block(block: Block) -> RenderableType:
             for place, entry in enumerate(block.entries):
                 grid.add_row(_line(block.marks[place] if block.marks else "-"), _line(entry))
             return grid
-    assert isinstance(block, Table)
+    assert isinstance(block, Tabular)
     table = rich.table.Table(*_columns(block), box=None, pad_edge=False, header_style="dim")
     for row in block.rows:
         table.add_row(*map(_line, row))
@@ -81,7 +81,7 @@ def _block(block: Block) -> RenderableType:
     return table
 
 
-def _columns(table: Table) -> Iterator[Column]:
+def _columns(table: Tabular) -> Iterator[Column]:
     for place, heading in enumerate(map(one_line, table.headings)):
         if place < table.text_columns:
             yield Column(heading, overflow="fold")

@@ -13,13 +13,13 @@ from schemalint.report.document import (
     IntervalPlot,
     Line,
     Medium,
+    NextStep,
     Paragraph,
-    Side,
+    ShownSide,
     Span,
-    Step,
-    Table,
+    Tabular,
+    Terms,
     Tone,
-    Words,
 )
 from schemalint.report.items import challenger_name
 from schemalint.report.text import shorten
@@ -29,7 +29,7 @@ _CALLS = 1000
 _SIGNIFICANT = 0.05
 _ROUNDING = 1e-9
 _NEARLY_PERFECT = 0.95
-_TEACHER_WORDS = Words("agreed", "different", "closer", "further", "further", "teacher")
+_TEACHER_WORDS = Terms("agreed", "different", "closer", "further", "further", "teacher")
 
 
 def verdict_document(result: OptimizeResult, run_dir: Path, changed: str = "") -> Document:
@@ -38,13 +38,17 @@ def verdict_document(result: OptimizeResult, run_dir: Path, changed: str = "") -
     `changed` says why the verdict no longer holds, if it does not.
     """
     taught, improved = result.labelled_by == "teacher", result.verdict == "improved"
-    words, challenger = _TEACHER_WORDS if taught else Words(), challenger_name(result)
+    words, challenger = _TEACHER_WORDS if taught else Terms(), challenger_name(result)
     caveat = changed or _unmeasured(result)
     tone: Tone = "warn" if caveat or result.stopped_by or (taught and improved) else "accent"
     tone = "good" if improved and tone == "accent" else tone
-    sides = [Side("Original", [pair.baseline for pair in result.items], result.baseline_diagnosis)]
+    sides = [
+        ShownSide("Original", [pair.baseline for pair in result.items], result.baseline_diagnosis)
+    ]
     if challenger:
-        sides.append(Side(challenger, [pair.best for pair in result.items], result.best_diagnosis))
+        sides.append(
+            ShownSide(challenger, [pair.best for pair in result.items], result.best_diagnosis)
+        )
     losses = _losses(result) if challenger else {}
     figure, unit = ("", "") if caveat else _figure(result)
     interval = _interval(result) if figure and result.objective != "cost" else _gain(result)
@@ -60,7 +64,7 @@ def verdict_document(result: OptimizeResult, run_dir: Path, changed: str = "") -
         lead=[Paragraph(caveat, is_warning=True), *_lead(result, losses, words, bool(caveat))],
         measures=_measures(result, losses, words),
         basis=list(_basis(result)),
-        steps=[Step("Run the search again.")] if changed else next_steps(result, run_dir),
+        steps=[NextStep("Run the search again.")] if changed else next_steps(result, run_dir),
         sections=[
             sections.the_rewrite(result) if improved else sections.the_challenger(result),
             sections.mistakes(sides, words, advised=[1 if improved else 0]),
@@ -144,7 +148,7 @@ def how_measured(result: OptimizeResult) -> str:
 
 
 def _lead(
-    result: OptimizeResult, losses: dict[str, Regression], words: Words, is_void: bool
+    result: OptimizeResult, losses: dict[str, Regression], words: Terms, is_void: bool
 ) -> Iterator[Block]:
     holdout, scale, challenger = result.holdout, _scale(result), challenger_name(result)
     if not is_void:
@@ -163,7 +167,7 @@ def _lead(
         yield IntervalPlot(scale.change(holdout.gain), low, gain, high, lines)
 
 
-def _finding(result: OptimizeResult, words: Words) -> str:
+def _finding(result: OptimizeResult, words: Terms) -> str:
     holdout = result.holdout
     items = figures.count(holdout.n, "held-out item") + figures.in_groups(holdout.groups)
     stop = f"{result.stopped_by} ended the search early. " if result.stopped_by else ""
@@ -265,7 +269,7 @@ def mode_change(result: OptimizeResult) -> str | None:
     )
 
 
-def _measures(result: OptimizeResult, losses: dict[str, Regression], words: Words) -> Table:
+def _measures(result: OptimizeResult, losses: dict[str, Regression], words: Terms) -> Tabular:
     """The metric, each field and what a call takes, before and after."""
     holdout, scale, challenger = result.holdout, _scale(result), challenger_name(result)
     edited = {edit: sections.fields_of(edit, result) for edit in result.edits}
@@ -296,7 +300,7 @@ def _measures(result: OptimizeResult, losses: dict[str, Regression], words: Word
     if before and after:
         rows += _usage(before, after)
     width = 4 if challenger else 2
-    return Table(["", "Original", challenger, "Change"][:width], [each[:width] for each in rows])
+    return Tabular(["", "Original", challenger, "Change"][:width], [each[:width] for each in rows])
 
 
 def _calls(result: OptimizeResult) -> tuple[CallFigures | None, CallFigures | None]:
@@ -365,52 +369,54 @@ def _labels(result: OptimizeResult) -> str:
     return text
 
 
-def next_steps(result: OptimizeResult, run_dir: Path) -> list[Step]:
+def next_steps(result: OptimizeResult, run_dir: Path) -> list[NextStep]:
     """At least one step, whatever the verdict."""
     where, holdout = shlex.quote(str(run_dir)), result.holdout
     improved, more = result.verdict == "improved", result.labels_to_settle
     # The challenger looks good enough, though the items were too few to be sure.
     promising = challenger_name(result) and holdout.low <= -(result.margin or 0) < holdout.gain
     guarded = [each.field for each in result.regressions if each.guarded]
-    confirm = Step("Turn your labels into a verdict:", f"schemalint confirm {where}")
+    confirm = NextStep("Turn your labels into a verdict:", f"schemalint confirm {where}")
     if result.stopped_by:
         cap = result.stopped_by.split()[0]
         text = f"Run the same command with a higher {cap}. It goes on, and stored replies are free."
-        return [Step(text)]
+        return [NextStep(text)]
     if guarded and not improved:
         freeze = f"search again with --freeze {guarded[0].partition('.')[0]}"
         read = f"Read the items where {guarded[0]} broke, in the report."
-        return [Step(f"{read} To keep edits off that field, {freeze}.")]
+        return [NextStep(f"{read} To keep edits off that field, {freeze}.")]
     if result.labelled_by == "teacher" and (promising or improved):
         text = "Label the items on which the two schemas differ:"
-        return [Step(text, f"schemalint label {where}"), confirm]
+        return [NextStep(text, f"schemalint label {where}"), confirm]
     if improved:
         return _adopt(result, run_dir, where)
     if more and holdout.disagreements:
         text = f"About {more:,} more labels would settle it:"
-        return [Step(text, f"schemalint label {where} --limit {more}"), confirm]
+        return [NextStep(text, f"schemalint label {where} --limit {more}"), confirm]
     if promising and result.unused_rows:
         rows = figures.count(result.unused_rows, "labelled row")
         text = f"Test the challenger again, on the {rows} that this run never used:"
-        return [Step(text, confirm.command)]
+        return [NextStep(text, confirm.command)]
     if promising:
         rows = f"about {more:,} more" if more else "more"
         text = f"The challenger may yet be better. Label {rows} rows, and test it on them:"
-        return [Step(text, f"{confirm.command} NEW_DATA")]
-    return [Step(_search_again(result))]
+        return [NextStep(text, f"{confirm.command} NEW_DATA")]
+    return [NextStep(_search_again(result))]
 
 
-def _adopt(result: OptimizeResult, run_dir: Path, where: str) -> list[Step]:
+def _adopt(result: OptimizeResult, run_dir: Path, where: str) -> list[NextStep]:
     steps = []
     if result.rewrite is not None:
-        steps.append(Step("Go through the edits:", f"schemalint review {where}"))
-        steps.append(Step("Write them into the source:", f"schemalint apply {where}"))
+        steps.append(NextStep("Go through the edits:", f"schemalint review {where}"))
+        steps.append(NextStep("Write them into the source:", f"schemalint apply {where}"))
     elif result.edits:
         schema = run_dir / "schema.json"
-        steps.append(Step(f"Send the schema in {schema} in place of the present one."))
+        steps.append(NextStep(f"Send the schema in {schema} in place of the present one."))
     settings = {"mode": result.new_mode, "model": result.new_model}
-    steps += [Step(f"Set the {name} at your call to {to}.") for name, to in settings.items() if to]
-    return steps or [Step("Merge the schema that you compared with the original.")]
+    steps += [
+        NextStep(f"Set the {name} at your call to {to}.") for name, to in settings.items() if to
+    ]
+    return steps or [NextStep("Merge the schema that you compared with the original.")]
 
 
 def _search_again(result: OptimizeResult) -> str:
