@@ -19,8 +19,7 @@ from schemalint.data.item import Item
 from schemalint.data.tables import Table, mostly
 from schemalint.errors import SchemalintError
 from schemalint.runs.dispatcher import BudgetSpent
-from schemalint.scoring.metric_specs import metric_for
-from schemalint.scoring.metrics import ACCURACY
+from schemalint.scoring.metrics import ACCURACY, metric_for
 from schemalint.scoring.outcome import MetricInfo, Outcome
 from schemalint.stored import digest
 

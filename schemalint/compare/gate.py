@@ -23,8 +23,8 @@ from schemalint.compare.comparison import (
 )
 from schemalint.compare.plan import GridPlan
 from schemalint.compare.result import Cell, GateCheck, GateResult
+from schemalint.data.formats import read_text
 from schemalint.data.item import Item
-from schemalint.data.text import read_text
 from schemalint.errors import SchemalintError
 from schemalint.llm.records import Failure, Reply
 from schemalint.runs.measure import outcome_of

@@ -11,7 +11,7 @@ from schemalint.compare.contest import Contest, Settings, digest_of
 from schemalint.compare.record import Labels
 from schemalint.compare.result import ItemPair
 from schemalint.data.item import Item
-from schemalint.data.label_rows import as_label
+from schemalint.data.labels import as_label
 from schemalint.data.prose import compared_fields
 from schemalint.errors import SchemalintError
 from schemalint.runs.disagreement import differ

@@ -16,7 +16,7 @@ from schemalint.compare.result import Cell
 from schemalint.data.dataset import KeepUnlabelled
 from schemalint.data.formats import Source
 from schemalint.data.item import Item
-from schemalint.data.sampling import draw
+from schemalint.data.split import draw
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import Endpoint, Shot
 from schemalint.runs.flags import refuse_set

@@ -9,8 +9,7 @@ from schemalint.data.cells import as_text
 from schemalint.data.conversations import as_turns
 from schemalint.data.inputs import transcript
 from schemalint.data.item import Item
-from schemalint.data.label_columns import LabelColumns
-from schemalint.data.label_rows import read_partial_labels
+from schemalint.data.labels import LabelColumns, read_labels
 from schemalint.data.tables import Table, is_blank, listed
 from schemalint.errors import SchemalintError
 from schemalint.schema.vocabulary import fold
@@ -58,7 +57,7 @@ def take_sheet(labelling: Labelling, table: Table) -> list[str]:
     unknown = sum(bool(each) for each in ids) - len(known)
     table = table.select(known)
     columns = LabelColumns({(name,): title for name, title in titles.items()})
-    read = read_partial_labels(table, shapes, columns, {}, blank_is_unlabelled=True)
+    read, _ = read_labels(table, shapes, columns, blank_is_unlabelled=True)
     properties = shapes.properties(shapes.root)
     found: dict[str, dict[str, Any]] = {}
     for index, labels in enumerate(read):

@@ -103,6 +103,7 @@ def test_a_near_miss_gets_a_second_test_on_rows_that_the_run_never_used(service)
     assert "Who owns it." in Path("run/rewrite.patch").read_text()
 
 
+@pytest.mark.slow
 def test_a_change_written_by_hand_is_confirmed_from_the_replies_of_its_eval(service):
     evaluate(write_rows("logs.jsonl", range(150)))
     calls = service.calls()
@@ -116,6 +117,7 @@ def test_a_change_written_by_hand_is_confirmed_from_the_replies_of_its_eval(serv
     assert written.json_schema["properties"] == by_hand.json_schema["properties"]
 
 
+@pytest.mark.slow
 def test_each_look_at_new_labels_is_stricter_and_the_same_labels_are_no_new_look():
     evaluate(write_rows("logs.jsonl", range(100)))
     sheet = label_by_sheet("--limit", "4")
@@ -138,6 +140,7 @@ def test_rows_picked_from_an_earlier_test_cannot_make_a_gain(service):
     assert again["holdout"] == first["holdout"]
 
 
+@pytest.mark.slow
 def test_a_sheet_without_its_ids_is_still_a_sample_of_disagreements():
     evaluate(write_rows("logs.jsonl", range(100)))
     whole = as_json("confirm", "run", label_by_sheet("--limit", "20"))
@@ -178,6 +181,7 @@ def test_no_input_in_a_sheet_can_run_as_a_formula():
     assert not any(cell.lstrip().startswith(tuple("=+-@")) for cell in cells)
 
 
+@pytest.mark.slow
 def test_a_faulty_sheet_is_refused_with_its_row_and_a_filled_one_is_never_overwritten():
     evaluate(write_rows("logs.jsonl", range(60)))
     rows = read_sheet(label_by_sheet("--limit", "5"))
@@ -192,6 +196,7 @@ def test_a_faulty_sheet_is_refused_with_its_row_and_a_filled_one_is_never_overwr
     assert not Path("run/confirm/labels.jsonl").exists()
 
 
+@pytest.mark.slow
 def test_label_asks_about_more_rows_within_its_own_cap(service):
     evaluate(write_rows("logs.jsonl", range(400)), "--limit", "10")
     assert "add --yes" in run("label", "run", "--export", "a.csv", status=2).stderr
@@ -266,6 +271,7 @@ def test_a_program_labels_and_confirms_a_run_that_it_made_in_memory():
     assert [edit.kind for edit in result.edits] == ["describe"] and result.rewrite is None
 
 
+@pytest.mark.slow
 def test_only_the_fields_that_differ_need_a_label_and_a_guarded_one_may_not_fall(service):
     extra = "    urgent: bool\n    note: str\n"
     Path("app.py").write_text(

@@ -56,6 +56,7 @@ def ids(name):
     return {row["id"] for row in read_sheet(name)}
 
 
+@pytest.mark.slow
 def test_after_a_new_prompt_the_verdict_is_that_of_a_new_directory(service):
     service.answer = by_prompt
     logs = write_rows("logs.jsonl", range(120))
@@ -91,6 +92,7 @@ def test_so_it_is_after_an_edit_of_the_prompt_in_the_users_function():
     assert not Path("run/confirm/rewrite.patch").exists()
 
 
+@pytest.mark.slow
 def test_a_model_that_drifted_is_asked_again_about_the_rows_that_label_added(service):
     evaluate(logs := write_rows("logs.jsonl", range(60)), "--limit", 5)
     assert label_and_confirm("first.csv")["verdict"] == "improved"
@@ -99,6 +101,7 @@ def test_a_model_that_drifted_is_asked_again_about_the_rows_that_label_added(ser
     assert label_and_confirm("second.csv")["holdout"]["fixed"] == 0
 
 
+@pytest.mark.slow
 def test_labels_outlast_a_change_of_template():
     evaluate(logs := write_rows("logs.jsonl", range(60)))
     first = label_and_confirm("first.csv")
@@ -106,6 +109,7 @@ def test_labels_outlast_a_change_of_template():
     assert as_json("confirm", "run")["holdout"] == first["holdout"]
 
 
+@pytest.mark.slow
 def test_an_eval_of_more_rows_keeps_the_verdict_and_the_count_of_looks():
     evaluate(logs := write_rows("logs.jsonl", range(100)), "--limit", 50)
     label_and_confirm("first.csv", "--limit", 20)
