@@ -93,7 +93,7 @@ def class_uses(lineage: Lineage, edit: Edit, earlier: Sequence[Edit] = ()) -> It
 
 
 @dataclass(frozen=True)
-class Reader:
+class _FieldCode:
     """Code of a class that reads its fields: a validator, a default factory or a method."""
 
     mentions: Collection[str]  # These are the attributes and strings in it and in its helpers.
@@ -152,7 +152,7 @@ def _body_uses(
                 yield Use.at(part, f"defines `{name}`, which `{edit.field}` reads")
 
 
-def _readers(parts: list[ast.stmt]) -> Iterator[tuple[ast.stmt, str, Reader]]:
+def _readers(parts: list[ast.stmt]) -> Iterator[tuple[ast.stmt, str, _FieldCode]]:
     for part in parts:
         if isinstance(part, ast.ClassDef | ast.Expr):
             continue
@@ -167,16 +167,16 @@ def _readers(parts: list[ast.stmt]) -> Iterator[tuple[ast.stmt, str, Reader]]:
         calls = [n for each in declared for n in ast.walk(each) if name_of(n) in VALIDATORS]
         is_early = any(re.search("'before'|'wrap'|'plain'|pre=True", ast.unparse(c)) for c in calls)
         if calls and name_of(calls[0]).startswith(("model", "root")):
-            yield part, name, Reader(mentions, sees_wire_names=is_early)
+            yield part, name, _FieldCode(mentions, sees_wire_names=is_early)
         elif calls:
             fields = [text_of(each) or "*" for each in getattr(calls[0], "args", ())] or ["*"]
-            yield part, name, Reader(mentions, fields, sees_earlier, is_early=is_early)
+            yield part, name, _FieldCode(mentions, fields, sees_earlier, is_early=is_early)
         elif isinstance(part, Function):
             is_validator = name in ("__init__", "__post_init__", "model_post_init")
-            yield part, name, Reader(mentions, (), False, name == "__init__", is_validator)
+            yield part, name, _FieldCode(mentions, (), False, name == "__init__", is_validator)
         elif isinstance(part, ast.AnnAssign) and any(node.args.args for node in functions):
             is_factory = any(getattr(node, "arg", "") == "default_factory" for node in nodes)
-            reader = Reader(mentions, [name], sees_earlier or is_factory)
+            reader = _FieldCode(mentions, [name], sees_earlier or is_factory)
             yield part, f"the declaration of {name}", reader
 
 

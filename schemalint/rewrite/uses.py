@@ -549,7 +549,8 @@ def _call_given(node: Any) -> ast.Call | None:
     """The call that is given an expression, alone or inside a type, a list or a dict."""
     wrappers = ast.keyword | ast.Subscript | ast.BinOp | ast.List | ast.Tuple | ast.Dict
     outer = next(each for each in ancestors(node) if not isinstance(each, wrappers))
-    return outer if isinstance(outer, ast.Call) and outer.func not in ancestors(node) else None
+    is_callee = getattr(outer, "func", None) in (node, *ancestors(node))
+    return outer if isinstance(outer, ast.Call) and not is_callee else None
 
 
 def _is_llm_call(call: ast.Call, node: Any) -> bool:
