@@ -92,6 +92,7 @@ def grid_document(result: EvalResult, run_dir: Path) -> Document:
             *grid.tables(),
             Section("compare", "Two cells, side by side", [Widget("sides")] if sides[1:] else []),
             sections.mistakes(sides, Terms(), advised=range(len(sides))),
+            sections.doubtful_labels(sides),
             sections.item_table(sides),
             sections.notes(result.notices),
         ],

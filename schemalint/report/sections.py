@@ -33,6 +33,7 @@ from schemalint.report.document import (
 from schemalint.report.items import change_in, differences, expected_text
 from schemalint.report.text import shorten
 from schemalint.rewrite.plan import RewritePlan
+from schemalint.scoring.confusion import labels_to_check
 from schemalint.scoring.outcome import Diagnosis, Outcome
 
 _LEADERS = 6
@@ -195,6 +196,24 @@ def _mistake(outcome: Outcome, fields: Sequence[str] = (), most: int = 1) -> str
     ]
     mistakes = "; ".join(f"{field} was {got}, not {label}" for field, got, label in texts)
     return mistakes or shorten(outcome.error or outcome.reply.text, _EXCERPT) or "no reply"
+
+
+def doubtful_labels(sides: Sequence[ShownSide]) -> Section:
+    found = labels_to_check([side.outcomes for side in sides]) if len(sides) > 1 else []
+    rows: list[list[Line]] = [
+        [
+            Span(f"Item {each.row}", items={"search": f"#{each.row}"}),
+            Span(each.field, "code"),
+            *(
+                shorten(json.dumps(x, ensure_ascii=False), _EXCERPT)
+                for x in (each.label, each.answer)
+            ),
+        ]
+        for each in found
+    ]
+    table = Tabular(["Item", "Field", "Label", "Answer"], rows[:_LEADERS], 4, rows[_LEADERS:])
+    aside = "every schema gave the same other answer"
+    return Section("labels", "Labels to check", [table], aside, media=LOCAL)
 
 
 def item_table(sides: Sequence[ShownSide]) -> Section:

@@ -68,6 +68,7 @@ def verdict_document(result: OptimizeResult, run_dir: Path, changed: str = "") -
         sections=[
             sections.the_rewrite(result) if improved else sections.the_challenger(result),
             sections.mistakes(sides, words, advised=[1 if improved else 0]),
+            sections.doubtful_labels([] if taught else sides),
             sections.item_table(sides),
             *(sections.examples(result, words) if improved else ()),
             sections.the_search(result, "agreement" if taught else score, tone),

@@ -7,6 +7,8 @@ import pytest
 from typer.testing import CliRunner
 
 from schemalint.cli.app import app
+from tests.calls.conftest import Service
+from tests.calls.provider import Provider
 from tests.simulated import SimulatedProvider
 
 pytestmark = pytest.mark.slow
@@ -49,3 +51,21 @@ def test_optimize_reports_field_score_and_each_notice_once(run):
     assert notices and all(screen.count(notice) == 1 for notice in notices)
     # A forecast belongs before the run, and not beside what came of it.
     assert screen.count("can check about") == 1 and "can check about" not in page
+
+
+def test_review_says_that_the_call_has_changed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code = "def solve(text):\n    return Reply.model_validate_json(ask('Solve: ' + text))"
+    with Provider() as provider:
+        (service := Service(tmp_path)).write(provider, code)
+        service.run("optimize", "--max-calls", 100, "--proposer", "none")
+        source = Path("service.py")
+        source.write_text(source.read_text().replace("Solve: ", "Guess: "))
+        full, markdown, data = (
+            CliRunner().invoke(app, ["review", "run", "--output-format", name]).stdout
+            for name in ("full", "markdown", "json")
+        )
+    for text in (full, markdown):
+        assert "Out of date" in text and "has changed" in text
+        assert "rewrite that was measured" not in text
+    assert json.loads(data)["status"] == "stale"

@@ -185,6 +185,12 @@ def test_each_field_that_moved_has_its_interval():
     assert len(result.holdout.by_field) == 4
 
 
+def test_a_label_that_every_schema_contradicts_is_listed_but_not_in_a_pull_request():
+    terminal, pull_request, page = outputs(samples.improved(10))
+    assert "Item 8 final_choice 44 1" in terminal and "Item 8 final_choice 44 1" in page
+    assert "Labels to check" not in pull_request
+
+
 def test_near_copies_are_counted_as_groups():
     result = samples.improved()
     result.holdout.groups = 12

@@ -1,7 +1,5 @@
 import csv
-import errno
 import json
-from pathlib import Path
 
 import pytest
 
@@ -47,15 +45,16 @@ def test_keep_removes_an_earlier_patch(tmp_path):
     assert names(tmp_path) == FILES
 
 
-def test_a_full_disk_leaves_the_earlier_result(tmp_path, monkeypatch):
-    def fill_up(path, text, **options):
-        path.write_bytes(text[:10].encode())
-        raise OSError(errno.ENOSPC, "No space left on device")
-
+def test_a_write_that_fails_midway_leaves_the_earlier_result(tmp_path):
+    resource = pytest.importorskip("resource")
     (tmp_path / "result.json").write_text("earlier")
-    monkeypatch.setattr(Path, "write_text", fill_up)
-    with pytest.raises(SchemalintError, match="No space left"):
-        write_run(tmp_path, samples.improved())
+    result, limits = samples.improved(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
+    try:
+        with pytest.raises(SchemalintError, match="File too large"):
+            write_run(tmp_path, result)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert names(tmp_path) == {"result.json"}
     assert (tmp_path / "result.json").read_text() == "earlier"
 
