@@ -1,24 +1,16 @@
 """Ways to rescue a reply that could not be scored. None of them changes a reading that could."""
 
-import re
 from typing import Any
 
 import json_repair
-from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
 from schemalint.callers.replies import Reading, check, json_part, load_json, validator_for
+from schemalint.data import cells
 from schemalint.llm.prompts import COMPLAINT, TEXT_MODES
 from schemalint.llm.records import Failure, Mode, Reply, Request
 from schemalint.llm.text_format import spell
 from schemalint.schema.json_tree import Node, alternatives, choices
 from schemalint.targets.variant import Variant
-
-_SCALARS: dict[str, TypeAdapter[Any]] = {
-    "integer": TypeAdapter(int),
-    "number": TypeAdapter(FiniteFloat),
-    "boolean": TypeAdapter(bool),
-}
-_GROUPED_NUMBER = re.compile(r"-?\d{1,3}(,\d{3})+(\.\d+)?")
 
 
 def repair(reading: Reading, reply: Reply, mode: Mode, variant: Variant) -> Reading:
@@ -33,7 +25,7 @@ def repair(reading: Reading, reply: Reply, mode: Mode, variant: Variant) -> Read
 
 
 def coerce(reading: Reading, variant: Variant) -> Reading:
-    """Give values the schema's types where that loses nothing: "12" for 12, "Yes" for "yes"."""
+    """Read each value that is off the schema as a label in a sheet would be: "12" as 12."""
     if reading.failure is not Failure.OFF_SCHEMA:
         return reading
     schema = variant.json_schema
@@ -70,13 +62,20 @@ def _as(value: Any, node: Node, root: Node) -> Any:
         return value
     if kind in ("object", "array"):
         return _unquoted(value, node, root)
-    text = spell(value).strip()
-    if labels := choices(node):
-        matching = [label for label in labels if spell(label).casefold() == text.casefold()]
-        return matching[0] if len(matching) == 1 else value
     if kind == "null":
-        return None if text.lower() in ("", "null", "none") else value
-    return text if kind == "string" and not isinstance(value, str) else _scalar(value, text, kind)
+        return None if spell(value).strip().lower() in ("", "null", "none") else value
+    if labels := choices(node):
+        read = cells.choice_reader(labels, {})
+    elif kind in ("integer", "number"):
+        read = cells.number_reader((), whole=kind == "integer")
+    elif kind == "boolean":
+        read = cells.read_boolean
+    else:
+        return spell(value) if kind == "string" else value
+    try:
+        return read(value)
+    except ValueError:
+        return value
 
 
 def _unquoted(value: Any, node: Node, root: Node) -> Any:
@@ -86,13 +85,3 @@ def _unquoted(value: Any, node: Node, root: Node) -> Any:
     except ValueError:
         return value
     return _as(inner, node, root) if isinstance(inner, dict | list) else value
-
-
-def _scalar(value: Any, text: str, kind: str | None) -> Any:
-    if kind not in _SCALARS:
-        return value
-    try:
-        bare = text.replace(",", "") if _GROUPED_NUMBER.fullmatch(text) else text
-        return _SCALARS[kind].validate_python(bare)
-    except ValidationError:
-        return value

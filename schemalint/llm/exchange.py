@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from schemalint.llm.attachments import has_attachments
-from schemalint.llm.endpoint import EndpointDown, FatalProviderError, TransientError
-from schemalint.llm.provider_errors import excerpt, read_error
+from schemalint.llm.endpoint import FatalProviderError
+from schemalint.llm.provider_errors import excerpt, read_error, timed_out, unreachable
 from schemalint.llm.records import Reply, Request
 from schemalint.llm.wire_formats import format_of
-from schemalint.llm.wire_formats.openai_chat import OpenAIChat
+from schemalint.llm.wire_formats.apis import OpenAIChat
 
 _LITELLM_PREFIX = re.compile(r"^(?:(?:litellm\.)?\w+(?:Error|Exception|Timeout)(?::| -)\s*)+")
 # By name, since litellm reaches its providers through three HTTP libraries.
@@ -79,18 +79,6 @@ class Exchange:
         except FatalProviderError as fatal:
             fatal.sent = status == 200 or bool(self._sent)
             raise
-
-
-def timed_out(where: str, seconds: float) -> TransientError:
-    return TransientError(f"{where} timed out after {seconds:g} seconds", may_be_billed=True)
-
-
-def lost(where: str, why: str) -> TransientError:
-    return TransientError(f"{where} failed: {excerpt(why)}", may_be_billed=True)
-
-
-def unreachable(where: str) -> EndpointDown:
-    return EndpointDown(f"can't connect to {where}: is it running, and is the address right?")
 
 
 def detail(error: Exception) -> str:

@@ -14,7 +14,12 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from schemalint.llm.endpoint import FatalProviderError, RequestRejected, TransientError
+from schemalint.llm.endpoint import (
+    EndpointDown,
+    FatalProviderError,
+    RequestRejected,
+    TransientError,
+)
 from schemalint.llm.records import Reply, Request
 
 
@@ -187,6 +192,18 @@ def refused_setting(rejection: RequestRejected, arguments: Request) -> str | Non
     if "max_tokens" in arguments and re.search("use .max_completion_tokens", said, re.I):
         return "max_tokens"
     return None
+
+
+def timed_out(where: str, seconds: float) -> TransientError:
+    return TransientError(f"{where} timed out after {seconds:g} seconds", may_be_billed=True)
+
+
+def lost(where: str, why: str) -> TransientError:
+    return TransientError(f"{where} failed: {excerpt(why)}", may_be_billed=True)
+
+
+def unreachable(where: str) -> EndpointDown:
+    return EndpointDown(f"can't connect to {where}: is it running, and is the address right?")
 
 
 def excerpt(text: str) -> str:

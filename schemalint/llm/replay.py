@@ -18,16 +18,14 @@ from schemalint.llm.client import check_address, route_of
 from schemalint.llm.embedded.model_files import is_local
 from schemalint.llm.embedded.server import LocalModel
 from schemalint.llm.endpoint import Client, FatalProviderError
-from schemalint.llm.exchange import lost, timed_out, unreachable
 from schemalint.llm.places import place_of
 from schemalint.llm.pricing import Tariff, tariff_for, tariff_from
-from schemalint.llm.provider_errors import excerpt, redact
+from schemalint.llm.provider_errors import excerpt, lost, redact, timed_out, unreachable
 from schemalint.llm.providers import COMPATIBLE_PREFIX
 from schemalint.llm.records import Price, Reply, Request
 from schemalint.llm.same_model import client_like
 from schemalint.llm.wire_formats import FORMATS, Body, WireFormat, format_of
-from schemalint.llm.wire_formats.openai_chat import OpenAIChat
-from schemalint.llm.wire_formats.openai_responses import OpenAIResponses
+from schemalint.llm.wire_formats.apis import OpenAIChat, OpenAIResponses
 
 # These keep a response unless told not to. Other servers may not know the key.
 _STORES_BY_DEFAULT = re.compile(r"https://([^/]+\.)?(openai\.com|azure\.com|x\.ai)(/|$)")

@@ -85,16 +85,40 @@ def test_a_row_that_fails_is_not_run_again(service, provider, fault):
     assert list(Counter((service.folder / "ran").read_text().splitlines()).values()) == [1] * 10
 
 
-def test_a_project_that_can_be_imported_only_once_gets_one_worker(service):
-    code = """
+LOCKS = {
+    "on import": """
         import fcntl
         fcntl.flock(lock := open("lock", "w"), fcntl.LOCK_EX | fcntl.LOCK_NB)
         def solve(text):
             return ask(text)
-    """
+    """,
+    "in a transaction": """
+        database = __import__("sqlite3").connect("log.db", timeout=0.05)
+        database.execute("create table if not exists log (text)")
+        def solve(text):
+            with database:
+                database.execute("insert into log values (?)", [text])
+                return ask(text)
+    """,
+    "never committed": """
+        database = __import__("sqlite3").connect("log.db", timeout=0.05)
+        database.execute("create table if not exists log (text)")
+        def solve(text):
+            reply = ask(text)
+            database.execute("insert into log values (?)", [text])
+            return reply
+    """,
+}
+
+
+@pytest.mark.parametrize("lock", LOCKS)
+def test_a_project_that_holds_a_lock_gets_one_worker_at_a_time(service, lock):
+    (service.folder / "new.py").write_text(SCHEMA.replace("    answer", "    why: str\n    answer"))
     with Provider(always_right, latency=0.1) as provider:
-        service.write(provider, code, rows=FEW)
-        assert service.cell()["accuracy"] == 1
+        service.write(provider, LOCKS[lock], rows=FEW)
+        cells = service.run("eval", "--against", "new.py:Reply")["results"]
+    assert [cell["accuracy"] for cell in cells] == [1, 1]
+    assert "one at a time" in service.said
 
 
 CHILDREN = {

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, RootModel
 
 from schemalint.llm import providers
 from schemalint.llm.endpoint import TransientError, UnsupportedMode
-from schemalint.llm.modes import Provider
+from schemalint.llm.providers import Provider
 from schemalint.llm.records import Mode
 from schemalint.llm.wire_formats import format_of
 from tests.providers.wire import (

@@ -93,10 +93,11 @@ def _parsed(reply: Reply, variant: Variant) -> Any:
 def _totalled(last: Reply, replies: Sequence[Reply]) -> Reply:
     """The reply that held the answer, with the tokens, cost and time of all."""
     costs = [reply.cost for reply in replies if reply.cost is not None]
+    tokens: dict[str, Any] = {n: sum(getattr(reply, n) for reply in replies) for n in _TOKEN_COUNTS}
     return Reply(
         text=last.text,
         finish=last.finish,
-        **{name: sum(getattr(reply, name) for reply in replies) for name in _TOKEN_COUNTS},
+        **tokens,
         cost=sum(costs) if len(costs) == len(replies) else None,
         seconds=sum(reply.seconds for reply in replies),
     )

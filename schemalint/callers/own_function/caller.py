@@ -134,14 +134,22 @@ class Function:
         )
 
     def refuse_cache(self, item: Item) -> None:
-        """Raise if an input that was answered with no request needs one once it is altered."""
+        """Raise if an input that was answered with no request needs one once it is altered.
+
+        A cache misses however the input is altered, which a rule for short or known texts seldom
+        does.
+        """
         arguments = self.arguments(item)
-        texts = [name for name, cell in arguments.items() if isinstance(cell, str)]
-        if name := max(texts, key=lambda name: len(arguments[name]), default=None):
-            arguments[name] += f" {secrets.token_hex(2)}"
-        altered = self.program.probe((), arguments, {}, "sealed")
-        if altered.stopped_at or altered.blocked:
-            raise self.cache_error("asks nothing about your rows, but does ask about a new input")
+        texts = {name: cell for name, cell in arguments.items() if isinstance(cell, str) and cell}
+        if not texts:
+            return
+        name, text = max(texts.items(), key=lambda pair: len(pair[1]))
+        other = "z" if text[0] in "qQ" else "q"
+        for altered in (f"{text} {secrets.token_hex(2)}", other + text[1:]):
+            found = self.program.probe((), arguments | {name: altered}, {}, "sealed")
+            if not (found.stopped_at or found.blocked):
+                return
+        raise self.cache_error("asks nothing about your rows, but does ask about a new input")
 
     def cache_error(self, sign: str) -> SchemalintError:
         return SchemalintError(
@@ -208,10 +216,10 @@ def _seen(
     if _CLOCK.search(json.dumps(first)):
         time.sleep(1)
     if not (is_steady := again()):  # the call that was stopped may have left something behind
-        program.end_trials()
+        program.end_idle("trial", "sealed")
         is_steady = again()
         program.reuses_trial_workers = not is_steady
-        program.end_trials()
+        program.end_idle("trial", "sealed")
     function.requests[(), item.input] = first
     identity = {"function": program.name, "code": program.settle(relays=True), "request": "varies"}
     if is_steady:

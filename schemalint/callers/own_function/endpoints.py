@@ -21,9 +21,9 @@ from schemalint.callers.own_function.processes import OwnRequest, WorkerEnded
 from schemalint.callers.own_function.program import Overlay, Program, Transcript
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import Client, RequestLost, RequestRejected
-from schemalint.llm.exchange import lost, unreachable
 from schemalint.llm.places import is_credential, place_of
 from schemalint.llm.pricing import tariff_for
+from schemalint.llm.provider_errors import lost, unreachable
 from schemalint.llm.records import Price, Reply, Request
 from schemalint.llm.replay import RawResponse, send_raw
 from schemalint.llm.same_model import client_like

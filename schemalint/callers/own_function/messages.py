@@ -50,7 +50,7 @@ class Blocked:
 
 
 @dataclass(frozen=True)
-class Loaded:
+class Imported:
     required: list[str]  # the function's parameters
     optional: list[str]
 
@@ -69,6 +69,7 @@ class Survey:
     environment: dict[str, str] = field(default_factory=dict)
     files_read: list[str] = field(default_factory=list)  # folders too
     reads_elsewhere: bool = False  # from a database, another service or another program
+    holds_lock: bool = False  # on a SQLite file, which another worker then could not write to
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Fork:
 
 
 @dataclass(frozen=True)
-class Call:
+class RunRow:
     arguments: dict[str, Any]
 
 

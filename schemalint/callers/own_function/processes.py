@@ -130,7 +130,7 @@ class Worker:
         return answer
 
     @contextmanager
-    def calling(self, call: m.Call) -> Iterator["asyncio.Queue[Any]"]:
+    def calling(self, call: m.RunRow) -> Iterator["asyncio.Queue[Any]"]:
         """The call's model requests, what is blocked, and its end, on the running event loop."""
         loop, heard = asyncio.get_running_loop(), asyncio.Queue[Any]()
         self._hear = lambda said: loop.call_soon_threadsafe(heard.put_nowait, said)

@@ -32,6 +32,7 @@ from schemalint.stored import digest
 MAX_WORKERS = 32 if sys.platform == "linux" else 12  # forks share their libraries' memory
 MAX_REQUESTS = 200  # in one call of the function
 GRACE_SECONDS = 3.0  # for a trial call to end, once it has been stopped or blocked
+SURVEYED_CALLS = 3
 _WORTH_A_WORKER = 0.3  # seconds of waiting calls, for each worker that a schema has
 
 Overlay = tuple[tuple[str, str], ...]  # files, and the text that stands in for each
@@ -87,7 +88,7 @@ class Program:
         self.at_once = 1
         self.may_connect = False  # until the user agrees to spend, or a real call shows it
         self.reuses_trial_workers = True
-        self.parameters = m.Loaded([], [])
+        self.parameters = m.Imported([], [])
         self.survey = m.Survey()  # of the probes before `settle`
         self.environment = _environment(path.resolve())
         self._timeout, self._notify, self._agree = timeout, notify, agree
@@ -99,7 +100,8 @@ class Program:
         self._idle: defaultdict[Kind, list[Worker]] = defaultdict(list)
         self._busy: Counter[Kind] = Counter()
         self._waiting: defaultdict[Kind, deque[asyncio.Future[Worker]]] = defaultdict(deque)
-        self._full: set[Kind] = set()  # the project could not be imported once more
+        self._imported: set[Overlay] = set()
+        self._is_alone = False  # whether only one worker may live at a time
         self._growing: asyncio.Task[None] | None = None
         self._recent: deque[float] = deque(maxlen=3)  # the seconds that the last calls took
         self._finished = 0
@@ -135,11 +137,11 @@ class Program:
         """Sealed workers end, since they may hold a lock or a port that the next one needs."""
         if not self.may_connect:
             self.may_connect = True
-            self.end_trials()
+            self.end_idle("sealed")
 
-    def end_trials(self) -> None:
+    def end_idle(self, *uses: Use) -> None:
         for kind, workers in list(self._idle.items()):
-            while workers and kind.use != "real":
+            while workers and kind.use in uses:
                 workers.pop().end()
 
     def settle(self, *, relays: bool) -> str:
@@ -179,7 +181,13 @@ class Program:
             transcript.stopped_at = transcript.stopped_at or request
             raise _Stop
 
-        worker = self._idle_worker(kind) or self._new_worker(kind)
+        while (worker := self._idle_worker(kind)) is None:
+            self._make_room()
+            try:
+                self._idle[kind].append(self._new_worker(kind))
+            except ImportFailed as error:
+                if not self._was_crowded(kind, error):
+                    raise
         try:
             with suppress(_Stop):
                 wait_for(self._converse(kind, worker, arguments, send, transcript))
@@ -237,7 +245,7 @@ class Program:
                 held.pop(id(request)).link.tell(m.Resume(request.number, _response_in(reply)))
 
         said: Any = None
-        with worker.calling(m.Call(dict(arguments))) as heard:
+        with worker.calling(m.RunRow(dict(arguments))) as heard:
             try:
                 while isinstance(
                     said := await self._next(worker, heard, held, transcript), OwnRequest
@@ -297,14 +305,17 @@ class Program:
                 transcript.blocked.append(said.action)
 
     def _take_survey(self, worker: Worker, transcript: Transcript) -> None:
-        if not self._is_settled or not self._load.relays:
+        """A survey takes a while, so once the code is settled few calls have one."""
+        if not self._is_settled or not self._load.relays or self._finished < SURVEYED_CALLS:
             with suppress(WorkerEnded):
-                transcript.survey = worker.ask(m.TakeSurvey())
-                self.survey = self.survey if self._is_settled else transcript.survey
+                transcript.survey = survey = worker.ask(m.TakeSurvey())
+                self.survey = self.survey if self._is_settled else survey
+                if survey.holds_lock:
+                    self._go_alone("keeps a SQLite transaction open")
 
     def _schedule(self) -> None:
         """Give idle workers to the calls that wait, and start one more if some still do."""
-        room = min(self.at_once, MAX_WORKERS)
+        room = 1 if self._is_alone else min(self.at_once, MAX_WORKERS)
         for kind, turns in list(self._waiting.items()):
             while turns and self._busy.total() < room:
                 if turns[0].done():  # its call was cancelled
@@ -316,9 +327,10 @@ class Program:
                     break
             if not turns:
                 del self._waiting[kind]
-        short = [kind for kind in self._waiting if kind not in self._full or not self._busy[kind]]
-        if short and self._busy.total() < room and (not self._growing or self._growing.done()):
-            self._growing = asyncio.create_task(self._grow(min(short, key=self._busy.__getitem__)))
+        is_growing = self._growing and not self._growing.done()
+        if self._waiting and self._busy.total() < room and not is_growing:
+            neediest = min(self._waiting, key=self._busy.__getitem__)
+            self._growing = asyncio.create_task(self._grow(neediest))
 
     async def _grow(self, kind: Kind) -> None:
         """Start a worker, unless those that are there will soon have served the calls that wait."""
@@ -332,18 +344,35 @@ class Program:
             is_needed = finished == self._finished
         try:
             if is_needed and kind in self._waiting:
+                self._make_room()
                 self._idle[kind].append(await asyncio.to_thread(self._new_worker, kind))
         except Exception as error:
-            if self._busy[kind] or self._idle[kind]:
-                if not self._full:
-                    self._notify(f"Fewer calls are in flight, since one more worker {error}")
-                self._full.add(kind)
-            else:
+            if not self._was_crowded(kind, error):
                 for turn in self._waiting.pop(kind, ()):
                     if not turn.done():
                         turn.set_exception(error)
         self._growing = None
         self._schedule()
+
+    def _was_crowded(self, kind: Kind, error: Exception) -> bool:
+        """Whether an import failed because another worker holds a lock or a port."""
+        if self._is_alone or not isinstance(error, ImportFailed) or error.blocked:
+            return False
+        if kind.overlay not in self._imported:  # the original shows whether the edit is at fault
+            with suppress(ImportFailed):
+                self._new_worker(Kind((), self.trial_use)).end()
+                return False
+        self._go_alone("can't be imported by two processes at once")
+        return True
+
+    def _go_alone(self, why: str) -> None:
+        if not self._is_alone:
+            self._is_alone = True
+            self._notify(f"{self.name} {why}, so its rows run one at a time.")
+
+    def _make_room(self) -> None:
+        if self._is_alone:
+            self.end_idle("real", "trial", "sealed")
 
     def _idle_worker(self, kind: Kind) -> Worker | None:
         while self._idle[kind]:
@@ -357,6 +386,7 @@ class Program:
             return
         if kind.use != "real" and not self.reuses_trial_workers:
             return worker.retire()
+        self._make_room()
         self._idle[kind].append(worker)
         idle = [(each, workers) for workers in list(self._idle.values()) for each in workers]
         if len(idle) + self._busy.total() > MAX_WORKERS:
@@ -377,6 +407,7 @@ class Program:
             problem = f"can't import {self.name} from {self._load.path}:\n{loaded.traceback}"
             raise ImportFailed(problem, worker.blocked)
         self.parameters = loaded
+        self._imported.add(kind.overlay)
         return worker
 
 

@@ -135,9 +135,9 @@ class Seal:
     def close_in_python(self, report: Callable[[str], object]) -> None:
         """Seal this process and its forks, where the kernel can't."""
 
-        def refuse(action: str) -> None:
+        def refuse(action: str, error: type[Exception] = PermissionError) -> None:
             report(action)
-            raise PermissionError(errno.EACCES, f"schemalint does not let a trial call {action}")
+            raise error(f"schemalint does not let a trial call {action}")
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
             if event in ("socket.connect", "socket.sendto", "socket.sendmsg") and arguments[1]:
@@ -152,7 +152,7 @@ class Seal:
             elif event in STARTS_A_PROGRAM and not asks_platform():
                 refuse("start another program")
             elif event == "import" and arguments[0] in _NATIVE_CLIENTS:
-                refuse(f"use {arguments[0]}, which can connect unseen")
+                refuse(f"use {arguments[0]}, which can connect unseen", ImportError)
 
         sys.addaudithook(audit)
 

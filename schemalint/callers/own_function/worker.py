@@ -52,7 +52,7 @@ class Line:
 
     def __init__(self) -> None:
         self.interceptor = hooks.Interceptor(self.tell)
-        self.calls: SimpleQueue[m.Call] = SimpleQueue()
+        self.calls: SimpleQueue[m.RunRow] = SimpleQueue()
         self.reads = Reads()
         self._address, self._key = os.environ[m.ADDRESS_VARIABLE], os.environ[m.KEY_VARIABLE]
         self._worker = int(os.environ.get(m.WORKER_VARIABLE, os.getpid()))
@@ -96,7 +96,7 @@ class Line:
         try:
             while True:
                 match order := connection.recv():
-                    case m.Call():
+                    case m.RunRow():
                         self.calls.put(order)
                     case m.Send():
                         self.interceptor.send(order)
@@ -129,7 +129,7 @@ def serve() -> None:
     loop = line.interceptor.loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     try:
-        function = Invocation(_load_function(order), loop)
+        function = RowRunner(_load_function(order), loop)
     except BaseException as error:
         return line.tell(m.Raised.of(error))
     line.tell(function.parameters())
@@ -170,7 +170,7 @@ class Reads:
         self._read: set[str] = set()
         self._made: set[str] = set()
         self._addresses: set[Any] = set()  # of the connections that were made
-        self._ran_a_program = False
+        self._ran_a_program = self._opened_sqlite = False
 
     def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in ("open", "os.listdir", "os.scandir", "sqlite3.connect"):
@@ -180,6 +180,7 @@ class Reads:
             flags = arguments[2] if event == "open" else 0
             if event == "sqlite3.connect":
                 path = path.removeprefix("file:").partition("?")[0]
+                self._opened_sqlite |= path not in ("", ":memory:")
                 self._read.add(os.path.abspath(f"{path}-wal"))  # noqa: PTH100
             if flags & (os.O_TRUNC | os.O_EXCL):
                 self._made.add(os.path.abspath(path))  # noqa: PTH100
@@ -208,6 +209,12 @@ class Reads:
             or len(self._addresses) > ("grpc" not in sys.modules)
             or _NATIVE_DATABASE_DRIVERS & sys.modules.keys()
         )
+        if self._opened_sqlite:
+            kind = sys.modules["_sqlite3"].Connection
+            for each in gc.get_objects():
+                if issubclass(type(each), kind):
+                    with suppress(Exception):  # it is closed
+                        found.holds_lock |= each.in_transaction
         return found
 
 
@@ -272,7 +279,7 @@ def _lay_over(overlay: Mapping[str, str]) -> None:
         builtins.open = io.open = patched_open
 
 
-class Invocation:
+class RowRunner:
     """Calls the user's function with a row's cells, and reads what it returns as JSON data."""
 
     def __init__(self, function: Callable[..., Any], loop: asyncio.AbstractEventLoop) -> None:
@@ -283,9 +290,9 @@ class Invocation:
             if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         }
 
-    def parameters(self) -> m.Loaded:
+    def parameters(self) -> m.Imported:
         required = [name for name, p in self._parameters.items() if p.default is p.empty]
-        return m.Loaded(required, [name for name in self._parameters if name not in required])
+        return m.Imported(required, [name for name in self._parameters if name not in required])
 
     def __call__(self, cells: Mapping[str, Any]) -> m.Returned | m.Raised:
         tasks = asyncio.all_tasks(self._loop)

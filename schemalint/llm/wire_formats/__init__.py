@@ -3,13 +3,16 @@
 from typing import Any
 from urllib.parse import urlsplit
 
-from schemalint.llm.wire_formats.anthropic_messages import AnthropicMessages
+from schemalint.llm.wire_formats.apis import (
+    AnthropicMessages,
+    BedrockConverse,
+    BedrockInvoke,
+    Gemini,
+    OllamaChat,
+    OpenAIChat,
+    OpenAIResponses,
+)
 from schemalint.llm.wire_formats.base import Body, SchemaSlot, WireFormat
-from schemalint.llm.wire_formats.bedrock import BedrockConverse, BedrockInvoke
-from schemalint.llm.wire_formats.gemini import Gemini
-from schemalint.llm.wire_formats.ollama_chat import OllamaChat
-from schemalint.llm.wire_formats.openai_chat import OpenAIChat
-from schemalint.llm.wire_formats.openai_responses import OpenAIResponses
 
 __all__ = ["FORMATS", "Body", "SchemaSlot", "WireFormat", "format_of"]
 

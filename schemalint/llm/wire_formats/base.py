@@ -1,9 +1,10 @@
 """What every wire format can do, and what each must say about itself."""
 
+import base64
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 from urllib.parse import unquote, urlsplit
@@ -12,11 +13,11 @@ from schemalint.llm.endpoint import TransientError
 from schemalint.llm.provider_errors import excerpt, read_error
 from schemalint.llm.records import Finish, Mode, Reply, Usage
 from schemalint.llm.secrets import without_secrets
-from schemalint.llm.wire_formats.streams import Event, events_in
 from schemalint.schema.json_tree import Node
 from schemalint.schema.paths import Path, find, first, with_value
 
 Body = dict[str, Any]
+Event = dict[str, Any]  # a JSON object of a response, whole or streamed
 Kind = Literal["response", "tool"]
 
 # The reasons for which the APIs end a reply early.
@@ -55,7 +56,7 @@ class SchemaSlot:
 
 
 @dataclass
-class Answer:
+class ReplyParts:
     """A reply as it is gathered from the events of a response."""
 
     text: str = ""
@@ -161,7 +162,7 @@ class WireFormat(ABC):
         return event.get("error")
 
     @abstractmethod
-    def answer(self, body: Body, events: list[Event]) -> Answer: ...
+    def answer(self, body: Body, events: list[Event]) -> ReplyParts: ...
 
     @abstractmethod
     def url(self, address: str, model: str, body: Body) -> str: ...
@@ -193,3 +194,48 @@ class WireFormat(ABC):
                 name = first(around[:0:-1], "*.name") or schema.get("title") or "response"
                 strict = first(around[:0:-1], "*.strict") is True
                 yield SchemaSlot(str(name), kind, path, strict, schema, spell)
+
+
+def events_in(content: bytes) -> list[Event]:
+    """The JSON objects in a response body. Raises ValueError if it has no known framing."""
+    if content.startswith(b"\0"):  # the high byte of a frame's length
+        return list(_aws_events(content))
+    text = content.decode("utf-8-sig", errors="replace").strip()
+    if not text.startswith(("{", "[")):
+        events = list(_server_sent_events(text))
+    elif re.match(r"\{[^\n]*\}\r?\n\s*\{", text):
+        events = [json.loads(line) for line in text.split("\n") if line.strip()]
+    else:
+        events = whole if isinstance(whole := json.loads(text), list) else [whole]
+    if not events or not all(isinstance(event, dict) for event in events):
+        raise ValueError("it holds no JSON object")
+    return events
+
+
+def _server_sent_events(text: str) -> Iterator[Event]:
+    for block in re.sub(r"\r\n?", "\n", text).split("\n\n"):
+        if block.startswith("{"):  # how Gemini ends a stream with an error
+            yield json.loads(block)
+        data = "\n".join(re.findall("^data: ?(.*)", block, re.M))
+        if data.strip() not in ("", "[DONE]"):
+            yield json.loads(data)
+
+
+def _aws_events(content: bytes) -> Iterator[Event]:
+    """Each event under its type, as boto3 gives it, or else the model's own chunk."""
+    from botocore.eventstream import EventStreamBuffer, ParserError  # type: ignore[import-untyped]
+
+    frames = EventStreamBuffer()
+    frames.add_data(content)
+    try:
+        for frame in frames:
+            headers, payload = frame.headers, json.loads(frame.payload or "{}")
+            if headers.get(":message-type", "event") != "event":
+                kind = headers.get(":exception-type") or headers.get(":error-code")
+                yield {"error": {"type": kind, "message": headers.get(":error-message"), **payload}}
+            elif headers[":event-type"] == "chunk":
+                yield json.loads(base64.b64decode(payload["bytes"]))
+            else:
+                yield {headers[":event-type"]: payload}
+    except ParserError as error:
+        raise ValueError(str(error)) from None
