@@ -98,6 +98,22 @@ class FieldEditor:
         if self.node is before:
             raise EditRefused(f"{self._name} has no default here")
 
+    def default_to_none(self) -> None:
+        call = self.node.value
+        if call is None:
+            return self.write(f"{self._without_value()} = None")
+        if not isinstance(call, cst.Call) or call not in self._calls():
+            raise EditRefused(f"{self._name} is set up by {code(call)}")
+        listed = Brackets.of(call)
+        if "default" in _keywords(call):  # It can only be `...`.
+            del listed.items[_keywords(call).index("default")]
+        listed.items.insert(0, Element("default=None"))
+        self._write_call(-1, listed)
+
+    def whole_type(self) -> cst.BaseExpression:
+        """The type of the field with its None, and without its metadata."""
+        return (annotated_parts(self._annotation()) or [self._annotation()])[0]
+
     def allow_null(self) -> None:
         part = self._annotation()
         while isinstance(part, cst.Subscript) and is_named(part, "Annotated"):

@@ -36,15 +36,17 @@ class FileEditor:
         *,
         plain: bool = False,
         described: str | None = None,
+        values: Sequence[Label] | None = None,
     ) -> None:
         """`keys` are those that the field accepts. Its labels may be defined in `others`.
 
         A `plain` class, such as a dataclass or a TypedDict, takes `Field` only in annotations.
         `described` is the value of the description before any edit. One that is computed can be
-        added to only if this is given.
+        added to only if this is given. `values` are the field's labels or booleans, if known.
         """
         described = self._described.get((owner, edit.field), described)
-        _write(edit, _Site(self, owner, self.pieces.body(owner), keys, others, plain, described))
+        body = self.pieces.body(owner)
+        _write(edit, _Site(self, owner, body, keys, others, plain, described, values))
         if isinstance(edit, e.Describe):
             self._described[owner, edit.field] = edit.description
 
@@ -67,6 +69,7 @@ class _Site:
     others: Sequence[FileEditor]
     plain: bool
     described: str | None
+    values: Sequence[Label] | None
 
     @property
     def style(self) -> Style:
@@ -153,6 +156,35 @@ def _rename_labels(edit: e.RenameLabels, site: _Site) -> None:
         f"lambda name: {{{pairs}}}.get(str(name), name), "
         f"json_schema_input_type={site.literal(edit.names)})",
     )
+
+
+@_write.register
+def _name_null(edit: e.NameNull, site: _Site) -> None:
+    if site.values is None:
+        raise EditRefused(f"the labels of {edit.path} are not known")
+    quoted, sent = site.style.literal, edit.sent(site.values)
+    if site.values:
+        pairs = ", ".join(f"{quoted(k)}: {quoted(v)}" for k, v in sent.items() if k != v)
+        function, offered = f"lambda name: {{{pairs}}}.get(str(name), name)", site.literal([*sent])
+    else:
+        words, stops = ", ".join(map(quoted, edit.spellings)), quoted(" .")
+        function = f"lambda text: None if str(text).strip({stops}).lower() in {{{words}}} else text"
+        offered = "str"
+    validator = site.file.imports.name("BeforeValidator", "pydantic", site.owner)
+    field = site.field(edit.field)
+    field.annotate(field.whole_type(), f"{validator}({function}, json_schema_input_type={offered})")
+
+
+@_write.register
+def _set_pattern(edit: e.SetPattern, site: _Site) -> None:
+    site.field(edit.field).configure(pattern=edit.pattern)
+
+
+@_write.register
+def _make_optional(edit: e.MakeOptional, site: _Site) -> None:
+    if site.plain and not site.owner.decorator_list:
+        raise EditRefused(f"a TypedDict has no defaults, so your code would miss {edit.field}")
+    site.field(edit.field).default_to_none()
 
 
 @_write.register

@@ -29,7 +29,7 @@ class Style:
     def fits(self, line: str) -> bool:
         return self.column + len(line.expandtabs(4)) <= LINE_LENGTH
 
-    def literal(self, value: Label) -> str:
+    def literal(self, value: Label | None) -> str:
         if not isinstance(value, str):
             return repr(value)
         other = "'" if self.quote == '"' else '"'

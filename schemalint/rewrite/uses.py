@@ -11,7 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from schemalint.discovery.catalog import known_calls
-from schemalint.edits import BoundLength, Edit, EditRefused, Effect, MakeNullable, NarrowToLabels
+from schemalint.edits import (
+    BoundLength,
+    Edit,
+    EditRefused,
+    Effect,
+    MakeNullable,
+    NarrowToLabels,
+    SetPattern,
+)
 from schemalint.rewrite.bindings import Function
 from schemalint.rewrite.classes import (
     VALIDATORS,
@@ -92,7 +100,7 @@ def uses_at_risk(
         yield from check.spreads()
     if Effect.REMOVED_FIELD in effects:
         yield from check.reads_of_removed()
-    if effects & {Effect.WIRE_NAME, Effect.WIRE_LABEL}:
+    if effects & {Effect.WIRE_NAME, Effect.WIRE_LABEL, Effect.OPTIONAL}:
         yield from check.raw_reads()
     if effects & {Effect.WIRE_NAME, Effect.REMOVED_FIELD}:
         yield from check.spellings()
@@ -113,7 +121,7 @@ def key_uses(repository: Repository, key: str, edit: Edit | None = None) -> Iter
         reads = [parent(node) for node in strings if _looked_up_in(node)]
         spreads = any(isinstance(node, ast.keyword) and node.arg is None for node in file.nodes)
         parameters = [node for node in file.named(key) if spreads and isinstance(node, ast.arg)]
-        if effects & {Effect.WIRE_NAME, Effect.REMOVED_FIELD}:
+        if effects & {Effect.WIRE_NAME, Effect.REMOVED_FIELD, Effect.OPTIONAL}:
             yield from _reads_in_text(file, key)
             for node in strings:
                 is_tested = isinstance(parent(node), ast.Compare | ast.MatchMapping)
@@ -573,6 +581,8 @@ def _is_allowed(node: ast.expr, edit: Edit) -> bool:
         return True
     if isinstance(edit, BoundLength) and isinstance(value, str | list):
         return (edit.min_length or 0) <= len(value) <= (edit.max_length or len(value))
+    if isinstance(edit, SetPattern) and isinstance(value, str):
+        return bool(re.search(edit.pattern, value))
     if isinstance(edit, NarrowToLabels) and value is not None:
         return all(each in edit.labels for each in (value if isinstance(value, list) else [value]))
     return True
