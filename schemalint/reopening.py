@@ -13,7 +13,7 @@ from schemalint.compare.comparison import Comparison
 from schemalint.compare.contest import Contest, Settings, digest_of
 from schemalint.compare.options import Grid
 from schemalint.compare.plan import GridPlan, PlannedCell, open_grid
-from schemalint.compare.record import FOLDER, forget_verdicts, read
+from schemalint.compare.record import forget_verdicts
 from schemalint.compare.result import Cell, EvalResult, ItemPair, OptimizeResult, call_figures
 from schemalint.data.dataset import KeepUnlabelled
 from schemalint.data.formats import Source
@@ -21,24 +21,24 @@ from schemalint.data.groups import input_digest
 from schemalint.data.split import shuffled
 from schemalint.edits import Edit
 from schemalint.errors import SchemalintError
-from schemalint.report.run_dir import RESULT, read_run
+from schemalint.report.run_dir import RESULT, read_eval, read_run
 from schemalint.rewrite.choice import chosen_plan
-from schemalint.runs.identity import RunFile
+from schemalint.runs import migrate
+from schemalint.runs.databases import STORE_FILE
 from schemalint.runs.measure import Setup
+from schemalint.runs.run_file import RunFile, differences
 from schemalint.runs.saved_task import SavedTask, restore
 from schemalint.runs.staleness import CHANGED, find_change
 from schemalint.runs.store import Store
 from schemalint.runs.task import Task, find_target, open_task
-from schemalint.schema.json_tree import without
 from schemalint.scoring.outcome import Outcome
-from schemalint.search.against import edits_towards
+from schemalint.search.against import exact_edits
 from schemalint.search.optimizer import checked_sides
 from schemalint.search.options import NO_PROPOSER, SearchOptions
 from schemalint.search.other_models import OtherModels
 from schemalint.targets.applying import MeasuredClass
 from schemalint.targets.target import target_of
 
-_CODE = ("code", "files", "place")  # of an identity: what only the requests can show to matter
 _IN_PYTHON = "call schemalint.label or schemalint.confirm with"
 
 
@@ -116,8 +116,10 @@ def _change_in_call(
         if is_applied:  # The program as it stands is then the challenger.
             best = [pair.best for pair in result.items if "body" in pair.best.request]
             sides = [(sides[0][0], best)]
-        same = is_applied or _is_same_code(saved, task)
-        return wait_for(_first_change(task, sides, _stores(stack, run_dir), same))
+        edited = "" if is_applied else _edited_files(saved, task)
+        if "request" not in task.caller.identity:  # It shows no request unless it may connect.
+            return edited
+        return wait_for(_first_change(task, sides, _stores(stack, run_dir), edited))
 
 
 def _check_requests(
@@ -131,19 +133,20 @@ def _check_requests(
     task, run_dir = contest.task, contest.run_dir
     if "api_base" in settings.options:
         return  # The user says that the run's model is now at this address.
-    stores, same = _stores(stack, run_dir), _is_same_code(saved, task)
+    stores, edited = _stores(stack, run_dir), _edited_files(saved, task)
     old, new = contest.original.setup, contest.challenger.setup
     if isinstance(result, EvalResult):
         cells = (result.results[at] for at in _two_cells(result, settings.cell))
         sides = [(setup, cell.outcomes) for setup, cell in zip((old, new), cells, strict=True)]
     else:
         sides = checked_sides(task, result, old.caller)
-    if change := wait_for(_first_change(task, sides, stores, same)):
+    if change := wait_for(_first_change(task, sides, stores, edited)):
         again = "run the eval again" if contest.is_eval else "run optimize with a new --out"
         raise SchemalintError(f"{CHANGED}: {change}. Undo that, or {again}")
     pairs = [*contest.sample.differing.values(), *contest.sample.tested.values()]
-    sides = [(old, [pair.baseline for pair in pairs]), (new, [pair.best for pair in pairs])]
-    if wait_for(_first_change(task, sides, stores, True)):
+    back = {own: first for first, own in contest.challenger.names.items()}
+    sides = [(old, [p.baseline for p in pairs]), (new, [as_first(p.best, back) for p in pairs])]
+    if wait_for(_first_change(task, sides, stores)):
         forget_verdicts(run_dir)
         del contest.__dict__["sample"]  # It is read again when it is next used.
 
@@ -152,25 +155,26 @@ async def _first_change(
     task: Task,
     sides: Sequence[tuple[Setup, list[Outcome]]],
     stores: Sequence[Store],
-    is_same_code: bool,
+    edited_files: str = "",
 ) -> str:
     for setup, outcomes in sides:
-        if change := await find_change(task, setup, outcomes, stores, is_same_code=is_same_code):
+        if change := await find_change(task, setup, outcomes, stores, edited_files):
             return change
     return ""
 
 
 def _stores(stack: ExitStack, run_dir: Path) -> list[Store]:
     """Those of the run and of its later tests. With --storage, the run's own is elsewhere."""
-    if (own := Store.of_finished(run_dir)) is None:
+    if not (run_dir / STORE_FILE).is_file():
         return []
-    stores = (own, Store.of_finished(run_dir / FOLDER))
-    return [stack.enter_context(store) for store in stores if store]
+    stores = [stack.enter_context(Store.of_finished(run_dir, later=each)) for each in (False, True)]
+    return stores if stores[0].ledger.is_started() else []
 
 
-def _is_same_code(saved: SavedTask, task: Task) -> bool:
-    now = task.caller.identity
-    return all(now.get(name) == value for name, value in saved.identity.items() if name in _CODE)
+def _edited_files(saved: SavedTask, task: Task) -> str:
+    if saved.files or task.caller.identity.get("code") == saved.identity.get("code"):
+        return saved.edited_files()
+    return "you have edited the code of your project"
 
 
 def _with_new_rows(contest: Contest, data: Source, settings: Settings) -> Contest:
@@ -187,7 +191,7 @@ def _with_new_rows(contest: Contest, data: Source, settings: Settings) -> Contes
 def _result(run_dir: Path) -> OptimizeResult | EvalResult:
     run = RunFile.read(run_dir) if run_dir.is_dir() else None
     if run and run.identity.get("command") == "eval" and (run_dir / RESULT).is_file():
-        return read(run_dir / RESULT, EvalResult(seed=0, calls=0, cost=None, results=[]))
+        return read_eval(run_dir)
     return read_run(run_dir)
 
 
@@ -204,8 +208,9 @@ def _data(saved: SavedTask, rows: Source | None, stand_in: Source | None) -> Sou
 def _check_unchanged(saved: SavedTask, task: Task, *, has_shots: bool) -> None:
     """The data may gain rows or labels, unless shots were drawn from it."""
     now = task.identity("confirm")
-    changed = [name for name, value in saved.identity.items() if now.get(name) != value]
-    free = (*_CODE, "request", *(() if has_shots else ("data",)))
+    changed = differences(saved.identity, now)
+    # Only the requests can show whether an edit of the code matters.
+    free = ("code", "files", "request", *(() if has_shots else ("data",)))
     changed = [name for name in changed if name not in free]
     if changed:
         raise SchemalintError(
@@ -264,12 +269,10 @@ def _shots(setup: Setup) -> list[str]:
 
 
 def _searched(result: OptimizeResult, task: Task) -> Sequence[str]:
-    """Version 0.1 did not list them. It took them in order, and an example from the last ten."""
     if result.used_inputs is not None:
         return result.used_inputs
-    items = shuffled(task.dataset.items, result.seed)
-    reached = result.holdout.n + 2 * max(row.n for row in result.leaderboard)
-    return [input_digest(item) for item in (*items[:reached], *items[-10:])]
+    most = max(row.n for row in result.leaderboard)
+    return migrate.inputs_read(shuffled(task.dataset.items, result.seed), result.holdout.n, most)
 
 
 def _with_all_rows(plan: GridPlan, data: Source) -> GridPlan:
@@ -284,10 +287,7 @@ def _of_grid(run_dir: Path, result: EvalResult, plan: GridPlan, number: int | No
     first, other = (result.results[index] for index in _two_cells(result, number))
     old, new = _planned(plan, first), _planned(plan, other)
     original, challenger = Side(old.setup, old.schema.names), Side(new.setup, new.schema.names)
-    edits = _as_edits(plan, old, new)
-    notices = []
-    if edits and new.schema.target.name != (name := old.schema.target.name):
-        notices = [f"The patch gives {name} the schema of {other.schema_name}, but not its name."]
+    edits, notices = _as_edits(plan, old, new)
     pairs = [
         ItemPair(baseline=as_first(before, original.names), best=as_first(after, challenger.names))
         for before, after in zip(first.outcomes, other.outcomes, strict=True)
@@ -342,18 +342,19 @@ def _two_cells(result: EvalResult, number: int | None) -> tuple[int, int]:
     return first, number - 1
 
 
-def _as_edits(plan: GridPlan, old: PlannedCell, new: PlannedCell) -> list[Edit]:
-    """None, unless they give just the schema that was measured, and all else is the same."""
+def _as_edits(plan: GridPlan, old: PlannedCell, new: PlannedCell) -> tuple[list[Edit], list[str]]:
+    """The edits that make all of the other cell, if any do, and what its adopter must know."""
     settings = {"model", "mode", "prompt", "shots", "shot_reasoning"}
     is_same = _as_json(old.blank, settings) == _as_json(new.blank, settings)
-    if not is_same or old.schema.target is not plan.task.target:
-        return []
-    edits = edits_towards(old.schema.target, new.schema.target)[0]
-    made, measured = (
-        json.dumps(without(variant.json_schema, "title"))
-        for variant in (old.schema.target.variant(edits), new.setup.variant)
-    )
-    return edits if made == measured else []
+    first, other = old.schema.target, new.schema.target
+    if not is_same or first is not plan.task.target:
+        return [], []
+    edits, reason = exact_edits(first, other)
+    if edits and other.name != first.name:
+        reason = (
+            f"The patch gives {first.name} the schema of {new.blank.schema_name}, but not its name."
+        )
+    return edits, [reason] if reason else []
 
 
 def _planned(plan: GridPlan, cell: Cell) -> PlannedCell:

@@ -69,12 +69,13 @@ def _run(plan: "GridPlan", preview: "Preview", progress: "RunProgress") -> "Eval
 
 
 def _print_preview(plan: "GridPlan", preview: "Preview", as_json: bool) -> None:
+    from schemalint.compare.comparison import count_groups
     from schemalint.report.figures import dollars
     from schemalint.scoring.statistics import smallest_confirmable_gain
 
     _tell(*plan.notices, *dict.fromkeys(preview.unsupported))
     cells, items = len(plan.cells) - len(preview.unsupported), len(plan.items)
-    gain = smallest_confirmable_gain(items)
+    gain = smallest_confirmable_gain(count_groups([item.group for item in plan.items]) or items)
     if as_json:
         sizes = {"dry_run": True, "cells": cells, "n": items, "smallest_gain": gain}
         typer.echo(json.dumps(sizes | vars(preview), indent=2))

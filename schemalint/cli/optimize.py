@@ -1,6 +1,7 @@
 """`schemalint optimize`"""
 
 import json
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -22,18 +23,17 @@ def optimize(**typed: Any) -> None:
     from schemalint.report.output import show
     from schemalint.report.progress import RunProgress
     from schemalint.report.run_dir import write_run
-    from schemalint.search.job import Job, open_job
+    from schemalint.search.job import open_job
 
     options, asked, progress = given.options, given.dialogue, RunProgress()
     with open_job(given.spec, given.data, options, given.own, progress.notify) as job:
-        settings = [job.identity, options.api_base]
-        out = options.out or run.default_out("optimize", job.target.name, settings, given.root)
-        job = Job(job.task.stored_in(out), job.search)
+        job = job.stored_in(partial(run.default_out, "optimize", job.target.name, root=given.root))
         if asked.dry_run:
             _dry_run(job, as_json=asked.output_format == "json")
             return
         result = _search(job, progress, asked.yes)
-    write_run(out, result)
+    assert job.run.out is not None
+    write_run(out := job.run.out, result)
     show(result, out, asked.output_format, quote_inputs=asked.quote_inputs, said=progress.said)
 
 

@@ -165,7 +165,7 @@ def _usage(command: str, words: list[str], config: Config) -> str:
 
 def default_out(command: str, name: str, settings: object, root: Path = Path()) -> Path:
     """A run directory that the same command finds again. `settings` is JSON data."""
-    from schemalint.runs.identity import digest
+    from schemalint.stored import digest
 
     return Path(root, ".schemalint", f"{command}-{name}-{digest(settings)[:8]}")
 

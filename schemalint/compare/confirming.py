@@ -137,7 +137,7 @@ def _nothing_to_test(contest: Contest) -> str:
 
 def _look(contest: Contest, pairs: Mapping[str, ItemPair]) -> int:
     labels = [(row, pairs[row].baseline.expected) for row in sorted(pairs)]
-    return count_look(contest.folder, digest([contest.key, labels]), contest.looks_by_the_run)
+    return count_look(contest.run_dir, digest([contest.key, labels]), contest.looks_by_the_run)
 
 
 def _result(

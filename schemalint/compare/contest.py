@@ -1,6 +1,6 @@
 """The two sides that a finished run compared, and asking them about more rows.
 
-`label` and `confirm` ask on a store and a budget apart from the run's own.
+`label` and `confirm` ask on a budget apart from the run's own.
 """
 
 import asyncio
@@ -35,12 +35,11 @@ from schemalint.runs.measure import Setup, rescored
 from schemalint.runs.store import Store
 from schemalint.runs.task import Notify, Task, ignore
 from schemalint.scoring.outcome import Outcome
-from schemalint.stored import digest, write_json
+from schemalint.stored import digest
 from schemalint.targets.target import Schema
 
 # Takes items and a line of status, and gives both sides' answers, not yet scored.
 AskBoth = Callable[[Sequence[Item], str], Awaitable[list[ItemPair]]]
-_IDENTITY = {"command": "confirm"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,10 +95,10 @@ class Contest:
 
     @cached_property
     def sample(self) -> record.Sample:
-        return record.read(self.folder / f"sample-{self.key}.json", record.Sample(drawn=0))
+        return record.read(self.run_dir, f"sample-{self.key}", record.Sample(drawn=0))
 
     def save_sample(self) -> None:
-        write_json(self.folder / f"sample-{self.key}.json", self.sample)
+        record.keep(self.run_dir, f"sample-{self.key}", self.sample)
 
     @cached_property
     def items(self) -> dict[str, Item]:
@@ -145,7 +144,7 @@ class Contest:
 
     def spent(self) -> tuple[int, float | None]:
         """The calls that `label` and `confirm` have made for this run, and their cost."""
-        with session.store_so_far(replace(self.task.options, out=self.folder), _IDENTITY) as store:
+        with Store.of_finished(self.run_dir, later=True) as store:
             return store.calls, store.cost
 
     def affordable(self, items: Sequence[Item], settings: Settings) -> int:
@@ -186,7 +185,7 @@ class Contest:
             return paired_up(*[await answers(side, items, status) for side in sides])
 
         async with AsyncExitStack() as stack:
-            store = stack.enter_context(Store.open(self.folder, None, _IDENTITY))
+            store = stack.enter_context(Store.of_finished(self.run_dir, later=True))
             dispatchers = {
                 model: await stack.enter_async_context(
                     Dispatcher(client, store, limits, options.concurrency)

@@ -1,4 +1,4 @@
-"""What `label` and `confirm` keep in a run's folder `confirm`: samples, labels and looks."""
+"""What `label` and `confirm` keep: samples and looks in the run's store, and a file of labels."""
 
 import json
 import os
@@ -7,17 +7,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from filelock import FileLock
 from pydantic import BaseModel
 
 from schemalint.compare.result import EvalResult, ItemPair
 from schemalint.errors import SchemalintError
-from schemalint.stored import write_json
+from schemalint.runs.databases import STORE_FILE
+from schemalint.runs.store import LATER, Store
+from schemalint.stored import to_json
 
 M = TypeVar("M", bound=BaseModel)
-FOLDER = "confirm"
-_VERDICTS = "result.json rewrite.patch schema.json report.html items.csv looks.json sample-*.json"
-_REPLIES = "run.json store.sqlite*"
+FOLDER = LATER
+_EXPORTS = ("result.json", "rewrite.patch", "schema.json", "report.html", "items.csv")
 
 
 class Sample(BaseModel):
@@ -35,31 +35,43 @@ class Looks(BaseModel):
     evidence: list[str] = []  # a digest of the labels of each later look
 
 
-def read(path: Path, default: M) -> M:
+def read(run_dir: Path, name: str, default: M) -> M:
+    with Store.of_finished(run_dir, later=True) as store:
+        return _read(store, name, default)
+
+
+def _read(store: Store, name: str, default: M) -> M:
     try:
-        return type(default).model_validate(json.loads(path.read_bytes()))
-    except FileNotFoundError:
-        return default
-    except (OSError, ValueError):
-        raise SchemalintError(f"{path} is damaged: restore it, or start a new run") from None
+        return type(default).model_validate(store.decision(name) or default)
+    except ValueError:
+        raise SchemalintError(
+            f"the store {store.ledger.database.name} is damaged: restore it, or start a new run"
+        ) from None
 
 
-def count_look(folder: Path, evidence: str, by_the_run: int) -> int:
+def keep(run_dir: Path, name: str, value: BaseModel) -> None:
+    (run_dir / FOLDER).mkdir(exist_ok=True)  # It shows `outdates_verdicts` that there are some.
+    with Store.of_finished(run_dir, later=True) as store:
+        store.ledger.record(name, to_json(value))
+
+
+def count_look(run_dir: Path, evidence: str, by_the_run: int) -> int:
     """The number of this look. The same evidence again is the same look."""
-    folder.mkdir(exist_ok=True)
-    with FileLock(folder / "looks.lock"):
-        looks = read(folder / "looks.json", Looks(by_the_run=by_the_run))
+    with Store.of_finished(run_dir, later=True) as store, store.ledger.deciding("looks"):
+        looks = _read(store, "looks", Looks(by_the_run=by_the_run))
         if evidence not in looks.evidence:
             looks.evidence.append(evidence)
-            write_json(folder / "looks.json", looks)
+            store.ledger.record("looks", to_json(looks))
     return looks.by_the_run + looks.evidence.index(evidence) + 1
 
 
 def forget_verdicts(run_dir: Path, *, replies_too: bool = False) -> None:
     """Drop all that `label` and `confirm` worked out from answers. A person's labels stay."""
-    for pattern in _VERDICTS.split() + _REPLIES.split() * replies_too:
-        for path in (run_dir / FOLDER).glob(pattern):
-            path.unlink(missing_ok=True)
+    if (run_dir / STORE_FILE).is_file() or (run_dir / FOLDER).is_dir():
+        with Store.of_finished(run_dir, later=True) as store:
+            store.ledger.forget(replies_too=replies_too)
+    for name in _EXPORTS:
+        (run_dir / FOLDER / name).unlink(missing_ok=True)
 
 
 def outdates_verdicts(run_dir: Path, result: EvalResult) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
@@ -13,6 +13,7 @@ from schemalint.report.items import item_rows, items_csv
 from schemalint.report.text import shorten
 from schemalint.stored import to_json
 
+R = TypeVar("R", OptimizeResult, EvalResult)
 RESULT = "result.json"
 PATCH = "rewrite.patch"
 REPORT = "report.html"
@@ -65,8 +66,16 @@ def read_run(run_dir: Path) -> OptimizeResult:
             f"{path.parent} holds an eval run, which has no rewrite: open its {REPORT}, test its "
             "change with `schemalint confirm`, or give the directory of an optimize run"
         )
+    return _validated(OptimizeResult, data, path)
+
+
+def read_eval(run_dir: Path) -> EvalResult:
+    return _validated(EvalResult, _read_json(run_dir / RESULT), run_dir / RESULT)
+
+
+def _validated(kind: type[R], data: Any, path: Path) -> R:
     try:
-        return OptimizeResult.model_validate(data)
+        return kind.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
         raise _damaged(path, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error

@@ -18,10 +18,10 @@ from schemalint.llm.endpoint import (
     TransientError,
 )
 from schemalint.llm.records import Reply, Request
-from schemalint.runs.identity import digest
 from schemalint.runs.ledger import Claim, Limits, Spending
 from schemalint.runs.retries import LONGEST_RETRY_AFTER, retrying
 from schemalint.runs.store import Store
+from schemalint.stored import digest
 
 POLL_SECONDS = 0.03
 INTERRUPT_GRACE_SECONDS = 3.0

@@ -106,7 +106,7 @@ def _with_files(flag: Flag, value: Any, files: Any) -> Any:
 
 
 def _read_text(path: str | Path, what: str) -> str:
-    from schemalint.data.text import read_text
+    from schemalint.data.formats import read_text
 
     if not (text := read_text(Path(path)).strip()):
         raise SchemalintError(f"the {what} {path} is empty")

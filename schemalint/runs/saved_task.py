@@ -1,27 +1,28 @@
 """How a run's task was given, less any secret, so that `label` and `confirm` can reopen it."""
 
-import json
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from schemalint.callers.own_function.caller import files_used
+from schemalint.callers.own_function.endpoints import state_of
 from schemalint.config import load_config
-from schemalint.data.text import read_text
+from schemalint.data.formats import read_text
 from schemalint.errors import SchemalintError
 from schemalint.runs.flags import NamedTask, flags_of, refuse_unknown, stem
-from schemalint.runs.identity import digest, write_whole
 from schemalint.runs.options import Origin, RunOptions
+from schemalint.runs.run_file import RUN_FILE, RunFile
 from schemalint.runs.task import Task
+from schemalint.stored import digest
 from schemalint.targets.target import Target
 
 T = TypeVar("T")
-TASK_FILE = "task.json"
 # What belongs to one run alone. `storage` may also hold a password.
 _NOT_KEPT = {"out", "max_calls", "max_cost", "storage", "origin", "agree"}
 # The keys of a named task that shape its requests.
@@ -34,7 +35,6 @@ _OF_A_REQUEST = (
 class SavedTask(BaseModel):
     """A schema or the data is None if it was given in memory."""
 
-    format_version: Literal[1] = 1
     directory: Path  # the working directory, which other paths start from
     from_run: str  # the way there from the run directory, for when both have moved
     schemas: list[str | None]
@@ -45,16 +45,17 @@ class SavedTask(BaseModel):
     identity: dict[str, str]
     origin: Origin = Origin()
     read_from_origin: dict[str, str] = {}  # what `_read_from` gave when the run was made
+    files: dict[str, str] = {}  # a digest of each file that the user's function used
 
     @staticmethod
     def read(run_dir: Path) -> "SavedTask":
-        try:
-            return SavedTask.model_validate(json.loads((run_dir / TASK_FILE).read_bytes()))
-        except (OSError, ValueError):
-            raise SchemalintError(
-                f"{run_dir} has no readable {TASK_FILE}, which version 0.1 did not write. Run the "
-                "command that made it once more: that makes no calls, and writes the file"
-            ) from None
+        with suppress(OSError, ValueError):
+            if run := RunFile.read(run_dir):
+                return SavedTask.model_validate(run.task)
+        raise SchemalintError(
+            f"{run_dir / RUN_FILE} does not say how the run was given. Run the command that made "
+            "it once more: that makes no calls, and records it"
+        )
 
     def working_directory(self, run_dir: Path) -> Path:
         moved = (run_dir / self.from_run).resolve()
@@ -89,6 +90,11 @@ class SavedTask(BaseModel):
         ]
         return f"you have edited {' and '.join(edited)}" if edited else ""
 
+    def edited_files(self) -> str:
+        """Which of the function's files the user has edited since the run, or "" if none."""
+        edited = [path for path, state in self.files.items() if state_of([path]) != state]
+        return f"you have edited {', '.join(edited[:5])}" if edited else ""
+
 
 def _read_from(origin: Origin) -> dict[str, str]:
     """A digest of each setting and file that can still be read, under the name that users see."""
@@ -109,8 +115,7 @@ def restore(kind: type[T], values: Mapping[str, Any]) -> T:
         return TypeAdapter(kind).validate_python(values)
     except ValidationError as error:
         raise SchemalintError(
-            f"{TASK_FILE} is damaged ({error.errors()[0]['msg']}): "
-            "the run's command writes it again"
+            f"{RUN_FILE} is damaged ({error.errors()[0]['msg']}): the run's command writes it again"
         ) from None
 
 
@@ -119,6 +124,7 @@ def save_task(task: Task, against: Sequence[Target] = (), own: object = None) ->
     if (out := task.options.out) is None:
         return
     options, withheld = _plain(task.options)
+    used = [_relative(Path(path), Path.cwd(), inside=True) for path in files_used(task.caller)]
     saved = SavedTask(
         directory=Path.cwd(),
         from_run=_relative(Path.cwd(), out.resolve()),
@@ -130,16 +136,14 @@ def save_task(task: Task, against: Sequence[Target] = (), own: object = None) ->
         identity=task.identity("confirm"),
         origin=task.options.origin,
         read_from_origin=_read_from(task.options.origin),
+        files={path: state_of([path]) for path in used},
     )
-    write_json(out / TASK_FILE, saved)
-
-
-def write_json(path: Path, content: BaseModel) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(path, json.dumps(content.model_dump(), default=to_jsonable_python))
-    except OSError as error:
-        raise SchemalintError(f"cannot write {path}: {error.strerror}") from None
+    if run := RunFile.read(out):
+        kept = SavedTask.model_validate(run.task) if run.task else saved
+        if kept.identity == saved.identity and not kept.edited_files():
+            saved.files = kept.files | saved.files  # A command that makes no call reads fewer.
+        run.task = saved.model_dump(mode="json")
+        run.write(out)
 
 
 def _plain(options: Any) -> tuple[dict[str, Any], list[str]]:

@@ -9,7 +9,8 @@ from schemalint.llm.records import Reply, Request
 from schemalint.runs.dispatcher import Dispatcher, require_price
 from schemalint.runs.ledger import Limits
 from schemalint.runs.options import RunOptions
-from schemalint.runs.store import Store
+from schemalint.runs.run_file import Facts
+from schemalint.runs.store import UNKNOWN_SOURCE, Store
 
 # Told the calls made, the cost so far and a line of status.
 OnProgress = Callable[[int, float | None, str], None]
@@ -29,11 +30,12 @@ async def open_dispatcher(
     options: RunOptions,
     identity: Mapping[str, str],
     on_reply: Callable[[Reply], None] | None = None,
+    source: Facts = UNKNOWN_SOURCE,
 ) -> AsyncIterator[Dispatcher]:
     """A dispatcher on the run's store. On the way out, replies in flight are stored."""
     require_price(client, options.max_cost)
     limits = Limits(options.max_calls, options.max_cost)
-    with Store.open(options.out, options.storage, identity) as store:
+    with Store.open(options.out, options.storage, identity, source=source) as store:
         if client.price is not None:
             store.ledger.price_unpriced(client.price.input, client.price.output)
         async with Dispatcher(client, store, limits, options.concurrency, on_reply) as dispatcher:

@@ -8,12 +8,13 @@ import asyncio
 import json
 import math
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from schemalint.callers.caller import Answer, NeedsConnection
 from schemalint.callers.own_function.answers import carries
 from schemalint.callers.own_function.caller import for_trials
+from schemalint.data.item import Item
 from schemalint.llm.endpoint import RequestRejected, UnsupportedMode
 from schemalint.llm.records import Reply, Request
 from schemalint.llm.secrets import hide_secrets
@@ -37,98 +38,105 @@ async def find_change(
     setup: Setup,
     outcomes: Iterable[Outcome],
     stores: Sequence[Store],
-    *,
-    is_same_code: bool,
+    edited_files: str = "",
 ) -> str:
     """What has changed, as the end of a sentence, or "" if nothing has. Nothing is sent.
 
-    `is_same_code` decides where the requests can't: when they differ on every call, or when the
-    rows or the stored replies are gone.
+    `edited_files` is the answer where the requests can't tell: when they differ on every call,
+    when the function must connect to something first, or when the rows or replies are gone.
     """
     items = {item.input: item for item in (*task.dataset.unlabelled, *task.dataset.items)}
     known = [outcome for outcome in outcomes if outcome.input in items]
-    by_code = "" if is_same_code else "the code of your project, or a file that it reads, differs"
     if not known or not stores:
-        return by_code
+        return edited_files
+    rerun, size = _Rerun(setup, items, task.dataset.fields), task.options.concurrency
+    # The first row goes alone, since a change usually shows in every row.
+    for batch in (known[:1], *(known[at : at + size] for at in range(1, len(known), size))):
+        try:
+            changes = await asyncio.gather(*(rerun.change_in(each, stores) for each in batch))
+            for outcome, change in zip(batch, changes, strict=True):
+                if change:
+                    return edited_files if await rerun.varies(outcome, stores[0]) else change
+        except NeedsConnection:
+            return edited_files
+    return ""
 
-    async def again(outcome: Outcome, store: Store) -> Answer | Exception:
+
+@dataclass(frozen=True)
+class _Rerun:
+    setup: Setup
+    items: Mapping[str, Item]  # by input
+    fields: Sequence[str]  # those that can have a label
+
+    async def change_in(self, outcome: Outcome, stores: Sequence[Store]) -> str:
+        """An outcome holds if any one store's replies give it again."""
+        changes = []
+        for store in stores:
+            changes.append(self._difference(outcome, await self._answer(outcome, store)))
+            if not changes[-1]:
+                return ""
+        return changes[0]
+
+    async def varies(self, outcome: Outcome, store: Store) -> bool:
+        """Whether a change is only that of a clock or a random id, which no two calls share."""
+        if self.setup.caller.kind != "call":
+            return False
+        first = await self._answer(outcome, store)
+        await asyncio.sleep(1)  # A clock in the prompt moves on.
+        second = await self._answer(outcome, store)
+        if isinstance(first, Answer) and isinstance(second, Answer):
+            return self._scored(outcome, first) != self._scored(outcome, second)
+        if not (isinstance(first, _NotStored) and isinstance(second, _NotStored)):
+            return False
+        measured, one, other = map(_steady_part, (outcome.request, first.request, second.request))
+        is_edited = measured != one == other and carries(first.request, self.setup.variant)
+        return _text(first.request) != _text(second.request) and not is_edited
+
+    async def _answer(self, outcome: Outcome, store: Store) -> Answer | Exception:
+        caller = for_trials(self.setup.caller)
+
         async def send(request: Request) -> Reply:
-            if (reply := stored_reply(store, setup.caller.client, request)) is None:
+            if (reply := stored_reply(store, caller.client, request)) is None:
                 raise _NotStored(request)
             return reply
 
         try:
-            return await for_trials(setup.caller).answer(setup.variant, items[outcome.input], send)
+            return await caller.answer(self.setup.variant, self.items[outcome.input], send)
         except (_NotStored, RequestRejected, UnsupportedMode) as stop:
             return stop
 
-    async def change_in(outcome: Outcome) -> str:
-        tries = []
-        for store in stores:
-            tries.append(await again(outcome, store))
-            if not _difference(setup, outcome, tries[-1]):
-                return ""
-        return _difference(setup, outcome, tries[0])
+    def _difference(self, then: Outcome, now: Answer | Exception) -> str:
+        if isinstance(now, _NotStored):
+            return self._new_request(hide_secrets(then.request), hide_secrets(now.request))
+        if isinstance(now, RequestRejected):
+            return "" if then.reply.finish == "refusal" else "it makes a request that was rejected"
+        if isinstance(now, Exception):
+            return str(now)
+        # An answer's reply holds the totals of all its steps, so these show one that was dropped.
+        old, new = then.reply, now.reply
+        is_same = (old.input_tokens, old.output_tokens) == (new.input_tokens, new.output_tokens)
+        if not (is_same and math.isclose(old.seconds, new.seconds)):
+            return "it no longer makes the same requests for a row"
+        if self.setup.caller.kind == "call" and self._scored(then, then) != self._scored(then, now):
+            return "it returns another answer from the same replies"
+        return ""
 
-    async def explained(outcome: Outcome, change: str) -> str:
-        first = await again(outcome, stores[0])
-        if not isinstance(first, _NotStored) or setup.caller.kind != "call":
-            return change
-        await asyncio.sleep(1)  # A clock in the prompt moves on.
-        second = await again(outcome, stores[0])
-        if not isinstance(second, _NotStored) or _text(first.request) == _text(second.request):
-            return change
-        measured, one, other = map(_steady_part, (outcome.request, first.request, second.request))
-        is_edited = measured != one == other and carries(first.request, setup.variant)
-        return change if is_edited else by_code
+    def _new_request(self, then: Request, now: Request) -> str:
+        """The words quote only a request's keys and its model, since the rest holds a row."""
+        if _text(then) == _text(now):
+            return "it goes to another server, or has other routing headers"
+        if self.setup.caller.kind == "call" and not carries(now, self.setup.variant):
+            return "one of its steps is not the one that was measured"
+        if then.get("model") != now.get("model"):
+            return f"it asks {now.get('model')}, and the run measured {then.get('model')}"
+        old, new = then.get("body", then), now.get("body", now)
+        keys = [f"`{key}`" for key in old | new if _text(old.get(key)) != _text(new.get(key))]
+        return f"its request differs in {', '.join(keys) or 'its address'}"
 
-    size = task.options.concurrency
-    for batch in (known[:1], *(known[at : at + size] for at in range(1, len(known), size))):
-        try:
-            changes = await asyncio.gather(*map(change_in, batch))
-        except NeedsConnection:
-            return by_code
-        for outcome, change in zip(batch, changes, strict=True):
-            if change:
-                return await explained(outcome, change)
-    return ""
-
-
-def _difference(setup: Setup, then: Outcome, now: Answer | Exception) -> str:
-    if isinstance(now, _NotStored):
-        return _new_request(setup, hide_secrets(then.request), hide_secrets(now.request))
-    if isinstance(now, RequestRejected):
-        return "" if then.reply.finish == "refusal" else "it makes a request that was rejected"
-    if isinstance(now, Exception):
-        return str(now)
-    # An answer's reply holds the totals of all its steps, so these show a step that was dropped.
-    old, new = then.reply, now.reply
-    is_same = (old.input_tokens, old.output_tokens) == (new.input_tokens, new.output_tokens)
-    if not (is_same and math.isclose(old.seconds, new.seconds)):
-        return "it no longer makes the same requests for a row"
-    if setup.caller.kind == "call" and _scored(then, then.values) != _scored(
-        then, now.reading.values
-    ):
-        return "it returns another answer from the same replies"
-    return ""
-
-
-def _new_request(setup: Setup, then: Request, now: Request) -> str:
-    """The words quote nothing from a request but its keys and its model, since it holds a row."""
-    if _text(then) == _text(now):
-        return "it goes to another server, or has other routing headers"
-    if setup.caller.kind == "call" and not carries(now, setup.variant):
-        return "one of its steps is not the one that was measured"
-    if then.get("model") != now.get("model"):
-        return f"it asks {now.get('model')}, and the run measured {then.get('model')}"
-    old, new = then.get("body", then), now.get("body", now)
-    keys = [f"`{key}`" for key in old | new if _text(old.get(key)) != _text(new.get(key))]
-    return f"its request differs in {', '.join(keys) or 'its address'}"
-
-
-def _scored(outcome: Outcome, values: dict[str, Any] | None) -> str:
-    """The labelled fields alone, since another may hold the time or a new id."""
-    return _text(values and [values.get(name) for name in outcome.expected if name in values])
+    def _scored(self, outcome: Outcome, answer: Outcome | Answer) -> str:
+        """The labelled fields alone, since another may hold the time or a new id."""
+        values = answer.reading.values if isinstance(answer, Answer) else answer.values
+        return _text(values and [values.get(name) for name in outcome.expected or self.fields])
 
 
 def _steady_part(request: Request) -> str:

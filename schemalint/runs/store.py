@@ -1,29 +1,38 @@
-"""Where a run keeps its replies, its budget and the decisions that its workers agree on."""
+"""Where a run keeps its replies, its budget and the decisions that its workers agree on.
+
+A run has one database: `store.sqlite` in its directory, the one of `--storage`, or one in memory.
+"""
 
 import json
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, Self
 
+import sqlalchemy as sa
+
 from schemalint.errors import SchemalintError
-from schemalint.llm.provider_errors import is_false_rejection
-from schemalint.runs import directory
-from schemalint.runs.databases import STORE_FILE, Database, SqliteDatabase, postgres_database
-from schemalint.runs.identity import RunFile
-from schemalint.runs.ledger import Ledger, MemoryLedger, Spending
-from schemalint.runs.reuse import Replies, Reuse, replies_in
-from schemalint.runs.sql_ledger import SqlLedger
+from schemalint.runs import migrate, run_file
+from schemalint.runs.databases import STORE_FILE, Database, PostgresDatabase, SqliteDatabase
+from schemalint.runs.ledger import Ledger, Spending, prepare
+from schemalint.runs.reuse import Reuse
+from schemalint.runs.run_file import RUN_FILE, Facts, RunFile
+
+LATER = "confirm"  # the accounts of `label` and `confirm`, and the folder of their files
+UNKNOWN_SOURCE: Facts = dict.fromkeys(["address", "code", "servers"])
 
 
 class Store:
-    def __init__(self, run_id: str) -> None:
-        self.run_id = run_id  # tells apart the runs that share a database
-        self.ledger: Ledger = MemoryLedger()
+    """Open it with one of its class methods, in a `with` statement."""
+
+    ledger: Ledger
+
+    def __init__(self) -> None:
         self.study_url: str | None = None  # for Optuna; may hold a password
         self.reused = 0  # replies that were taken from earlier runs
         self.scope = ""  # goes before the name of each decision
-        self._earlier: Replies = {}
+        self._borrowed: dict[str, Ledger] = {}  # by key, who has a reply that this run may use
+        self._keeps_borrowed = False
         self._opened = ExitStack()
 
     @classmethod
@@ -34,87 +43,153 @@ class Store:
         identity: Mapping[str, str],
         reuse: Reuse | None = None,
         *,
+        source: Facts = UNKNOWN_SOURCE,
         preview: bool = False,
     ) -> Self:
-        """Start or resume the run with this identity. With no directory or URL, in memory.
+        """Start or resume the run with this identity. `source` is what `Task.source` gives.
 
         A preview is refused where the run would be, but it starts nothing.
         """
-        run = RunFile(storage="sqlite" if url is None else "postgresql", identity=dict(identity))
+        store, run = cls(), RunFile.new(identity, is_shared=url is not None)
         try:
-            with ExitStack() as opened, ExitStack() as entering:
-                database = None if url is None else _held(opened, postgres_database(url))
-                if run_dir is not None and not preview:
-                    entering.enter_context(directory.entering(run_dir))
-                    directory.hide_from_git(run_dir)
-                earlier = None if run_dir is None else RunFile.read(run_dir)
-                run = run if reuse is None else reuse.successor(earlier, run)
-                store, ledger = cls(run.run_id), None
-                if preview and earlier is None and not (reuse and reuse.others and url):
-                    database = None
-                elif database is None and run_dir is not None:
-                    database = _held(opened, SqliteDatabase(run_dir / STORE_FILE))
-                if database is not None:
-                    ledger = opened.enter_context(closing(SqlLedger(database, run.run_id)))
-                    if run_dir is not None and earlier is not None:
-                        _check_takeover(run_dir, earlier, run, ledger, reuse)
-                    if not preview:
-                        _start(run_dir, run, ledger, reuse, opened)
-                    if ledger.has_run(run.run_id):
-                        store.ledger, store.study_url = ledger, database.study_url(run.run_id)
-                        ledger.claimed()  # frees what dead workers held
-                if reuse is not None:
-                    store._earlier = reuse.replies(run, ledger, opened)
-                store._opened = opened.pop_all()
-                return store
+            with ExitStack() as on_failure:
+                on_failure.enter_context(store)
+                store._open(run_dir, url, run, reuse, reuse.source if reuse else source, preview)
+                on_failure.pop_all()
         except OSError as error:
             raise SchemalintError(
                 f"cannot use {run_dir} as the run directory: {error.strerror}. Choose another --out"
             ) from None
+        return store
 
     @classmethod
-    def of_finished(cls, run_dir: Path) -> Self | None:
-        """The replies of a directory's run, if they are in the directory. It starts nothing."""
-        run = RunFile.read(run_dir) if (run_dir / STORE_FILE).is_file() else None
-        if run is None:
-            return None
-        store = cls(run.run_id)
-        database = _held(store._opened, SqliteDatabase(run_dir / STORE_FILE))
-        ledger = store._opened.enter_context(closing(SqlLedger(database, run.run_id)))
-        store._earlier = replies_in(ledger, run.earlier)
-        store.ledger = ledger
+    def of_finished(cls, run_dir: Path, *, later: bool = False) -> Self:
+        """The replies of a directory's run, to read, or with `later` those of its later tests."""
+        store, run = cls(), RunFile.read(run_dir)
+        with ExitStack() as on_failure:
+            on_failure.enter_context(store)
+            database = store._connect(SqliteDatabase(run_dir / STORE_FILE))
+            if later:
+                with database.lock(LATER):
+                    migrate.later_tests(run_dir / LATER, database, LATER)
+            run_ids = [LATER] if later or run is None else run.run_ids
+            store.ledger = Ledger(database, run_ids[0])
+            if later:
+                store.ledger.start()
+                store.ledger.claimed()
+            store._borrow(database, run_ids, unplaced=True)
+            on_failure.pop_all()
         return store
+
+    def _open(
+        self,
+        run_dir: Path | None,
+        url: str | None,
+        run: RunFile,
+        reuse: Reuse | None,
+        source: Facts,
+        preview: bool,
+    ) -> None:
+        shared = None if url is None else self._connect(PostgresDatabase(url))
+        with ExitStack() as entering:
+            if run_dir is not None and not preview:
+                entering.enter_context(run_file.entering(run_dir))
+                run_file.hide_from_git(run_dir)
+            earlier = None if run_dir is None else RunFile.read(run_dir)
+            if reuse is not None:
+                run = reuse.successor(earlier, run)
+            elif earlier is not None and not run.differences(earlier):
+                run = earlier.model_copy(update={"identity": run.identity})
+            on_disk = run_dir is not None and (earlier is not None or not preview)
+            path = run_dir / STORE_FILE if run_dir and on_disk else None
+            database = shared or self._connect(SqliteDatabase(path))
+            if run_dir is not None and earlier is not None:
+                _check_takeover(run_dir, earlier, run, database, reuse)
+            self.ledger = Ledger(database, run.run_id)
+            if not preview:
+                self._start(run_dir, run, reuse.work if reuse else "", source)
+            elif not self.ledger.is_started():
+                self.ledger = Ledger(self._connect(SqliteDatabase()), run.run_id)
+                self.ledger.start()
+        self.ledger.claimed()  # This frees what dead workers held.
+        self._keeps_borrowed = True
+        self._borrow(database, run.run_ids, unplaced=run.may_place(source))
+        for folder, other in reuse.beside(run) if reuse else ():
+            with suppress(SchemalintError, OSError):  # Another run's damage is no reason to stop.
+                self._borrow_from(folder, other, shared, source, preview)
+
+    def _connect(self, database: Database) -> Database:
+        prepare(self._opened.enter_context(closing(database)))
+        return database
+
+    def _start(self, run_dir: Path | None, run: RunFile, work: str, source: Facts) -> None:
+        self.study_url = self.ledger.database.study_url
+        if run_dir is None:
+            self.ledger.start()
+            return
+        self._opened.enter_context(run_file.in_use(run_dir, run.run_id + work))
+        self.ledger.start()
+        run.address = source["address"]
+        _write(run, run_dir, source)
+        if run.storage == "sqlite":
+            study = run_dir.absolute() / f"study-{run.run_id[:8]}.sqlite"
+            self.study_url = sa.URL.create("sqlite", database=str(study)).render_as_string()
+        elif source["code"]:
+            self._opened.callback(self._copy_to, run_dir)
+
+    def _copy_to(self, run_dir: Path) -> None:
+        """`apply` runs the user's function on the replies, and is not given `--storage`."""
+        with suppress(SchemalintError), closing(SqliteDatabase(run_dir / STORE_FILE)) as local:
+            prepare(local)
+            self.ledger.copy_answers(Ledger(local, self.run_id))
+
+    def _borrow_from(
+        self, folder: Path, other: RunFile, shared: Database | None, source: Facts, preview: bool
+    ) -> None:
+        if shared or (folder / STORE_FILE).is_file():
+            database = shared or self._connect(SqliteDatabase(folder / STORE_FILE))
+            self._borrow(database, other.run_ids, unplaced=other.may_place(source))
+            if other.may_place(source) and not preview:
+                other.address = source["address"]
+                _write(other, folder, source)
+
+    def _borrow(self, database: Database, run_ids: list[str], *, unplaced: bool) -> None:
+        """Of several replies to a request, the one that is borrowed first is used."""
+        for ledger in (Ledger(database, run_id) for run_id in run_ids):
+            is_own = (ledger.database, ledger.run_id) == (self.ledger.database, self.run_id)
+            for key in ledger.answered() if unplaced or not is_own else ():
+                if not is_own if "@" in key else unplaced:
+                    self._borrowed.setdefault(key, ledger)
+
+    @property
+    def run_id(self) -> str:
+        return self.ledger.run_id
 
     @property
     def is_empty(self) -> bool:
-        return not (self.calls or self._earlier or self.ledger.has_answers([self.run_id]))
+        return not (self.calls or self._borrowed or self.ledger.has_answers())
 
     def has_answer(self, key: str) -> bool:
-        return (self._own_answer(key) or self._earlier_reply(key)) is not None
+        return (self.ledger.answer(key) or self._borrowed_answer(key)) is not None
 
     def answer(self, key: str) -> dict[str, Any] | None:
         """The stored reply or rejection. An earlier run's reply becomes this run's, for nothing."""
-        if (text := self._own_answer(key)) is None and (text := self._earlier_reply(key)):
-            self.ledger.settle(key, Spending(), text)
-            self.reused += 1
+        text = self.ledger.answer(key)
+        if text is None and (borrowed := self._borrowed_answer(key)):
+            text, is_own = borrowed
+            if self._keeps_borrowed:
+                self.ledger.settle(key, Spending(), text)
+                self.reused += not is_own
         return None if text is None else dict(json.loads(text))
 
-    def _own_answer(self, key: str) -> str | None:
-        text = self.ledger.answer(key) or self.ledger.answer(key := key.partition("@")[0])
-        if text is not None and _is_rejection(text):
-            # Version 0.1 stored an error about the account as a rejection, and marked none.
-            answer = json.loads(text)
-            if "checked" not in answer and is_false_rejection(answer["rejected"]):
-                self.ledger.forget(key, text)
-                return None
-        return text
-
-    def _earlier_reply(self, key: str) -> str | None:
-        if key not in self._earlier and (key := key.partition("@")[0]) not in self._earlier:
-            return None
-        ledger, run_id = self._earlier[key]
-        text = ledger.answer(key, run_id)
-        return None if text is None or _is_rejection(text) else text
+    def _borrowed_answer(self, key: str) -> tuple[str, bool] | None:
+        """Its text, and whether it is this run's own. Another run's rejection is asked again."""
+        for each in (key, key.partition("@")[0]):
+            if (ledger := self._borrowed.get(each)) and (text := ledger.answer(each)):
+                is_own = (ledger.database, ledger.run_id) == (self.ledger.database, self.run_id)
+                if is_own or not text.startswith('{"rejected"'):
+                    return text, is_own
+        return None
 
     @property
     def calls(self) -> int:
@@ -151,41 +226,31 @@ class Store:
         self.close()
 
 
-def _is_rejection(answer: str) -> bool:
-    return answer.startswith('{"rejected"')
-
-
-def _held(opened: ExitStack, database: Database) -> Database:
-    return opened.enter_context(closing(database))
+def _write(run: RunFile, run_dir: Path, source: Facts) -> None:
+    """Replies that name no place belong, from now on, to the first source that fits them."""
+    if run.may_place(source) and None not in source.values():
+        run.unplaced = dict(source)
+    run.write(run_dir)
 
 
 def _check_takeover(
-    run_dir: Path, earlier: RunFile, run: RunFile, ledger: SqlLedger, reuse: Reuse | None
+    run_dir: Path, earlier: RunFile, run: RunFile, database: Database, reuse: Reuse | None
 ) -> None:
     """Raises unless the run may have the directory that `earlier` is tied to."""
     follows = reuse is not None and earlier.is_like(run)
     if earlier.storage == run.storage:
-        if not ledger.has_run(earlier.run_id) and not (reuse and reuse.fresh and follows):
+        ledgers = [Ledger(database, run_id) for run_id in earlier.run_ids]
+        if not ledgers[0].is_started() and not (reuse and reuse.fresh and follows):
             lost = run_dir / STORE_FILE if run.storage == "sqlite" else "the --storage database"
             raise SchemalintError(
                 f"the replies and spending of the run in {run_dir} are gone from {lost}, so its "
                 "caps can't be kept. Restore the store to resume. To pay for a new run, "
-                f"delete {run_dir / 'run.json'} or choose a new --out"
+                f"delete {run_dir / RUN_FILE} or choose a new --out"
             )
         # A run that was never answered, as after a typo in the model's name, has nothing to lose.
-        if follows or earlier.run_id == run.run_id or not ledger.has_answers(earlier.run_ids):
+        if follows or earlier.run_id == run.run_id or not any(map(Ledger.has_answers, ledgers)):
             return
     raise SchemalintError(
         f"{run_dir} holds another run (changed: {', '.join(run.differences(earlier))}). "
         "Undo that to resume it, or choose a new --out"
     )
-
-
-def _start(
-    run_dir: Path | None, run: RunFile, ledger: SqlLedger, reuse: Reuse | None, opened: ExitStack
-) -> None:
-    if run_dir is not None:
-        opened.enter_context(directory.in_use(run_dir, run.run_id + (reuse.work if reuse else "")))
-    ledger.start()
-    if run_dir is not None and RunFile.read(run_dir) != run:
-        run.write(run_dir)

@@ -11,23 +11,20 @@ from schemalint.callers.caller import Caller
 from schemalint.callers.logged_request import LoggedRequest
 from schemalint.callers.logged_schemas import Log, read_log
 from schemalint.callers.own_function.caller import function_caller, open_program
-from schemalint.callers.placeholders import placeholders
+from schemalint.data import templates
 from schemalint.data.dataset import Dataset, KeepUnlabelled, Parameters, load_dataset
 from schemalint.data.formats import Source
-from schemalint.data.sampling import draw
+from schemalint.data.split import draw
 from schemalint.errors import SchemalintError
 from schemalint.llm.client import open_client
 from schemalint.llm.endpoint import Client
 from schemalint.llm.replay import ReplayClient
-from schemalint.runs.identity import digest
 from schemalint.runs.options import RunOptions
-from schemalint.scoring.metric_specs import metric_for
-from schemalint.scoring.metrics import Metric
+from schemalint.scoring.metrics import Metric, metric_for
 from schemalint.scoring.regressions import check_guards
 from schemalint.scoring.scorer import Scorer
-from schemalint.targets.json_target import JsonTarget
-from schemalint.targets.logged import LoggedTarget
-from schemalint.targets.target import Schema, Target, target_of
+from schemalint.stored import digest
+from schemalint.targets.target import Schema, Target, logged_target, target_of
 
 Notify = Callable[[str], None]
 Load = Callable[..., Dataset]  # `load_dataset`, less what only the caller knows
@@ -52,12 +49,7 @@ class Task:
         return metric_for(self.options.metric, items, self.scorer)
 
     def identity(self, command: str) -> dict[str, str]:
-        """Under the names that a refusal to resume shows. Stored runs are found by it."""
-        added = {
-            "metric": "" if self.options.metric in (None, "accuracy") else self.options.metric,
-            "group": self.options.group,
-            "guard": ",".join(sorted(set(self.options.guard))),
-        }
+        """Under the names that a refusal to resume shows. A setting at its default is empty."""
         return {
             "command": command,
             "schema": self.target.fingerprint,
@@ -68,8 +60,19 @@ class Task:
             "prompt": digest(self.options.prompt),
             "max-tokens": str(self.options.max_tokens),
             "scorer": self.scorer.fingerprint,
+            "metric": "" if self.options.metric == "accuracy" else self.options.metric or "",
+            "group": self.options.group or "",
+            "guard": ",".join(sorted(set(self.options.guard))),
             **self.caller.identity,
-            **{name: value for name, value in added.items() if value},
+        }
+
+    @property
+    def source(self) -> dict[str, str]:
+        """Digests of what decides where its requests go, as far as is known before any is made."""
+        return {
+            "address": digest(self.options.api_base),
+            "code": self.caller.identity.get("code", ""),
+            "servers": digest(sorted(set(self.caller.client.addresses.values()))),
         }
 
     def stored_in(self, out: Path) -> "Task":
@@ -81,9 +84,7 @@ def find_target(schema: Schema | None, data: Source, options: RunOptions) -> Tar
     named = None if schema is None else target_of(schema)
     if options.replay:
         logged = _log(data, options, named).schema
-        if named is None:
-            return JsonTarget(logged.schema, logged.name)
-        return LoggedTarget(logged.schema, named)
+        return logged_target(logged.schema, logged.name, named)
     if named is None:
         raise SchemalintError("name a schema, or take it from logged requests with --replay")
     return named
@@ -149,7 +150,7 @@ def client_for(options: RunOptions, notify: Notify = ignore) -> AbstractContextM
 
 
 def _with_prompt_columns(load: Load, target: Target, prompts: str) -> Dataset:
-    names = sorted(placeholders(prompts) - set(target.schema.root.names))
+    names = sorted(templates.names(prompts) - set(target.schema.root.names))
     dataset = load(optional_columns=names)
     dataset.notices.extend(
         f"{{{name}}} in the system prompt is sent as it stands: it is no field, and no column "
@@ -161,7 +162,6 @@ def _with_prompt_columns(load: Load, target: Target, prompts: str) -> Dataset:
 
 
 def _built_prompt(client: Client, dataset: Dataset, options: RunOptions) -> tuple[Caller, Dataset]:
-    # Runs from before these options have neither in their identity.
     settings = {"temperature": options.temperature, "shots": options.shots}
     identity = {name: str(value) for name, value in settings.items() if value}
     caller = BuiltPrompt(

@@ -1,14 +1,13 @@
 """A search that is checked and ready to start. Making one sends nothing and writes nothing."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import count
-from typing import Any
+from pathlib import Path
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel
 
 from schemalint.compare.result import OptimizeResult, confirmed_result
 from schemalint.data.dataset import KeepUnlabelled
@@ -20,11 +19,11 @@ from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import Endpoint
 from schemalint.llm.records import Request
 from schemalint.llm.secrets import ShownRequest
-from schemalint.runs import session
+from schemalint.runs import migrate, session
 from schemalint.runs.dispatcher import require_price
 from schemalint.runs.flags import refuse_set
-from schemalint.runs.identity import digest
 from schemalint.runs.options import RunOptions
+from schemalint.runs.run_file import differences, runs_beside
 from schemalint.runs.store import Store
 from schemalint.runs.task import Notify, Task, find_target, ignore, open_task
 from schemalint.scoring.statistics import items_to_rule_out, smallest_confirmable_gain
@@ -36,10 +35,10 @@ from schemalint.search.budget import (
     likely_confirmable_gain,
     most_held_out,
 )
-from schemalint.search.catalog import catalog
 from schemalint.search.initial import start
 from schemalint.search.options import DEFAULT_MAX_CALLS, SearchOptions, read_candidates
 from schemalint.search.other_models import OtherModels
+from schemalint.stored import digest
 from schemalint.targets.target import Schema, Target, target_of
 
 LEAST_SEARCH_ITEMS = 10
@@ -47,21 +46,8 @@ AMPLE_CHECK = 250  # held-out items
 USUAL_DIFFERENCE = 0.05  # the share of items on which two equally good schemas differ
 
 
-def stored_result(store: Store) -> Any:
-    """The result, unless it is one that version 0.1 sealed on part of the held-out items."""
-    size = store.decision("checked") or store.decision("held-out")
-    for name in ("result", "whole-result"):
-        result = store.decision(name)
-        if result is not None and result["holdout"]["n"] == size:
-            return result
-    return None
-
-
 def stored_check(store: Store) -> CheckSize | None:
-    """Version 0.1 stored one number, and checked exactly so many items."""
-    if (sizes := store.decision("check-size")) is not None:
-        return CheckSize(*sizes)
-    return CheckSize.exactly(items) if (items := store.decision("held-out")) else None
+    return (sizes := store.decision("check-size")) and CheckSize(*sizes)
 
 
 class CutShort(BaseModel):
@@ -72,19 +58,16 @@ class CutShort(BaseModel):
     max_cost: float | None
 
 
-@dataclass(frozen=True)
-class Attempt:
+class Attempt(BaseModel):
     """One search of a run. After a cap has cut one short, a higher cap starts the next.
 
     The next has what is left of the caps, and any stored reply is free to it.
     """
 
-    before: Spent = field(default_factory=Spent)
-    held_out: int = 0  # items that an earlier search held out, and that stay so
+    before: Spent = Spent()
+    held_out: int = 0  # the items that an earlier search held out, and that stay so
+    checked: int = 0  # the fewest of those that the check must use
     look: int = 1  # the number of its check among those of the run
-
-
-ATTEMPT = TypeAdapter(Attempt)
 
 
 def _cost_at(client: Endpoint | None, request: Request) -> float | None:
@@ -148,7 +131,11 @@ class Job:
     @property
     def identity(self) -> dict[str, str]:
         search = self.search
-        later = {
+        settings = {
+            "frozen fields": digest(sorted(search.freeze)),
+            "candidates": digest(repr([list(edits) for edits in search.candidates])),
+            "modes to try": ",".join(search.try_modes),
+            "proposer": str(search.proposer),
             "against": search.against
             and digest([target_of(x).fingerprint for x in search.against]),
             "examples": search.examples,
@@ -157,39 +144,50 @@ class Job:
             "replaces": search.replaces,
             "teacher": search.teacher,
         }
-        return self.task.identity("optimize") | {
-            "frozen fields": digest(sorted(search.freeze)),
-            "candidates": digest(repr([list(edits) for edits in search.candidates])),
-            "modes to try": ",".join(search.try_modes),
-            "proposer": str(search.proposer),
-            "search space": digest(catalog().model_dump()),
-            **{name: str(value) for name, value in later.items() if value},
-        }
+        return self.task.identity("optimize") | {k: str(v or "") for k, v in settings.items()}
+
+    def stored_in(self, default_out: Callable[[object], Path]) -> "Job":
+        """With its `--out`, or else with the default directory that holds or will hold it."""
+        if self.run.out is not None:
+            return self
+        out = default_out([{k: v for k, v in self.identity.items() if v}, self.run.api_base])
+        for path, run in () if out.exists() else runs_beside(out):
+            is_here = run.address == self.task.source["address"]
+            if not differences(run.identity, self.identity) and (
+                is_here or migrate.is_named_for(path, self.run.api_base)
+            ):
+                return replace(self, task=self.task.stored_in(path))
+        return replace(self, task=self.task.stored_in(out))
 
     def attempt(self, store: Store) -> Attempt:
         """The search that this command goes on with. The store's decisions become that one's."""
-        attempt = Attempt()
-        for number in count(2):
-            cut, result, check = (
-                store.decision("cut-short"),
-                stored_result(store),
-                stored_check(store),
-            )
-            scope, store.scope = store.scope, f"search-{number}/"
-            if (begun := store.decision("attempt")) is not None:
-                attempt = ATTEMPT.validate_python(begun)
-                continue
-            ended = result and (confirmed_result(self.run.out) or OptimizeResult(**result))
-            if not (cut and self._is_raised(CutShort(**cut))) or (
-                ended and ended.verdict != "keep"
-            ):
-                store.scope = scope
+        number = 1
+        while store.ledger.decision(f"search-{number + 1}/attempt") is not None:
+            number += 1
+        store.scope = f"search-{number}/"
+        attempt = Attempt.model_validate(store.decision("attempt") or {})
+        cut, result, check = (
+            store.decision("cut-short"),
+            store.decision("result"),
+            stored_check(store),
+        )
+        if not cut or not self._is_raised(CutShort(**cut)):
+            return attempt
+        if result is not None:
+            ended = self.standing(OptimizeResult.model_validate(result))
+            if ended.verdict != "keep":
                 return attempt
-            look = ended.looks + 1 if ended and ended.challenger is not None else attempt.look
-            return Attempt(
-                Spent(store.calls, store.cost or 0.0), check.held_out if check else 0, look
-            )
-        raise AssertionError
+            attempt.look = ended.looks + (ended.challenger is not None)
+        store.scope = f"search-{number + 1}/"
+        held_out = check.held_out if check else 0
+        before = Spent(store.calls, store.cost or 0.0)
+        return Attempt(before=before, held_out=held_out, look=attempt.look)
+
+    def standing(self, own: OptimizeResult) -> OptimizeResult:
+        """The search's own result, or that of a `confirm` that came after it."""
+        confirmed = confirmed_result(self.run.out)
+        is_later = confirmed is not None and confirmed.leaderboard == own.leaderboard
+        return confirmed if confirmed and is_later else own
 
     def _is_raised(self, cut: CutShort) -> bool:
         now, then = (math.inf if c is None else c for c in (self.run.max_cost, cut.max_cost))
@@ -206,6 +204,7 @@ class Job:
         per_pair = 2 * per_item + bool(models.teacher and self.task.dataset.unlabelled)
         replaced = models.replaced.client if models.replaced else None
         check = check or self._check_size(max(calls, MIN_CALLS), per_pair)
+        check = CheckSize(*(max(size, attempt.checked) for size in check))
         return Budget(
             max_calls=max_calls,
             max_cost=max_cost,
@@ -275,9 +274,9 @@ class Job:
             attempt = self.attempt(store)
             budget = self.budget(stored_check(store), models, attempt)
             spent, dollars_spent = store.calls, store.cost or 0.0
-            finished = stored_result(store) is not None
+            finished = store.decision("result") is not None
         parts = split(self.items, budget.check.held_out)
-        notices = start(self.task, parts, self.search).notices
+        notices = [] if finished else start(self.task, parts, self.search).notices
         calls = 0 if finished else max(self.max_calls - spent, 0)
         if self.run.max_cost is not None and budget.typical_cost:
             affordable = max(self.run.max_cost - dollars_spent, 0) / budget.typical_cost

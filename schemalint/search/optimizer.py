@@ -7,19 +7,20 @@ and stored replies are free, so catching up is the same code as running.
 import json
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, ExitStack, suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from uuid import uuid4
 
 from schemalint.callers.caller import Caller
-from schemalint.compare.result import OptimizeResult, confirmed_result
+from schemalint.compare.record import forget_verdicts
+from schemalint.compare.result import OptimizeResult
 from schemalint.data.item import Item
 from schemalint.data.split import split
 from schemalint.edits import EditRefused
 from schemalint.errors import SchemalintError
 from schemalint.llm.records import Reply
-from schemalint.runs import session
+from schemalint.runs import migrate, session
 from schemalint.runs.dispatcher import BudgetSpent, Dispatcher
 from schemalint.runs.ledger import Limits
 from schemalint.runs.measure import Setup
@@ -34,14 +35,7 @@ from schemalint.search.deriving import Deriver
 from schemalint.search.exposure import record_check
 from schemalint.search.history import Candidate, History
 from schemalint.search.initial import start
-from schemalint.search.job import (
-    ATTEMPT,
-    Attempt,
-    CutShort,
-    Job,
-    stored_check,
-    stored_result,
-)
+from schemalint.search.job import Attempt, CutShort, Job, stored_check
 from schemalint.search.other_models import Connections, OtherModels
 from schemalint.search.planner import Planner
 from schemalint.search.rounds import Round
@@ -67,26 +61,42 @@ async def run_search(
     options = replace(job.run, max_calls=job.max_calls)
     async with AsyncExitStack() as stack:
         models = OtherModels.open(stack.enter_context(ExitStack()), job.task, job.search, notify)
+        client, source = job.task.caller.client, job.task.source
         dispatcher = await stack.enter_async_context(
-            session.open_dispatcher(job.task.caller.client, options, job.identity, on_reply)
+            session.open_dispatcher(client, options, job.identity, on_reply, source)
         )
         store = dispatcher.store
         check_id = store.decide("check-id", lambda: uuid4().hex)
-        attempt = job.attempt(store)
-        attempt = ATTEMPT.validate_python(store.decide("attempt", lambda: asdict(attempt)))
-        stored = stored_result(store)
-        result = stored and OptimizeResult.model_validate(stored)
+        attempt = Attempt(**store.decide("attempt", job.attempt(store).model_dump))
+        result = (stored := store.decision("result")) and OptimizeResult.model_validate(stored)
         await _refuse_if_changed(job, models, store, result)
         save_task(job.task, (), job.search)
         if result:
             if not result.stopped_by:
                 notify("This run is finished and sealed. To search again, choose a new --out.")
             await _restore_study(job, models, store, attempt, notify)
-            confirmed = confirmed_result(job.run.out)
-            return confirmed if confirmed and confirmed.looks >= result.looks else result
+            return job.standing(result)
         connections = await models.connect(stack, job.task, dispatcher, on_reply)
         search = Search(job, connections, attempt, notify)
-        return await search.check(await search.find_winner(), check_id)
+        try:
+            winner = await search.find_winner()
+        except BudgetSpent as error:
+            is_cost = job.run.max_cost is not None and "--max-calls" not in str(error)
+            cap = store.decide("cut-short", partial(_cut_by, job, is_cost))["cap"]
+            raise BudgetSpent(
+                f"{cap} ended the search before it could compare anything ({error}). "
+                f"Run the same command with a higher {cap.split()[0]}, and it goes on"
+            ) from None
+        result = await search.check(winner, check_id)
+        save_task(job.task, (), job.search)  # The user's function has read more files by now.
+        if attempt.look > 1 and job.run.out is not None:
+            forget_verdicts(job.run.out)
+        return result
+
+
+def _cut_by(job: Job, is_cost: bool) -> dict[str, Any]:
+    cap = f"--max-cost {job.run.max_cost:g}" if is_cost else f"--max-calls {job.max_calls}"
+    return CutShort(cap=cap, max_calls=job.max_calls, max_cost=job.run.max_cost).model_dump()
 
 
 async def _refuse_if_changed(
@@ -100,8 +110,13 @@ async def _refuse_if_changed(
         sides = [(original, [Outcome.model_validate(outcome) for outcome in first])]
     else:
         sides = checked_sides(task, result, models.replaced)
+        items = [*task.dataset.items, *task.dataset.unlabelled]
+        if flaw := migrate.flaw_in(sides[0][1], result.used_inputs or (), items):
+            raise SchemalintError(
+                f"the verdict in {job.run.out} does not hold, since {flaw}: choose a new --out"
+            )
     for setup, outcomes in sides:
-        if change := await find_change(task, setup, outcomes, [store], is_same_code=True):
+        if change := await find_change(task, setup, outcomes, [store]):
             raise SchemalintError(
                 f"{CHANGED} in {job.run.out}: {change}. "
                 "To measure it as it is now, choose a new --out. To keep that run, undo the change"
@@ -129,7 +144,7 @@ async def _restore_study(
     job: Job, models: OtherModels, store: Store, attempt: Attempt, notify: Notify
 ) -> None:
     """If a sealed run's study is missing or damaged, go through its rounds with no call allowed."""
-    if StudyStorage(store, notify).is_whole():
+    if store.decision("winner") is None or StudyStorage(store, notify).is_whole():
         return
     try:
         async with AsyncExitStack() as stack:
@@ -183,9 +198,7 @@ class Search:
         history, store = self._history, self._store
         while not history.rounds or history.rounds[-1].active:
             number = len(history.rounds)
-            # The first release stored its rounds under the other name.
-            name = f"heat-{number}" if store.decision(f"heat-{number}") else f"round-{number}"
-            await self._run(name, lambda planner: planner.next_round(self._queue))
+            await self._run(f"round-{number}", lambda planner: planner.next_round(self._queue))
             self._queue += await self._deriver.after(history.rounds[-1])
         store.decide("cut-short", self._cut_short)
         leader, sealed = history.rounds[-1].leader, store.decision("winner")
@@ -221,13 +234,7 @@ class Search:
                     items, keep_calls=plan.keep_calls, keep_cost=plan.keep_cost
                 )
             history.withheld.update(i for i in plan.items if not history.items[i].labels)
-        try:
-            await run_round(history, plan, self._dispatcher)
-        except SchemalintError:
-            # A cap may have left no room for the first reply.
-            if not history.original.outcomes and (cut := self._cut_short()):
-                store.decide("cut-short", lambda: cut)
-            raise
+        await run_round(history, plan, self._dispatcher)
         first = history.original.outcomes.values()
         store.decide("first-outcomes", lambda: [each.model_dump(mode="json") for each in first])
 
@@ -248,8 +255,7 @@ class Search:
         answers = sum(len(candidate.outcomes) for candidate in history.candidates)
         if left > ROUND_OF_ANSWERS or answers >= (USUAL_ANSWERS if is_cost else LEAST_SEARCH_CALLS):
             return None
-        cap = f"--max-cost {job.run.max_cost:g}" if is_cost else f"--max-calls {job.max_calls}"
-        return CutShort(cap=cap, max_calls=job.max_calls, max_cost=job.run.max_cost).model_dump()
+        return _cut_by(job, is_cost)
 
     @property
     def _side_calls(self) -> int:
@@ -267,7 +273,6 @@ class Search:
         if teacher:
             await teacher.label(items)
             items = [item for item in items if item.labels]
-        store.decide("checked", lambda: len(items))
         own = [item for item in items if not (teacher and teacher.has_labelled(item.row))]
         used = store.decide("used-before", lambda: {"items": record_check(check_id, own)})
         replaced = self._connections.models.replaced
@@ -294,7 +299,4 @@ class Search:
             found.used_inputs, found.unused_rows = self._job.usage(read, items)
             return found.model_dump(mode="json")
 
-        store.decide("result", result)
-        return OptimizeResult.model_validate(
-            stored_result(store) or store.decide("whole-result", result)
-        )
+        return OptimizeResult.model_validate(store.decide("result", result))

@@ -1,9 +1,6 @@
-"""The plan for one round: plain data that every worker, and every resume, agrees on.
+"""The plan for one round: plain data that every worker, and every resume, agrees on."""
 
-The second name of a key is the one that the first release stored.
-"""
-
-from pydantic import AliasChoices, BaseModel, Field
+from pydantic import BaseModel
 
 from schemalint.search.space import Choices
 
@@ -16,8 +13,8 @@ class NewTrial(BaseModel):
 class Round(BaseModel):
     """The active trials all answer one batch of items. New trials get the next free numbers."""
 
-    new: list[NewTrial] = Field(default=[], validation_alias=AliasChoices("new", "entries"))
-    active: list[int] = Field(default=[], validation_alias=AliasChoices("active", "runners"))
+    new: list[NewTrial] = []
+    active: list[int] = []
     pruned: list[int] = []
     items: list[int] = []
     is_final: bool = False

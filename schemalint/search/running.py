@@ -55,7 +55,7 @@ async def run_round(history: History, plan: Round, dispatcher: Dispatcher) -> No
     if why := history.original.rejection:
         raise SchemalintError(f"the provider rejects {history.task.target.name}: {why}")
     if not history.original.outcomes:
-        raise SchemalintError("the budget ran out before the first reply: raise it and run again")
+        raise BudgetSpent("what the check needs leaves no room for a reply")
 
 
 async def run_check(

@@ -3,7 +3,7 @@ import tarfile
 
 import pytest
 
-from tests.release1 import shop
+from tests.release1 import second, shop
 from tests.release1.commands import environment
 from tests.simulated import SimulatedProvider
 
@@ -27,5 +27,14 @@ def project(tmp_path, monkeypatch, provider):
 def stored(project):
     """Unpacks what the first release left in the project, and returns what it printed."""
     with tarfile.open(shop.HERE / "stored.tar.xz") as archive:
+        archive.extractall(project, filter="data")
+    return json.loads((project / "expected.json").read_text())
+
+
+@pytest.fixture
+def second_stored(tmp_path, monkeypatch, provider):
+    """The same for the second release, which had a larger project."""
+    monkeypatch.chdir(project := second.write_project(tmp_path / "project"))
+    with tarfile.open(shop.HERE / "second.tar.xz") as archive:
         archive.extractall(project, filter="data")
     return json.loads((project / "expected.json").read_text())

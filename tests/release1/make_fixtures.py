@@ -2,6 +2,7 @@
 
     python -m tests.release1.make_fixtures 152b3b4    (stored.tar.xz and tables.json)
     python -m tests.release1.make_fixtures 33eb6cd    (second.tar.xz)
+    python -m tests.release1.make_fixtures 33eb6cd gate    (gate.json)
 
 Run it only to add a fixture. If a test of these files fails, mend the product.
 """
@@ -192,17 +193,20 @@ def make_tables(provider):
     (shop.HERE / "tables.json").write_text(f"{{\n{lines}\n}}\n")
 
 
-def main(release):
+def main(release, only=None):
     sys.dont_write_bytecode = True
     with tempfile.TemporaryDirectory() as folder, SimulatedProvider(shop.answer) as provider:
         scratch = Path(folder)
         import_release(release, scratch / "release")
         from tests.release1 import second
-        from tests.release1.commands import environment
+        from tests.release1.commands import environment, run
 
         os.environ |= environment(provider) | {"XDG_STATE_HOME": str(scratch / "state")}
         if release == SECOND:
             with chdir(second.write_project(scratch / "shop")):
+                if only == "gate":
+                    run(f"{second.GATE} {shop.HERE / 'gate.json'} --write-baseline")
+                    return
                 make_second(provider)
                 pack(Path.cwd(), second.write_project, "second.tar.xz")
             return

@@ -41,6 +41,7 @@ COMMANDS = {
     " --against shop/tickets.py:ReasonedTicket --out labelled",
     "stopped": f"optimize {CALL} {SEARCH} --concurrency 1 --out stopped",
 }
+GATE = f"eval shop/tickets.py:Tally counts.jsonl {FLAGS} --model {MODEL} --limit 30 --baseline"
 # These follow the command of the same name.
 LATER = {
     "call": f"confirm call --limit 10 {FLAGS}",

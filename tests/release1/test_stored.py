@@ -100,14 +100,15 @@ def test_an_unfinished_search_resumes(name, stored, provider):
         assert json.dumps(tickets.Ticket.model_json_schema()) == json.dumps(result["json_schema"])
 
 
-def test_a_run_stopped_in_its_check_keeps_its_winner(stored, provider):
+def test_a_run_stopped_in_its_check_searches_again_and_keeps_those_items_held_out(stored, provider):
     before = stored["runs"]["in-check"]
-    result = printed_by(COMMANDS["in-check"])
+    result = printed_by(COMMANDS["in-check"].replace(f"--max-calls {CAP}", "--max-calls 300"))
     assert_paid_once(provider, before)
-    assert_includes(measured(result), measured(before["printed"]))
-    assert before["sent"] + len(provider.requests) == result["calls"] <= CAP
-    searched = [body for body in provider.requests if shop.case_of(body) not in stored["held_out"]]
-    assert searched == []
+    assert result["verdict"] == "improved"
+    assert before["sent"] + len(provider.requests) == result["calls"] <= 300
+    items = json.loads(Path("in-check/result.json").read_text())["items"]
+    held_out = {shop.ROWS[case]["text"] for case in stored["held_out"]}
+    assert held_out <= {item["best"]["input"] for item in items}
 
 
 def test_a_capped_grid_stays_at_its_cap_until_that_is_raised(stored, provider):

@@ -13,7 +13,7 @@ from tests.release1.conftest import project, provider, stored  # noqa: F401
 def test_a_changed_label_costs_nothing(provider, out):  # noqa: F811
     if out:
         run(COMMANDS["default-grid"])
-        newest = max(Path(".schemalint").glob("eval-*/task.json"))
+        newest = max(Path(".schemalint").glob("eval-*/run.json"), key=lambda p: p.stat().st_mtime)
         newest.parent.rename("moved")
     data = Path("tickets.csv")
     data.write_text(data.read_text().replace("billing", "returns", 1))

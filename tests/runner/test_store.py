@@ -15,8 +15,8 @@ import pytest
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import RequestRejected
 from schemalint.runs.dispatcher import request_key
-from schemalint.runs.identity import RunFile
 from schemalint.runs.ledger import Claim, Limits, Spending
+from schemalint.runs.run_file import RunFile
 from schemalint.runs.store import Store
 from tests.postgres import PASSWORD
 from tests.runner.scripted import COST, IDENTITY, WORST, ScriptedClient, ask, texts
@@ -199,8 +199,8 @@ def test_a_foreign_file_is_refused_and_left_alone(tmp_path, name):
 def test_a_newer_format_is_refused(tmp_path):
     Store.open(tmp_path, None, IDENTITY).close()
     with closing(sqlite3.connect(tmp_path / "store.sqlite")) as database, database:
-        database.execute("UPDATE schemalint_format SET version = 2")
-    with pytest.raises(SchemalintError, match="has format 2"):
+        database.execute("UPDATE schemalint_format SET version = 3")
+    with pytest.raises(SchemalintError, match="has format 3"):
         Store.open(tmp_path, None, IDENTITY)
 
 
@@ -230,14 +230,17 @@ def test_an_emptied_store_does_not_start_again(tmp_path, empty):
     Store.open(tmp_path, None, IDENTITY).close()
 
 
-def test_an_account_error_that_the_first_release_stored_is_asked_again(store):
+def test_an_account_error_that_the_first_release_stored_is_asked_again(tmp_path):
     client = ScriptedClient()
-    for n, said in enumerate(["You have reached your specified API usage limits.", "Too deep"]):
-        stored = json.dumps({"rejected": f"a model rejected the request: {said}"})
-        store.ledger.settle(request_key(client, {"n": n}), Spending(), stored)
-    assert ask(client, store, [0]) == ["0"]
-    with pytest.raises(RequestRejected, match="Too deep"):
-        ask(client, store, [1])
+    with Store.open(tmp_path, None, IDENTITY) as store:
+        for n, said in enumerate(["You have reached your specified API usage limits.", "Too deep"]):
+            stored = json.dumps({"rejected": f"a model rejected the request: {said}"})
+            store.ledger.settle(request_key(client, {"n": n}), Spending(), stored)
+        store.ledger.database.rows("UPDATE schemalint_format SET version = 1")
+    with Store.open(tmp_path, None, IDENTITY) as store:
+        assert ask(client, store, [0]) == ["0"]
+        with pytest.raises(RequestRejected, match="Too deep"):
+            ask(client, store, [1])
     assert client.sent == [0]
 
 
