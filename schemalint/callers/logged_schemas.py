@@ -8,9 +8,9 @@ from typing import Any
 
 from schemalint.callers.logged_effects import taken_out
 from schemalint.data import paths
+from schemalint.data.exports import BODY_COLUMNS, logged_requests, request_body
 from schemalint.data.formats import Source, read_table
 from schemalint.data.item import Item
-from schemalint.data.logged import BODY_COLUMNS, logged_requests, request_body
 from schemalint.data.tables import Table
 from schemalint.errors import SchemalintError
 from schemalint.llm.wire_formats import Body, SchemaSlot, WireFormat, format_of
@@ -21,13 +21,13 @@ MOST_LISTED = 20
 
 
 @dataclass(frozen=True)
-class Entry:
+class LogEntry:
     body: Body
     url: str
     wire: WireFormat
 
     @classmethod
-    def of(cls, body: Body | None, url: Any) -> "Entry | None":
+    def of(cls, body: Body | None, url: Any) -> "LogEntry | None":
         url = url if isinstance(url, str) else ""
         wire = format_of(body, url) or format_of(body)
         return cls(body, url, wire) if body and wire else None
@@ -46,16 +46,16 @@ class Log:
     table: Table
     column: str
     url_column: str | None
-    entries: list[Entry]
+    entries: list[LogEntry]
     key: str
 
     @property
     def schema(self) -> SchemaSlot:
         return self.entries[0].slots[self.key]
 
-    def entry_of(self, item: Item) -> tuple[Entry, SchemaSlot]:
+    def entry_of(self, item: Item) -> tuple[LogEntry, SchemaSlot]:
         url = item.cell(self.url_column) if self.url_column else ""
-        entry = Entry.of(request_body(item.cell(self.column)), url)
+        entry = LogEntry.of(request_body(item.cell(self.column)), url)
         assert entry is not None
         return entry, entry.slots[self.key]
 
@@ -63,29 +63,28 @@ class Log:
 def read_log(data: Source, column: str | None, choice: str | None, target: Target | None) -> Log:
     """`choice` is a schema's name or number. Without one, the target's fields choose."""
     table = read_table(data, [column] if column else BODY_COLUMNS)
-    logged = logged_requests(table, column)
-    paths.require(table, logged.column)
-    outer = logged.column.rpartition(".")[0]
+    column, bodies = logged_requests(table, column)
+    outer = column.rpartition(".")[0]
     has_url = outer and "url" in paths.keys_of(table, outer)
     url_column = paths.require(table, f"{outer}.url") if has_url else table.find("url")
     urls = table.columns[url_column] if url_column else [""] * len(table.rows)
-    entries = [Entry.of(body, url) for body, url in zip(logged.bodies, urls, strict=True)]
+    entries = [LogEntry.of(body, url) for body, url in zip(bodies, urls, strict=True)]
     if not any(entries):
         raise SchemalintError(
-            f"{table.name}: column {logged.column!r} holds no request for OpenAI's, Anthropic's or "
+            f"{table.name}: column {column!r} holds no request for OpenAI's, Anthropic's or "
             "Gemini's API: name the column of request bodies with --input"
         )
     key = _choose(table.name, [each for each in entries if each], choice, target)
-    others = [not each or key not in each.slots for each in entries]
-    kept = [each for at in table.skip(others, "another schema, or none") if (each := entries[at])]
+    others = ["" if each and key in each.slots else "another schema, or none" for each in entries]
+    kept = [each for at in table.skip_for(others) if (each := entries[at])]
     if names := dict.fromkeys(name for each in kept for name in taken_out(each.body)):
         table.notices.append(
             f"Replayed without {', '.join(names)}, so that nothing is recorded in your accounts."
         )
-    return Log(table, logged.column, url_column, kept, key)
+    return Log(table, column, url_column, kept, key)
 
 
-def _choose(name: str, entries: list[Entry], choice: str | None, target: Target | None) -> str:
+def _choose(name: str, entries: list[LogEntry], choice: str | None, target: Target | None) -> str:
     counts = Counter(key for entry in entries for key in entry.slots)
     slots = {key: slot for entry in entries for key, slot in entry.slots.items()}
     if not slots:

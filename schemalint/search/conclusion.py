@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from schemalint.callers.placeholders import placeholders
 from schemalint.compare.asking import Side
 from schemalint.compare.comparison import level
 from schemalint.compare.result import ItemPair, OptimizeResult
 from schemalint.compare.verdict import compare_pairs, saves, verdict_fields
+from schemalint.data import templates
 from schemalint.search import leaderboard
 from schemalint.search.history import Candidate, History
 from schemalint.search.job import Job
@@ -86,7 +86,9 @@ def _notices(
         yield "Replies came with their keys sorted, so on this provider names decide the order."
     before, after = job.target.schema.root, chosen.setup.variant.schema.root
     for field in after.fields:
-        in_prompt = field.name in placeholders(job.run.prompt or "") and field.name in before.names
+        in_prompt = (
+            field.name in templates.names(job.run.prompt or "") and field.name in before.names
+        )
         if in_prompt and (name := field.wire_name) != before[field.name].wire_name:
             yield f"In your own prompt, write `{name}` where this one has {{{field.name}}}."
     if rejected := [candidate for candidate in history.candidates if candidate.rejection]:

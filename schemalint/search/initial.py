@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from schemalint.callers.built_prompt import spelled_out
 from schemalint.callers.own_function.answers import carries
-from schemalint.callers.placeholders import placeholders, spelled_out
+from schemalint.data import templates
 from schemalint.data.item import Item
 from schemalint.data.split import Split
 from schemalint.edits import EditRefused, Effect
@@ -36,7 +37,7 @@ def start(task: Task, split: Split, search: SearchOptions) -> Start:
     restrictions = Restrictions(
         frozen=frozen_fields(target.schema, search.freeze),
         named=named,
-        unremovable=[(target.name, name) for name in placeholders(run.prompt or "")],
+        unremovable=[(target.name, name) for name in templates.names(run.prompt or "")],
         may_quote=search.examples,
     )
     modes = [mode for mode in dict.fromkeys(search.try_modes) if mode != run.mode]

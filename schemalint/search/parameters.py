@@ -176,7 +176,8 @@ def _worked_example(
 
 def extended(description: str | None, addition: str) -> str:
     """The user's own words stay: they may hold what no label shows."""
-    return f"{description.rstrip('. ')}. {addition}" if description else addition
+    own = (description or "").rstrip()
+    return f"{own}{'' if own.endswith(tuple('.!?:')) else '.'} {addition}" if own else addition
 
 
 def _names(model: LabelledObject, field: WireField) -> Iterator[Option]:

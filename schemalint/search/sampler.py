@@ -26,7 +26,7 @@ _REMEDIES = {
     Cause.ANSWER_IN_REASONING: (":name", ":description"),
     Cause.KEY_ORDER: (":reasoning",),
     Cause.REASONING_CUT_OFF: (":bounds",),
-    Cause.WRONG_TYPE: (":description",),
+    Cause.OFF_SCHEMA: (":description",),
     Cause.INVENTED_VALUE: (":support", ":description"),
     Cause.REFUSAL: (":reasoning",),
 }

@@ -14,7 +14,7 @@ from schemalint.callers.replies import Reading
 from schemalint.compare.result import TeacherLabels
 from schemalint.data.inputs import Column, from_conversations
 from schemalint.data.item import Item
-from schemalint.data.label_rows import as_label
+from schemalint.data.labels import as_label
 from schemalint.data.prose import compared_fields
 from schemalint.data.tables import Table
 from schemalint.errors import SchemalintError
