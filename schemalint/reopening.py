@@ -31,6 +31,7 @@ from schemalint.runs.saved_task import SavedTask, restore
 from schemalint.runs.staleness import CHANGED, find_change
 from schemalint.runs.store import Store
 from schemalint.runs.task import Task, find_target, open_task
+from schemalint.schema.json_tree import without
 from schemalint.scoring.outcome import Outcome
 from schemalint.search.against import exact_edits
 from schemalint.search.optimizer import checked_sides
@@ -39,6 +40,7 @@ from schemalint.search.other_models import OtherModels
 from schemalint.targets.applying import MeasuredClass
 from schemalint.targets.target import target_of
 
+_UNCHECKED = "Could not check that your function still makes the requests that were measured"
 _IN_PYTHON = "call schemalint.label or schemalint.confirm with"
 
 
@@ -80,28 +82,44 @@ def reopen(run_dir: Path, settings: Settings, new_data: Source | None = None) ->
 
 def change_since(run_dir: Path, result: OptimizeResult) -> str:
     """Why a verdict no longer holds, in a sentence, or "" while it does. Nothing is sent."""
-    is_applied = False
+    is_applied, run_dir = False, run_dir.resolve()
     try:
         if result.rewrite is not None:
             measured = MeasuredClass(run_dir, result.rewrite)
-            chosen = chosen_plan(run_dir, result.rewrite)
             if not (is_applied := measured.has(result.rewrite)):
-                if measured.has(chosen):
+                if measured.has(chosen_plan(run_dir, result.rewrite)):
                     return ""  # A part of the rewrite was written, and is called unmeasured.
                 measured.check_unchanged()
     except SchemalintError as error:
         return f"{error}."
     try:
-        saved, run_dir = SavedTask.read(run_dir), run_dir.resolve()
-        with chdir(saved.working_directory(run_dir)):
+        saved = SavedTask.read(run_dir)
+    except SchemalintError as error:
+        return f"{_UNCHECKED}: {error}" if result.measured == "call" else ""
+    with chdir(saved.working_directory(run_dir)):
+        if not is_applied and (left_out := _left_out_of_patch(saved, result)):
+            return left_out
+        try:
             change = saved.edited_settings()
             if not change and result.measured == "call":
                 change = _change_in_call(run_dir, saved, result, is_applied)
-    except SchemalintError as error:
-        if result.measured != "call":
-            return ""  # No program of the user's was measured, so none can have changed.
-        return f"Could not check that your function still makes the requests measured: {error}"
+        except SchemalintError as error:
+            # The rows or the keys may not be at hand. Unedited files are then enough.
+            is_unedited = saved.files and (is_applied or not saved.edited_files())
+            return "" if is_unedited else f"{_UNCHECKED}: {error}"
     return change and f"{CHANGED}: {change}."
+
+
+def _left_out_of_patch(saved: SavedTask, result: OptimizeResult) -> str:
+    """What the class that an `eval` measured has, and its confirmed patch would not write."""
+    first, *others = saved.schemas
+    for spec in others if first and result.rewrite else ():
+        with suppress(SchemalintError):
+            other = target_of(spec or "")
+            schemas = (other.variant().json_schema, result.json_schema)
+            if len({json.dumps(without(each, "title")) for each in schemas}) == 1:
+                return exact_edits(target_of(first or ""), other)[1]
+    return ""
 
 
 def _change_in_call(
@@ -131,7 +149,7 @@ def _check_requests(
 ) -> None:
     """Refuse a run whose requests have changed, and forget later answers whose requests have."""
     task, run_dir = contest.task, contest.run_dir
-    if "api_base" in settings.options:
+    if "api_base" in settings.options and task.caller.kind != "call":
         return  # The user says that the run's model is now at this address.
     stores, edited = _stores(stack, run_dir), _edited_files(saved, task)
     old, new = contest.original.setup, contest.challenger.setup

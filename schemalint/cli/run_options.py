@@ -24,7 +24,7 @@ _MOST_USED = (
     *("max-cost", "max-calls", "out", "dry-run", "yes"),
 )
 _TARGET = "The schema, as FILE:NAME or FILE.json, or the name of a task in pyproject.toml."
-_DATA = "The rows: JSON Lines, JSON, CSV, TSV, Excel or Parquet."
+_DATA = "The rows: JSON Lines, JSON, CSV, TSV, Excel, Parquet, or a folder of documents."
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Never ask anything.")]
 
 

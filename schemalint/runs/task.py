@@ -131,6 +131,7 @@ def open_task(
             caller, dataset = _built_prompt(client, dataset, options)
         if dataset.items and unlabelled != "blank":
             scorer.check(dataset.items)
+            dataset.notices.append(scorer.describe(dataset.items))
             check_guards(options.guard, dataset.items)
             metric_for(options.metric, dataset.items, scorer)
         yield Task(target, caller, dataset, scorer, options)

@@ -2,14 +2,19 @@
 
 import json
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
 from schemalint.cli.app import app
+from schemalint.llm.records import Price
 from tests.calls.conftest import Service
-from tests.calls.provider import ROWS, SCHEMA, Provider
+from tests.calls.provider import SCHEMA, Provider
+from tests.direct import DirectClient
+from tests.release1 import shop
+from tests.runner.grids import Model
 
 pytestmark = pytest.mark.slow
 
@@ -20,6 +25,17 @@ def solve(text):
     reply = Reply.model_validate_json(ask(PREFIX + text, model=MODEL))
     ask(open("prompt.txt").read() + text, schema=None)
     return reply
+"""
+TASK = """
+[tool.schemalint.tasks.route]
+schema = "shop/tickets.py:Ticket"
+data = "tickets.csv"
+model = "simulated"
+prompt-file = "prompt.txt"
+candidates = "candidates.toml"
+proposer = "none"
+out = "run"
+yes = true
 """
 SEARCH = "--max-calls", 200, "--proposer", "none"
 
@@ -86,6 +102,7 @@ def test_a_second_steps_prompt_ends_the_verdict_for_every_command(service, provi
     [
         ('MODEL, PREFIX = "gpt-4o-mini"', 'MODEL, PREFIX = "gpt-4o"', "it asks gpt-4o,"),
         ("Solve: ", "Guess: ", "differs in `messages`"),
+        ('"Authorization"', '"X-Route": "cheap", "Authorization"', "other routing headers"),
         ('ask(open("prompt.txt").read() + text, schema=None)', "", "no longer makes the same"),
         ("return reply", "return Reply(answer=0)", "returns another answer"),
         ("def solve", "raise KeyError('x')\ndef solve", "Could not check"),
@@ -129,24 +146,70 @@ def test_a_request_with_a_random_id_is_judged_by_the_rest(provider, tmp_path, mo
     assert "has changed" not in command("apply", "run", "--yes")
 
 
-@pytest.mark.parametrize("cap", ["0.0001", "0.02", "0.04"])
-def test_a_search_that_a_cap_ends_goes_on_under_a_higher_one(cap, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture
+def shop_project(tmp_path, monkeypatch):
+    """A project that is measured through a built prompt, on a model in this process."""
+    monkeypatch.chdir(shop.write_project(tmp_path / "shop"))
+    Path("prompt.txt").write_text("Route it.")
+    with Path("pyproject.toml").open("a") as settings:
+        settings.write(TASK)
+    model = PricedModel(shop.answer)
+    monkeypatch.setattr("schemalint.runs.task.client_for", lambda *_: nullcontext(model))
+    return model
 
-    def whatever_the_schema(properties, number):
-        return 100 + number + number % 2
 
-    with Provider() as provider:
-        provider.answer, later = whatever_the_schema, provider.answer
-        (service := Service(tmp_path)).write(provider, rows=ROWS)
-        flags = "--price", "40,40", "--proposer", "none", "--output-format", "full"
-        arguments = service.arguments("optimize", *flags, "--max-cost", cap)
-        said = " ".join(CliRunner().invoke(app, arguments).output.split())
+class PricedModel(Model):
+    """Each call costs a cent, which is more than a run expects before it has made any."""
+
+    price = Price(1e-6, 1e-6)
+
+    def __init__(self, answer):
+        DirectClient.__init__(self, answer)
+
+    def worst_cost(self, request):
+        return 0.01
+
+    async def send(self, request):
+        return (await super().send(request)).model_copy(update={"cost": 0.01})
+
+
+def test_an_edited_task_or_prompt_file_ends_the_verdict(shop_project):
+    command("optimize", "route", "--max-calls", "120")
+    for file, old, new, said in [
+        ("prompt.txt", "Route", "Sort", "you have edited prompt.txt"),
+        ("pyproject.toml", "simulated", "larger", "`model` in the task route"),
+    ]:
+        edit(file, old, new)
+        assert said in command("apply", "run", "--yes", status=2)
+        assert said in command("confirm", "run", "--yes", status=2)
+        edit(file, new, old)
+    edit("pyproject.toml", "yes = true", "yes = true\nconcurrency = 2")
+    assert "has changed" not in command("apply", "run", "--yes")
+
+
+@pytest.mark.parametrize(("cap", "status"), [("0.005", 2), ("0.9", 0)])
+def test_a_search_that_a_cap_ends_goes_on_under_a_higher_one(shop_project, cap, status):
+    model, search = shop_project, ("optimize", "route", "--output-format", "json")
+    model.answer = lambda request: {"team": "billing", "customer": {"orders": 0}}
+    for _ in range(2):
+        said = command("optimize", "route", "--max-cost", cap, status=status)
         assert "Keep your schema" not in said
-        assert "--max-cost" in said
-        provider.answer, before = later, len(provider.requests)
-        result = service.run("optimize", *flags[:4], "--max-cost", 5)
-        assert result["verdict"] == "improved"
-        assert before + 60 < len(provider.requests) == result["calls"] <= 300
-        service.run("optimize", *flags[:4], "--max-cost", 50)
-        assert len(provider.requests) == result["calls"]
+        assert f"--max-cost {cap} ended the search" in said
+        assert "higher --max-cost" in said
+    model.answer, before = shop.answer, len(model.requests)
+    for higher in "4", "40":  # The second finds a run that is finished.
+        command(*search, "--max-cost", higher, "--max-calls", "400")
+        result = json.loads(Path("run/result.json").read_text())
+        assert result["stopped_by"] is None
+        assert before + 100 < len(model.requests) == result["calls"] <= 400
+    assert len(set(map(json.dumps, model.requests))) == len(model.requests)
+
+
+def test_a_run_in_a_shared_database_is_checked_too(provider, postgres_url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("prompt.txt").write_text("Summarize: ")
+    (service := Service(tmp_path)).write(provider, TWO_STEPS)
+    assert service.run("optimize", *SEARCH, "--storage", postgres_url)["edits"]
+    edit("service.py", "def solve", "# A comment.\ndef solve")
+    Path("prompt.txt").write_text("Translate: ")
+    assert "one of its steps" in command("apply", "run", "--yes", status=2)
