@@ -38,10 +38,6 @@ def final_plan(target: Target, edits: Sequence[Edit]) -> RewritePlan | None:
     return _rewrite(target.written, edits, is_confirmed=True).plan if target.path else None
 
 
-def written_changes(target: Target, edits: Sequence[Edit]) -> Changes:
-    return target.changes(edits)
-
-
 class MeasuredClass:
     """The schema that a run measured, as it stands now."""
 
