@@ -7,6 +7,7 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from schemalint.rewrite.bindings import Function
@@ -24,17 +25,20 @@ from schemalint.rewrite.repository import (
     text_of,
 )
 
+MOST_FILES = 150  # that are parsed for one class
 _MOST_STEPS = 60  # of one lookup, which keeps it inside Python's recursion limit
+_MOST_HOPS = 2  # from a file that names the class, through functions that take or return a reply
 _DUMPS = {"model_dump", "dict", "asdict", "vars", "_asdict", "dump_python", "jsonable_encoder"}
 _FIELD_LISTS = {"model_fields", "__fields__", "__annotations__", "__dict__", "__dataclass_fields__"}
 _SCHEMAS = {"model_json_schema", "json_schema", "schema", "schema_json", "get_type_hints"}
 _ENVELOPES = {"choices", "message", "parsed", "output_parsed", "parsed_output", "output", "data"}
 _ENVELOPES |= {"final_output", "pydantic"}
-_TEXTS = {"content", "text", "output_text", "arguments", "raw"}
-_READERS = {"open", "load", "safe_load", "read", "read_text", "read_bytes", "fetchone", "fetchall"}
+_TEXTS = {"content", "text", "output_text", "arguments", "raw", "response"}
+_READERS = {"open", "read_text", "read_bytes", "fetchone", "fetchall"}
 _LISTS = {"list", "List", "Sequence", "Iterable", "Iterator", "tuple", "set", "dict", "Dict"}
 _UNCHANGED = {"copy", "deepcopy", "model_copy", "sorted", "reversed", "list", "tqdm", "wait_for"}
 _TRIMMING = {"strip", "lstrip", "rstrip", "removeprefix", "removesuffix", "replace", "splitlines"}
+_TRIMMING |= {"encode", "decode", "read", "readlines"}
 _RUNNING = re.compile("invoke|^a?run|batch|kickoff|validate_|parse|predict|^with_|^bind")
 
 
@@ -46,8 +50,12 @@ class Holds(Enum):
     DUMPED_TEXT = auto()
     RAW_TEXT = auto()  # what a model wrote
     RAW = auto()  # the same, parsed into a dict
+    SOME_JSON = auto()  # parsed from text that is not recognised
     STORED = auto()  # what was read from a file or a database
     LITERAL = auto()  # a dict that the source spells out
+
+
+_WHOLE = (Holds.STORED, Holds.SOME_JSON)
 
 
 class Held(NamedTuple):
@@ -69,18 +77,33 @@ class Replies:
         self.mentions: dict[Any, ast.ClassDef] = {}
         self.files: list[File] = []
         self._known: dict[Any, frozenset[Held]] = {}
+        self.is_complete = True
+        self._met: set[File] = set()
         self._steps = 0
+        self.callee, self._bound = cache(self._callee), cache(self._all_assigned)
         for each in (pending := [owner]):
-            for file in repository.files_with(each.name):
+            for file in self._within_limit(repository.importers(file_of(each), each.name)):
                 for node in _mentions(file, each):
                     self.mentions[node] = each
                     self.files += [file] * (file not in self.files)
                     pending += self._add_relative(node, each in self.family)
-        for file in self.files:
-            for other in list(self._neighbours(file, repository)):
-                if other not in self.files:
-                    self.files.append(other)
-                    self._known.clear()
+        newest = self.files
+        for _ in range(_MOST_HOPS):
+            near = (other for file in newest for other in self._neighbours(file, repository))
+            newest = [file for file in dict.fromkeys(near) if file not in self.files]
+            if newest:
+                self.files = [*self.files, *newest]
+                self._known.clear()
+                self._bound.cache_clear()
+                self.callee.cache_clear()
+
+    def _within_limit(self, files: list[File]) -> list[File]:
+        """The files, unless reading them too would pass the limit."""
+        if len(self._met.union(files)) > MOST_FILES:
+            self.is_complete = False
+            return files[:1]
+        self._met.update(files)
+        return files
 
     def _add_relative(self, mention: Any, is_family: bool) -> list[ast.ClassDef]:
         """Note the class that derives from the mentioned one, or that has it as a field's type."""
@@ -100,7 +123,7 @@ class Replies:
             if isinstance(node, Function) and any(map(_is_ours, self._results(node))):
                 name = name_of(parent(node)) or node.name  # A method goes by its class.
                 top = file.definition(name)
-                for other in repository.files_with(name) if top else ():
+                for other in self._within_limit(repository.importers(file, name)) if top else ():
                     if any(definition_of(each) is top for each in other.named(name)):
                         yield other
             elif isinstance(node, ast.Call):
@@ -120,7 +143,7 @@ class Replies:
             self._steps -= 1
         return self._known.get(node, frozenset())
 
-    def callee(self, call: ast.Call) -> Function | None:
+    def _callee(self, call: ast.Call) -> Function | None:
         """The function that is called. A method is found by its name, in the class if known."""
         found = definition_of(call.func)
         if found is None and isinstance(call.func, ast.Attribute):
@@ -182,17 +205,20 @@ class Replies:
             return [Held(Holds.REPLY)]
         declared = (fields_of([each]).get(name) for each in self.holders)
         found = {held for field in declared if field for held in self._typed(field.annotation)}
-        stores = (each for each in file_of(value).named(name) if isinstance(each, ast.Attribute))
-        return found.union(*map(self._assigned, stores))
+        return found | self._bound(file_of(value), name, None)
 
     def _variable(self, name: ast.Name) -> Iterable[Held]:
-        sites = [each for each in file_of(name).named(name.id) if not hasattr(each, "attr")]
-        for scope in ancestors(name):
-            if any(scope_of(n) is scope and (is_store(n) or hasattr(n, "arg")) for n in sites):
-                inside = (each for each in sites if scope in ancestors(each))
-                own = (each for each in inside if scope_of(each) is scope or not is_store(each))
-                return set().union(*map(self._assigned, own))
-        return self._of_all([definition_of(name)])
+        file = file_of(name)
+        scope = next((each for each in ancestors(name) if each in _binders(file, name.id)), None)
+        return self._bound(file, name.id, scope) if scope else self._of_all([definition_of(name)])
+
+    def _all_assigned(self, file: File, name: str, scope: Any) -> set[Held]:
+        """What is put into the variable of a scope, or without a scope into an attribute."""
+        sites = [each for each in file.named(name) if hasattr(each, "attr") == (scope is None)]
+        if scope:
+            inside = (each for each in sites if scope in ancestors(each))
+            sites = [each for each in inside if scope_of(each) is scope or not is_store(each)]
+        return set().union(*map(self._assigned, sites))
 
     def _assigned(self, target: Any) -> set[Held]:
         """What one place puts into a variable or an attribute."""
@@ -259,12 +285,12 @@ class Replies:
             return [Held(Holds.DUMP)] if is_ours else [Held(Holds.SOME_DUMP)] * bool(is_dump)
         if name in ("model_dump_json", "json", "dumps", "str", "repr"):
             return [Held(Holds.DUMPED_TEXT)] * bool(subject & {Holds.REPLY, Holds.DUMP})
-        if name == "loads":
+        if name in ("loads", "load", "safe_load") and not self.callee(call):
             parsed = {Holds.RAW_TEXT: Holds.RAW, Holds.DUMPED_TEXT: Holds.DUMP}
-            return [Held(parsed.get(each, each)) for each in subject]
+            return [Held(parsed.get(each, each)) for each in subject or [Holds.SOME_JSON]]
         if name in _READERS and not self.callee(call):
             return [Held(Holds.STORED)]
-        if name in _TRIMMING or name == "encode":
+        if name in _TRIMMING:
             return self._of_all([receiver])
         if name in _UNCHANGED:
             return self._of_all([first])
@@ -279,6 +305,7 @@ class Replies:
         given = self._of_all([*call.args, *(each.value for each in call.keywords), call.func])
         made = self.holds(receiver) if receiver else set()
         is_given = Holds.CLASS in made or any(each.what is Holds.CLASS for each in given)
+        is_given |= name == "with_structured_output" and Holds.DUMP in subject
         is_run = _RUNNING.search(name) and Holds.REPLY in made | subject
         is_reply = (is_given or is_run) and name not in ("isinstance", "issubclass")
         return [Held(Holds.REPLY, "batch" in name)] * bool(is_reply)
@@ -293,19 +320,37 @@ def parameter_for(argument: Any, function: Any) -> ast.arg | None:
     return next(iter(placed[outer.args.index(argument) :]), None)
 
 
+@lru_cache(maxsize=4096)
+def _binders(file: File, name: str) -> set[Any]:
+    """The scopes that have a variable of this name."""
+    sites = (each for each in file.named(name) if not isinstance(each, ast.Attribute))
+    return {scope_of(each) for each in sites if is_store(each) or isinstance(each, ast.arg)}
+
+
 def _mentions(file: File, owner: ast.ClassDef) -> Iterator[Any]:
-    """The names and quoted annotations in a file, unless they stand for another class."""
+    """The names and quoted annotations in a file, unless they stand for something else."""
     imports = [node for node in file.nodes if isinstance(node, ast.alias)]
-    names = {owner.name, *(name_of(each) for each in imports if each.name == owner.name)}
-    for node in (node for name in names for node in file.named(name)):
+    aliases = [each for each in imports if each.name == owner.name]
+    own, known = file_of(owner), file.definition(owner.name)
+    home = (own.path.stem, own.path.parent.name)
+    modules = {str(getattr(parent(each), "module", "")).rpartition(".")[2] for each in aliases}
+    is_librarys = not known and modules and modules.isdisjoint(home)
+    for node in (n for name in {owner.name, *map(name_of, aliases)} for n in file.named(name)):
         if isinstance(node, ast.Name | ast.Attribute) and not is_store(node):
-            found = definition_of(node)
-            is_other = isinstance(found, ast.ClassDef | Function) and found is not owner
-            if not is_other or file_of(found) is file_of(owner):
+            if found := definition_of(node):
+                is_ours = file_of(found) is own
+            elif isinstance(node, ast.Attribute):
+                is_ours = isinstance(node.value, ast.Call) or name_of(node.value) in home
+                is_ours |= file is own or bool(_binders(file, name_of(node.value)))
+            else:
+                is_ours = not is_librarys
+            if is_ours:
                 yield node
-    for node in file.nodes:
-        if re.search(rf"\b{owner.name}\b", text_of(node)) and is_annotation(node):
-            yield node
+    if not is_librarys and (not known or file_of(known) is own):
+        quoted = (node for node in file.nodes if owner.name in text_of(node))
+        for node in quoted:
+            if re.search(rf"\b{owner.name}\b", node.value) and is_annotation(node):
+                yield node
 
 
 def is_annotation(node: Any) -> bool:
@@ -319,5 +364,5 @@ def _is_ours(held: Held) -> bool:
 
 def _nested(values: Iterable[Held], deeper: int) -> set[Held]:
     """The same values inside more or fewer containers. Any part of stored data is stored data."""
-    moved = (v if v.what is Holds.STORED else v._replace(depth=v.depth + deeper) for v in values)
+    moved = (v if v.what in _WHOLE else v._replace(depth=v.depth + deeper) for v in values)
     return {each for each in moved if each.depth >= 0}

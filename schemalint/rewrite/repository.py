@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ MAX_FILES = 200_000
 MAX_TEXT_BYTES = 2_000_000  # A longer file that is not Python is taken to be data.
 
 _PYTHON = (".py", ".pyi", ".pyw", ".wsgi", notebooks.SUFFIX)
+_IMPORT = re.compile(r"(?:from [\w.]+ +import|import|%run)(?:\\\n|[^\n(#])*(?:\([^)]*\))?")
 _NOT_THE_USERS = {".git", ".ipynb_checkpoints", "__pycache__", "node_modules", "site-packages"}
 
 
@@ -54,6 +55,7 @@ class File:
 
     def __init__(self, path: Path, text: str, repository: "Repository | None" = None) -> None:
         self.path, self.text, self._repository = path, text, repository
+        self.definition = cache(self._definition)
 
     @property
     def is_python(self) -> bool:
@@ -86,6 +88,12 @@ class File:
                 found[name_of(node)].append(node)
         return found
 
+    @cached_property
+    def imports(self) -> list[set[str]]:
+        """The words of each import, in doctests too. A dot stands for a package with no name."""
+        found = _IMPORT.findall(self.text)
+        return [set(re.findall(r"\w+|\*|(?<=[ .])\.(?= )", statement)) for statement in found]
+
     def named(self, name: str) -> list[Any]:
         """The variables, attributes, parameters, imports and definitions that have this name."""
         return self._by_name.get(name, [])
@@ -99,10 +107,11 @@ class File:
             number = self.text.count("\n", 0, found.start()) + 1
             yield Use(self.path, number, self.line(number)[:200], reason, breaks)
 
-    def definition(self, name: str, seen: tuple["File", ...] = ()) -> Any:
+    def _definition(self, name: str, seen: tuple["File", ...] = ()) -> Any:
         """The class, function or value that a name stands for, in this file or an imported one."""
         for node in reversed(self.named(name)):
-            if isinstance(node, ast.ClassDef) or isinstance(scope_of(node), ast.Module):
+            is_bound = isinstance(node, Function) or is_store(node)
+            if isinstance(node, ast.ClassDef) or (is_bound and scope_of(node) is self.nodes[0]):
                 if isinstance(node, ast.ClassDef | Function):
                     return node
                 if isinstance(parent(node), ast.Assign | ast.AnnAssign) and is_store(node):
@@ -111,7 +120,7 @@ class File:
             if isinstance(alias, ast.alias) and self not in seen:
                 original = name if alias.name == "*" else alias.name
                 source = self.imported(alias, original)
-                if source and (found := source.definition(original, (*seen, self))):
+                if source and (found := source._definition(original, (*seen, self))):
                     return found
         return None
 
@@ -156,6 +165,31 @@ class Repository:
             holding = (file for file in self.files.values() if word in file.text)
             self._with_word[word] = [file for file in holding if pattern.search(file.text)]
         return self._with_word[word]
+
+    def importers(self, module: File, name: str) -> list[File]:
+        """The files that have a word, and may import it from a module or through other modules.
+
+        This goes by their text alone, so that no other file is parsed.
+        """
+        sources, found = [module], {module}
+        candidates = {*self.files_with(name), *self._star_importers}
+        for source in sources:
+            path = source.path
+            is_package = path.stem == "__init__"
+            stem = path.parent.name if is_package else path.stem
+            for file in candidates.difference(sources):
+                stems = {stem, "."} if is_package and path.parent in file.path.parents else {stem}
+                for words in (each for each in file.imports if each & stems):
+                    if name in words or "*" in words:
+                        sources += [file] * (file not in sources)
+                        found.add(file)
+                    elif "run" in words or re.search(rf"[.'\"]{name}\b", file.text):
+                        found.add(file)
+        return sorted(found, key=lambda file: (file is not module, file.path))
+
+    @cached_property
+    def _star_importers(self) -> list[File]:
+        return [file for file in self.files.values() if "import *" in file.text]
 
     def class_at(self, path: Path, name: str, line: int | None) -> ast.ClassDef | None:
         """The class of this name that starts on the line, or else the last one in the file."""

@@ -20,7 +20,7 @@ from schemalint.edits import (
     NarrowToLabels,
     SetPattern,
 )
-from schemalint.rewrite.bindings import Function
+from schemalint.rewrite.bindings import Function, bound_names
 from schemalint.rewrite.classes import (
     VALIDATORS,
     aliases_of,
@@ -29,7 +29,7 @@ from schemalint.rewrite.classes import (
     header_names,
     lineage_of,
 )
-from schemalint.rewrite.replies import Holds, Replies, is_annotation, parameter_for
+from schemalint.rewrite.replies import MOST_FILES, Holds, Replies, is_annotation, parameter_for
 from schemalint.rewrite.repository import (
     File,
     Repository,
@@ -56,6 +56,7 @@ _TABLE_BY_POSITION = (
     r"\.(iloc|iat|to_numpy|itertuples)\b|\.values\b(?!\()|\.columns *=|header=|mode=.a"
 )
 _OPERATIONS = ast.Attribute | ast.Subscript | ast.BinOp | ast.AugAssign | ast.Starred
+_ROUTES = ("get", "post", "put", "patch", "route", "api_route", "add_api_route")
 _PARSERS = {"model_validate", "model_validate_json", "model_construct", "parse_obj", "parse_raw"}
 _PARSERS |= {"validate_python", "validate_json", "parse_file"}
 _ABOUT_THE_CLASS = {"model_json_schema", "schema", "schema_json", "model_rebuild", "__name__"}
@@ -86,6 +87,8 @@ def uses_at_risk(
     if effects <= {Effect.TEXT}:
         return
     replies = _replies(repository, owner)
+    if not replies.is_complete:
+        yield Use.at(owner, f"has a class that more than {MOST_FILES} files use")
     for subclass in replies.family[1:]:
         if Effect.NEW_FIELD in effects and edit.field in fields_of([subclass]):
             yield Use.at(subclass, f"overrides `{edit.field}` in `{subclass.name}`")
@@ -163,7 +166,8 @@ class _Check:
                 if is_row and name_of(parent(node)) == "DataFrame":
                     reason = "takes the columns of a table of replies by position"
                     yield from file_of(node).search(_TABLE_BY_POSITION, reason)
-        for file in dict.fromkeys([*self._replies.files, *self._repository.files_with(self._name)]):
+        named = self._repository.importers(file_of(self._replies.family[0]), self._name)
+        for file in dict.fromkeys([*self._replies.files, *named]):
             if file.is_python and not file.nodes:
                 yield from file.search(rf"\b{self._name}\b", "is in a file that can't be parsed")
             shown = rf"""(?m)^[ \t]*>>> (?:.+\n)+?.*\b{re.escape(self._edit.field)}(?:=|["']:)"""
@@ -212,10 +216,14 @@ class _Check:
             yield from (use for use in uses if use.breaks or not is_bound)
         for owner in () if is_bound else (*self._replies.family, *self._replies.holders):
             name, reason = owner.name, f"names `{owner.name}` in text that may be run"
+            near = self._repository.importers(file_of(owner), name)
+            in_string = rf"""[.:]{name}["']"""
             as_code = (
                 rf"\b{name}(?:\(|\.[a-z_]+\()|\w[.:]{name}\b(?! \w)|\bimport [\w(, ]*\b{name}\b"
             )
             for file in self._repository.files_with(name):
+                if file.is_python and file not in near and not re.search(in_string, file.text):
+                    continue
                 if not file.nodes and file.path.suffix not in _DATA_FILES:
                     yield from file.search(as_code, reason)
                 for node in file.nodes:
@@ -363,13 +371,15 @@ class _Check:
         if isinstance(callee, ast.ClassDef):
             lineage = lineage_of(callee)
             text = " ".join(map(ast.unparse, lineage))
-            takes = set(fields_of(lineage))
+            takes = {name for each in lineage for part in each.body for name in bound_names(part)}
+            takes.update(fields_of(lineage))
             takes_any = "BaseModel" in header_names(lineage) and "forbid" not in text
         elif isinstance(callee, Function):
             takes = {each.arg for each in ast.walk(callee.args) if isinstance(each, ast.arg)}
             takes_any = callee.args.kwarg is not None
         else:
-            takes, takes_any = set(), name_of(call) in ("dict", "format", "render", "update")
+            is_method = isinstance(call.func, ast.Attribute) and call.func.attr.islower()
+            takes, takes_any = set(), name_of(call) == "dict" or is_method
         if callee and takes.isdisjoint(self._replies.fields) and not takes_any:
             return False  # It is given some other reply.
         if callee is None and self._is_variable(call.func):
@@ -386,24 +396,43 @@ class _Check:
     def reads_of_removed(self) -> Iterator[Use]:
         """A read of the name counts wherever it is, since nothing says whose field it reads."""
         for key in self._keys:
-            reason, word = f"reads `{key}`", re.escape(key)
-            in_template = (
-                rf"""\{{[^{{}}\n"']*\b{word}\b[^{{}}\n]*\}}|>>> .*\.{word}\b|\s:{word}\b"""
-            )
+            word = re.escape(key)
+            in_template = rf"""\{{[^{{}}\n"']*\b{word}\b|[$:(]{word}\b|^{word}$"""
             for file in self._repository.files_with(key):
                 yield from _reads_in_text(file, key)
+                in_string = rf"\b{word}\b" if file in self._replies.files else in_template
                 for node in file.nodes:
                     is_read = isinstance(node, ast.Attribute) and node.attr == key
                     is_read |= key in getattr(node, "kwd_attrs", ())
-                    if (text := text_of(node)) and not self._is_in_class(node):
-                        is_entry = node in getattr(parent(node), "keys", ())
-                        is_read = text == key and not is_entry
-                        is_read |= bool(re.search(in_template, text))
+                    if isinstance(node, ast.keyword) and node.arg == key:
+                        is_read = any(
+                            map(self._replies.mentions.get, getattr(parent(node), "args", ()))
+                        )
+                    elif key in text_of(node) and not self._is_in_class(node):
+                        is_docstring = isinstance(parent(node), ast.Expr)
+                        pattern = rf">>> .*\b{word}\b" if is_docstring else in_string
+                        is_read = bool(re.search(pattern, node.value))
                     if is_read:
-                        yield Use.at(node, reason, breaks=True)
+                        yield Use.at(node, f"reads `{key}`", breaks=True)
+        for node in self._nodes:
+            if isinstance(node, ast.expr) and self._replies.holds(node) & {Holds.REPLY, Holds.DUMP}:
+                outer, decorators = parent(node), getattr(scope_of(node), "decorator_list", ())
+                if isinstance(outer, ast.Return) and any(name_of(d) in _ROUTES for d in decorators):
+                    yield Use.at(node, "returns a reply to the clients of a route", breaks=True)
+                elif isinstance(outer, ast.Call) and name_of(outer) in _PARSERS:
+                    other = definition_of(getattr(outer.func, "value", outer.func))
+                    if isinstance(other, ast.ClassDef) and self._edit.field in fields_of([other]):
+                        yield Use.at(node, f"fills `{other.name}` from a reply", breaks=True)
 
     def raw_reads(self) -> Iterator[Use]:
         """Code that looks the field up in the model's own JSON, where no alias maps it back."""
+        mentions = self._replies.mentions
+        senders = {file_of(each) for each in mentions if "schema" in name_of(parent(each))}
+        is_typed = "TypedDict" in header_names(lineage_of(self._replies.family[0]))
+        is_validated = any(
+            name_of(parent(each)) in _PARSERS or getattr(parent(each), "func", None) is each
+            for each in mentions
+        )
         for node in self._nodes:
             if isinstance(node, ast.keyword) and node.arg is None:
                 callee = parent(node).func
@@ -414,13 +443,21 @@ class _Check:
             elif isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Name):
                 if Holds.RAW in self._replies.holds(node.value):
                     yield Use.at(node, "reads the raw reply by a computed key")
+            elif isinstance(node, ast.Return) and node.value and not is_validated:
+                if Holds.RAW in self._replies.holds(node.value) and file_of(node) in senders:
+                    yield Use.at(node, "returns the raw reply", breaks=True)
             elif text_of(node) in self._keys and (mapping := _looked_up_in(node)):
-                is_attribute = name_of(parent(node)) == "getattr"
-                if self._replies.holds(mapping) & {Holds.RAW, Holds.REPLY} and not is_attribute:
-                    is_typed = "TypedDict" in header_names(lineage_of(self._replies.family[0]))
+                held = self._replies.holds(mapping)
+                is_raw = Holds.RAW in held or (Holds.SOME_JSON in held and file_of(node) in senders)
+                is_raw |= Holds.DUMP in held and "schema" in ast.unparse(mapping)
+                is_dict = Holds.REPLY in held and name_of(parent(node)) != "getattr"
+                if is_raw or is_dict:
                     reason = f"reads `{text_of(node)}` from the raw reply"
-                    is_raw = Holds.RAW in self._replies.holds(mapping) or not is_typed
-                    yield Use.at(node, reason, breaks=is_raw)
+                    yield Use.at(node, reason, breaks=is_raw or not is_typed)
+            elif any(f'"{key}"' in text_of(node) for key in self._keys):
+                given = getattr(parent(node), "args", ()) if name_of(parent(node)) else ()
+                if any(Holds.RAW_TEXT in self._replies.holds(each) for each in given):
+                    yield Use.at(node, "searches the raw reply for a key", breaks=True)
 
     def spellings(self) -> Iterator[Use]:
         """Strings and text files that name a key which the model will no longer see."""
@@ -430,11 +467,12 @@ class _Check:
             set_off = rf"""["'`]{word}["'`]|\b{word}(?::| field| key)|field {word}\b"""
             in_prose = set_off if key.isalpha() and key.islower() else rf"\b{word}\b"
             for file in self._repository.files_with(key):
-                if not file.nodes and file.path.suffix not in _DATA_FILES:
+                if not file.is_python and file.path.suffix not in _DATA_FILES:
                     is_prompt = is_removal and file.path.suffix in _PROMPT_FILES
                     yield from file.search(in_prose, reason, breaks=is_prompt)
-                for node in file.nodes:
-                    is_key = text_of(node) == key and file in self._replies.files
+                is_near = file in self._replies.files
+                for node in file.nodes if is_near or re.search(in_prose, file.text) else ():
+                    is_key = text_of(node) == key and is_near
                     is_prose = " " in text_of(node) and re.search(in_prose, text_of(node))
                     if is_prose or (is_key and not self._is_in_class(node)):
                         yield Use.at(node, reason)
@@ -444,11 +482,16 @@ class _Check:
         default = ast.unparse(self._field.value) if self._field and self._field.value else ""
         if isinstance(self._edit, MakeNullable) and re.match(r"(\w+\((default=)?)?None", default):
             return
-        for file in self._repository.files_with(self._edit.field):
+        is_near_only = self._effects.isdisjoint({Effect.MORE_VALUES})
+        named = self._repository.files_with(self._edit.field)
+        for file in self._replies.files if is_near_only else named:
             for node in file.named(self._edit.field):
                 if isinstance(node, ast.Attribute) and not is_store(node):
                     is_near = file in self._replies.files
-                    is_ours = is_near and Holds.REPLY in self._replies.holds(node.value)
+                    is_ours = is_near and (
+                        Holds.REPLY in self._replies.holds(node.value)
+                        or isinstance(scope_of(node), ast.Lambda)
+                    )
                     yield from _value_uses(node, self._edit, is_ours, self._effects)
 
     def lists_of_labels(self) -> Iterator[Use]:
@@ -472,7 +515,7 @@ def _reads_in_text(file: File, key: str) -> Iterator[Use]:
     """A read of a key in a template, or in another language's code."""
     word = re.escape(key)
     in_template = rf"""\{{[^{{}}\n"']*\b{word} *[|}}]|>>> .*\.{word}\b"""
-    in_code = rf"""\.{word}\b|\[["']{word}["']\]|[\s(]:{word}\b|{in_template}"""
+    in_code = rf"""\.{word}\b|["']{word}["']|[\s(]:{word}\b|- {word}\n|{in_template}"""
     if not file.nodes and file.path.suffix not in _DATA_FILES:
         pattern = in_template if file.path.suffix in _NOT_CODE else in_code
         yield from file.search(pattern, f"reads `{key}`", breaks=True)
@@ -504,7 +547,9 @@ def _value_uses(
         elif effects & {Effect.MORE_VALUES, Effect.WIRE_NAME}:
             callee = definition_of(outer.func) if isinstance(outer, ast.Call) else None
             is_enum = isinstance(callee, ast.ClassDef) and "Enum" in str(header_names([callee]))
-            is_match = isinstance(outer, ast.Match) and "case _" not in ast.unparse(outer)
+            is_match = isinstance(outer, ast.Match) and not re.search(
+                r"case _:\s+(?!\s|raise|assert)", ast.unparse(outer)
+            )
             adds_label = Effect.MORE_VALUES in effects
             if getattr(outer, "slice", None) is node or (adds_label and (is_enum or is_match)):
                 breaks = is_ours and adds_label and not is_tested
@@ -566,8 +611,7 @@ def _is_llm_call(call: ast.Call, node: Any) -> bool:
     keys: list[str | int] = [each.arg or "" for each in call.keywords if each in chain]
     keys += [at for at, each in enumerate(call.args) if each in chain]
     dotted = ast.unparse(call.func)
-    is_route = name_of(call) in ("get", "post", "put", "patch", "api_route", "add_api_route")
-    return not is_route and any(
+    return name_of(call) not in _ROUTES and any(
         known.has_function(dotted) and known.argument_for(keys) is not None
         for known in known_calls(())
     )
@@ -605,11 +649,16 @@ def _needs_a_value(read: Any) -> bool:
     if isinstance(parent(read), _OPERATIONS):
         return True
     match parent(read):
+        case ast.GeneratorExp() | ast.Lambda():
+            return True
         case ast.For() | ast.comprehension() | ast.FormattedValue(format_spec=ast.JoinedStr()):
             return True
         case ast.Call() | ast.keyword() as outer:
             call = outer if isinstance(outer, ast.Call) else parent(outer)
             callee = definition_of(call.func)
+            if isinstance(callee, ast.ClassDef) and isinstance(outer, ast.keyword):
+                field = fields_of(lineage_of(callee)).get(outer.arg or "")
+                return bool(field and not _allows_none(field.annotation))
             if isinstance(callee, Function) and call.func is not read:
                 parameter = parameter_for(read, callee)
                 if parameter and parameter.annotation:
