@@ -195,10 +195,11 @@ class ClassSource:
 
     def rewritten(self, steps: Steps) -> Changes:
         editors = {path: FileEditor(file.text) for path, file in self.files.items()}
-        for edit, _ in steps:
+        for edit, before in steps:
             definition, owner = self._definition(edit.model), self._schema[edit.model]
             editor = editors[definition.path]
             field = owner[edit.field] if edit.field in owner.names else owner.new_field(edit.field)
+            present = next((f for f in before[edit.model].fields if f.name == edit.field), field)
             editor.apply(
                 edit,
                 editor.index.find_class(definition.qualified_name, definition.line),
@@ -206,6 +207,7 @@ class ClassSource:
                 list(editors.values()),
                 plain=is_record(self.classes[edit.model]),
                 described=self._schema.description_at(edit),
+                values=present.closed_values,
             )
         pairs = [(old, old.with_text(editors[path].text())) for path, old in self.files.items()]
         return [(old, new) for old, new in pairs if old != new]
