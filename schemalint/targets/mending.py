@@ -12,9 +12,10 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from pydantic.dataclasses import is_pydantic_dataclass
 
+from schemalint.atomic import FileChanged
 from schemalint.edits import Edit, Effect
 from schemalint.finding import relative
-from schemalint.rewrite.files import FileChanged, SourceFile, read_source, split_lines
+from schemalint.rewrite.files import SourceFile, read_source, split_lines
 from schemalint.rewrite.repository import Use, file_of, text_of
 from schemalint.schema.wire import WireField, WireSchema
 from schemalint.targets.models import is_model

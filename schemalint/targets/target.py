@@ -11,9 +11,8 @@ from pydantic import PydanticUserError, TypeAdapter
 from schemalint.errors import SchemalintError
 from schemalint.schema.json_tree import Node
 from schemalint.targets.json_source import JsonSource, unwrap
-from schemalint.targets.json_target import JsonTarget
+from schemalint.targets.json_target import JsonTarget, LoggedTarget
 from schemalint.targets.loading import KINDS, describe, load_class, split_spec
-from schemalint.targets.logged import LoggedTarget
 from schemalint.targets.models import is_model, is_record, record_schema
 from schemalint.targets.pydantic_class import PydanticTarget, loaded_again
 from schemalint.targets.variant import Target
