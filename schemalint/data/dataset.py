@@ -108,7 +108,7 @@ def load_dataset(
     count = sum(bool(item.labels) for item in items)
     fields = {path[0] for path in mapped.labels.titles} or set(answer_fields(shapes))
     requests = mapped.visible.column(said.request_column) if said.request_column else []
-    alike = choices | {
+    alike: dict[str, Any] = choices | {
         "slice_column": None,
         "optional_columns": (),
         "extra_columns": [*mapped.extras],

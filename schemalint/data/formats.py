@@ -105,7 +105,7 @@ def _read_folder(folder: Path) -> Table:
     documents = [f for f in files if names_files(f.name)] or [
         f for f in files if f.suffix == ".txt"
     ]
-    by_stem = defaultdict(list)
+    by_stem: defaultdict[str, list[Path]] = defaultdict(list)
     for file in files:
         by_stem[file.stem] += [file] if file.suffix.lower() == ".json" else []
     if not any(by_stem[document.stem] for document in documents):

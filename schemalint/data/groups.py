@@ -113,7 +113,19 @@ def _near_copies(items: Sequence[Item]) -> Iterator[list[int]]:
             if agree(rows):
                 yield rows
             else:
-                yield from _by(lambda row: (texts[row].amounts, repr(items[row].labels)), rows)
+                parts = _by(lambda row: repr(items[row].labels), rows)
+                for part in _known_by_their_words(parts, texts):
+                    yield from _by(lambda row: texts[row].amounts, part)
+
+
+def _known_by_their_words(parts: list[list[int]], texts: list[_Text]) -> list[list[int]]:
+    """Each part has one label. If two have the same words in common, the others decide it."""
+    common = [
+        frozenset.intersection(*(frozenset(texts[row].words.split()) for row in part))
+        for part in parts
+    ]
+    counts = Counter(common)
+    return [part for part, words in zip(parts, common, strict=True) if counts[words] == 1]
 
 
 def _read(text: str) -> _Text:

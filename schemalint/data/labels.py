@@ -500,7 +500,7 @@ def require_field(shapes: Shapes, name: str) -> FieldPath:
 
 def _unanswered(table: Table, columns: LabelColumns) -> dict[int, str]:
     """Where a format marks a row as not labelled, it does not mean that the answer is null."""
-    missing = {}
+    missing: dict[int, str] = {}
     for path, title in columns.titles.items():
         if path in columns.class_names or title in table.class_names:  # as Hugging Face hides them
             hidden = (i for i, cell in enumerate(table.columns[title]) if as_number(cell) == -1)

@@ -60,7 +60,7 @@ def paired(
         return Paired(gain=0.0, low=-1.0, high=1.0, p_value=1.0, fixed=0, broken=0)
     differences = np.subtract(other, baseline, dtype=float)
     codes = group_codes(groups, len(differences))
-    totals = np.bincount(codes, differences).round(_TIE_DECIMALS)
+    totals = np.bincount(codes, differences).astype(float).round(_TIE_DECIMALS)
     # One more gain and one more loss stand for the rare cases that a small sample misses, as in
     # Bonett and Price's interval. They are as large as the largest change, or one step of a score.
     # Either may fall on the largest group.

@@ -22,6 +22,7 @@ CASES = {
     "only a footer": (300, [(f"{MESSAGES[n]} {FOOTERS[n % 3]}", x) for n, _, x in ROWS]),
     "numbers that decide": (300, [(f"{t} {n} + 7", {"sum": n + 7}) for n, t, _ in ROWS]),
     "numbers that decide a class": (300, [(f"{t} {n}", {"big": n > 150}) for n, t, _ in ROWS]),
+    "a word that decides": (300, [(f"{t} {WORDS[n]}", {"big": n > 150}) for n, t, _ in ROWS]),
     "only a number": (300, [(f"Case {n}", {"team": n % 4}) for n, _, _ in ROWS]),
     "other images": (300, [(f"[image {n:016x}]\n{t}", x) for n, t, x in ROWS]),
 }
@@ -35,6 +36,7 @@ def groups_of(items):
 @pytest.mark.parametrize("case", CASES)
 def test_near_copies_are_found_in_any_order(case, labelled):
     count, rows = CASES[case]
+    count = 30 if case == "a word that decides" and not labelled else count  # Only labels show it.
     items = [Item(text, labels if labelled else {}) for text, labels in rows]
     assert len(set(groups_of(items).values())) == count
     assert groups_of(items) == groups_of(items[::-1])

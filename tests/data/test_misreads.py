@@ -65,7 +65,12 @@ def run(tmp_path, monkeypatch):
             text = data if isinstance(data, str) else "\n".join(map(json.dumps, data))
             (tmp_path / name).write_text(text)
         reply = answer if callable(answer) else lambda _: answer
-        with SimulatedProvider(lambda body: reply(user_text(body))) as provider:
+
+        def respond(body):
+            run.body = body
+            return reply(user_text(body))
+
+        with SimulatedProvider(respond) as provider:
             model = ["--model", MODEL, "--api-base", provider.url, "--output-format", "json"]
             arguments = [command, f"app.py:{schema}", name, *model, "--yes", *flags]
             done = CliRunner().invoke(app, arguments, catch_exceptions=False)
@@ -74,7 +79,7 @@ def run(tmp_path, monkeypatch):
         if status:
             assert not provider.requests
             return run.said
-        result = json.loads(done.stdout)
+        run.result = result = json.loads(done.stdout)
         return result["results"][0] if command == "eval" else result
 
     return run
@@ -266,3 +271,29 @@ def test_rows_of_one_group_count_once(run):
     rows = [{"text": f"Case {n}", "score": n % 4, "customer": f"c{n % 25}"} for n in range(100)]
     said = run("Grade", rows, None, "--group", "customer", command="optimize", status=2)
     assert "has 25 distinct" in said
+
+
+def test_eval_counts_near_copies_once_in_its_intervals(run):
+    once = run("Grade", copies("{text}")[:30], {"score": 1})
+    copied = run("Grade", copies("{text} Ref #{n}")[:90], {"score": 1})
+    assert copied["intervals"]["accuracy"] == pytest.approx(once["intervals"]["accuracy"])
+
+
+@pytest.mark.slow
+def test_a_gain_in_one_field_of_twenty_is_confirmed(run, tmp_path):
+    names = [f"part_{letter}" for letter in "abcdefghijklmnopqrst"]
+    fields = "".join(f"    {name}: int\n" for name in names)
+    source = f"{SOURCE}\nclass Wide(BaseModel):\n{fields}\nclass Clear(Wide):\n    'Count twice.'\n"
+    (tmp_path / "app.py").write_text(source)
+    rows = [{"text": f"Case {n}", **dict.fromkeys(names, n)} for n in range(40)]
+
+    def answer(text):
+        number = int(text.split()[-1])
+        wrong = 2 if "Count twice" in json.dumps(run.body) else 12
+        return dict.fromkeys(names, number) | {"part_a": number + (number < wrong)}
+
+    flags = "--against", "app.py:Clear", "--metric", "score", "--concurrency", "1"
+    run("Wide", rows, answer, *flags)
+    lead = run.result["results"][1]["comparison"]
+    assert (lead["fixed"], lead["broken"]) == (10, 0)
+    assert lead["p_value"] < 0.01 and 0 < lead["low"] < lead["high"] < 0.03
