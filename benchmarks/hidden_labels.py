@@ -18,8 +18,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from schemalint.data.groups import input_digest
 from schemalint.data.item import Item
-from schemalint.data.split import input_digest
 
 SEED = 0
 PROMPT = "Classify the user's request."

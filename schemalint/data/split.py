@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from hashlib import sha256
 from statistics import mode
 
-from schemalint.data.groups import input_digest as input_digest
+from schemalint.data.groups import input_digest
 from schemalint.data.item import Item
 from schemalint.errors import SchemalintError
 

@@ -41,7 +41,6 @@ class Cause(StrEnum):
     CUT_OFF = "cut-off"
     INVALID_JSON = "invalid-json"
     OFF_SCHEMA = "off-schema"
-    WRONG_TYPE = "off-schema"
     VALIDATOR = "validator"
     EXCEPTION = "exception"
 

@@ -1,1 +1,0 @@
-from schemalint.data.prose import compared_fields as compared_fields

@@ -1,1 +1,0 @@
-from schemalint.data.labels import LabelColumns as LabelColumns

@@ -1,1 +1,0 @@
-from schemalint.data.split import draw as draw

@@ -1,1 +1,0 @@
-from schemalint.data.formats import read_text as read_text

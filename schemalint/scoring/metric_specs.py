@@ -1,1 +1,0 @@
-from schemalint.scoring.metrics import metric_for as metric_for
