@@ -322,7 +322,16 @@ def _of_grid(run_dir: Path, result: EvalResult, plan: GridPlan, number: int | No
         cost=None,
         edits=[],
         holdout=Comparison(
-            n=0, baseline=None, best=None, gain=0, low=-1, high=1, p_value=1, fixed=0, broken=0
+            n=0,
+            baseline=None,
+            best=None,
+            gain=0,
+            low=-1,
+            high=1,
+            p_value=1,
+            fixed=0,
+            broken=0,
+            regressions=[],
         ),
         baseline_call=call_figures(first.outcomes),
         best_call=call_figures(other.outcomes),

@@ -26,7 +26,7 @@ class Reuse:
         mark = secrets.token_hex(8) if self.fresh else follows and follows.identity.get(FRESH)
         identity = {name: value for name, value in {**new.identity, FRESH: mark}.items() if value}
         run = RunFile.new(identity, is_shared=new.storage != "sqlite")
-        run.draw, run.task = self.draw, earlier and earlier.task
+        run.draw, run.task = self.draw, earlier.task if earlier else None
         if follows:
             run.earlier = [each for each in follows.run_ids if each != run.run_id][:MOST_RUNS]
             run.unplaced = follows.unplaced
