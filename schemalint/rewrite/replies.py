@@ -25,7 +25,7 @@ from schemalint.rewrite.repository import (
     text_of,
 )
 
-MOST_FILES = 150  # that are parsed for one class
+MOST_FILES = 100  # that are parsed for one class
 _MOST_STEPS = 60  # of one lookup, which keeps it inside Python's recursion limit
 _MOST_HOPS = 2  # from a file that names the class, through functions that take or return a reply
 _DUMPS = {"model_dump", "dict", "asdict", "vars", "_asdict", "dump_python", "jsonable_encoder"}
@@ -99,7 +99,7 @@ class Replies:
 
     def _within_limit(self, files: list[File]) -> list[File]:
         """The files, unless reading them too would pass the limit."""
-        if len(self._met.union(files)) > MOST_FILES:
+        if not self.is_complete or len(self._met.union(files)) > MOST_FILES:
             self.is_complete = False
             return files[:1]
         self._met.update(files)
@@ -120,6 +120,8 @@ class Replies:
 
     def _neighbours(self, file: File, repository: Repository) -> Iterator[File]:
         for node in file.nodes:
+            if not self.is_complete:
+                return
             if isinstance(node, Function) and any(map(_is_ours, self._results(node))):
                 name = name_of(parent(node)) or node.name  # A method goes by its class.
                 top = file.definition(name)
@@ -129,7 +131,7 @@ class Replies:
             elif isinstance(node, ast.Call):
                 given = self._of_all([*node.args, *(each.value for each in node.keywords)])
                 if any(map(_is_ours, given)) and (callee := self.callee(node)):
-                    yield file_of(callee)
+                    yield from self._within_limit([file_of(callee)])
 
     def holds(self, node: Any) -> set[Holds]:
         """What an expression may itself be, leaving aside what it contains."""
@@ -145,6 +147,8 @@ class Replies:
 
     def _callee(self, call: ast.Call) -> Function | None:
         """The function that is called. A method is found by its name, in the class if known."""
+        if file_of(call) not in self.files:
+            return None
         found = definition_of(call.func)
         if found is None and isinstance(call.func, ast.Attribute):
             receiver = definition_of(call.func.value) or call.func.value
@@ -210,7 +214,9 @@ class Replies:
     def _variable(self, name: ast.Name) -> Iterable[Held]:
         file = file_of(name)
         scope = next((each for each in ancestors(name) if each in _binders(file, name.id)), None)
-        return self._bound(file, name.id, scope) if scope else self._of_all([definition_of(name)])
+        if scope:
+            return self._bound(file, name.id, scope)
+        return self._of_all([definition_of(name)] if file in self.files else [])
 
     def _all_assigned(self, file: File, name: str, scope: Any) -> set[Held]:
         """What is put into the variable of a scope, or without a scope into an attribute."""
