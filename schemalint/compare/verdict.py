@@ -8,7 +8,7 @@ from schemalint.compare.comparison import Comparison, FieldChange, compare, comp
 from schemalint.compare.result import ItemPair, call_figures, sides_of
 from schemalint.edits import Edit
 from schemalint.runs.measure import Setup
-from schemalint.scoring.diagnosis import causes, diagnose
+from schemalint.scoring.diagnosis import diagnose
 from schemalint.scoring.metrics import ACCURACY, Metric
 from schemalint.scoring.outcome import Diagnosis, Outcome
 from schemalint.targets.applying import final_plan
@@ -78,14 +78,12 @@ def verdict_fields(
         "original_json_schema": old.variant.json_schema,
         "challenger_json_schema": new.variant.json_schema,
         "rewrite": final_plan(target, list(edits)) if improved and edits else None,
-        "baseline_diagnosis": diagnosed(before, old.variant) if shows_causes else [],
-        "best_diagnosis": diagnosed(after, new.variant) if shows_causes else [],
+        "baseline_diagnosis": diagnose(before, old.variant) if shows_causes else [],
+        "best_diagnosis": diagnose(after, new.variant) if shows_causes else [],
         "items": list(pairs),
     }
 
 
 def diagnosed(outcomes: Sequence[Outcome], variant: Variant) -> list[Diagnosis]:
     """The wrong answers by cause. Each outcome is given its own cause too."""
-    for outcome, cause in zip(outcomes, causes(outcomes, variant), strict=True):
-        outcome.cause = cause
     return diagnose(outcomes, variant)

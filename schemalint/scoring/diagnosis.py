@@ -134,18 +134,15 @@ class _Explained:
 
 def cause_of(outcome: Outcome, variant: Variant) -> Cause | None:
     """The likeliest reason for a wrong answer, from that answer alone. None for a right one."""
-    return None if outcome.correct else _explain(outcome, variant, _mistakes(outcome, variant))[0]
-
-
-def causes(outcomes: Iterable[Outcome], variant: Variant) -> list[Cause | None]:
-    """Like `cause_of`, but also with the systematic errors that only several answers show."""
-    return [found.cause if found else None for found in _explain_all(list(outcomes), variant)]
+    found = _explain_all([outcome], variant)
+    return found[0].cause if found else None
 
 
 def diagnose(outcomes: Iterable[Outcome], variant: Variant) -> list[Diagnosis]:
-    """Count each wrong answer under one cause. The commonest is first, and `other` is last."""
+    """Set each wrong answer's `cause`, and count them, the commonest first and `other` last."""
     groups = defaultdict(list)
-    for found in filter(None, _explain_all(list(outcomes), variant)):
+    for found in _explain_all(list(outcomes), variant):
+        found.outcome.cause = found.cause.value
         groups[found.cause].append(found)
     order = sorted(groups, key=lambda cause: (cause is Cause.OTHER, -len(groups[cause])))
     return [_diagnosis(cause, groups[cause], variant.shapes) for cause in order]
@@ -161,12 +158,13 @@ def _diagnosis(cause: Cause, group: list[_Explained], shapes: Shapes) -> Diagnos
         remedy=_remedy(cause, fields, shapes),
         count=len(group),
         fields=fields,
-        examples=[e.outcome.model_copy(update={"cause": cause.value}) for e in group[:_EXAMPLES]],
+        examples=[each.outcome for each in group[:_EXAMPLES]],
     )
 
 
-def _explain_all(outcomes: list[Outcome], variant: Variant) -> list[_Explained | None]:
-    mistakes = [_mistakes(outcome, variant) for outcome in outcomes]
+def _explain_all(outcomes: list[Outcome], variant: Variant) -> list[_Explained]:
+    inspector = symptoms.ReplyInspector(variant.shapes)
+    mistakes = [_mistakes(outcome, inspector) for outcome in outcomes]
     owners = {m: o for o, found in zip(outcomes, mistakes, strict=True) if o.values for m in found}
     shared: dict[WrongValue, Pattern] = {}
     for pattern in patterns(outcomes, owners):
@@ -180,12 +178,12 @@ def _explain_all(outcomes: list[Outcome], variant: Variant) -> list[_Explained |
         return _Explained(outcome, cause, paths)
 
     pairs = zip(outcomes, mistakes, strict=True)
-    return [None if outcome.correct else explained(outcome, own) for outcome, own in pairs]
+    return [explained(outcome, own) for outcome, own in pairs if not outcome.correct]
 
 
-def _mistakes(outcome: Outcome, variant: Variant) -> list[WrongValue]:
+def _mistakes(outcome: Outcome, inspector: symptoms.ReplyInspector) -> list[WrongValue]:
     is_readable = outcome.failure in (None, Failure.OFF_SCHEMA) and not outcome.correct
-    return symptoms.ReplyInspector(variant.shapes).mistakes(outcome) if is_readable else []
+    return inspector.mistakes(outcome) if is_readable else []
 
 
 def _explain(outcome: Outcome, variant: Variant, mistakes: list[WrongValue]) -> _Finding:

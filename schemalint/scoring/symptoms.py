@@ -79,6 +79,7 @@ class ReplyInspector:
 
     def __init__(self, shapes: Shapes) -> None:
         self._shapes = shapes
+        self._thought_fields: dict[str, list[str]] = {}  # by the path of their object
 
     def mistakes(self, outcome: Outcome) -> list[WrongValue]:
         values = outcome.values or self._shapes.by_attribute(outcome.parsed, self._shapes.root)
@@ -101,7 +102,7 @@ class ReplyInspector:
         thoughts: list[Thought],
         lists: list[list[Any]],
     ) -> Iterator[WrongValue]:
-        if _score(expected, actual) >= 1:
+        if expected == actual:
             return
         if isinstance(expected, dict) and isinstance(actual, dict) and expected:
             fields = self._shapes.properties(shape)
@@ -116,7 +117,7 @@ class ReplyInspector:
             inner = self._shapes.entries(shape)
             for label, entry in _aligned(expected, actual):
                 yield from self._mistakes(label, entry, inner, path, thoughts, lists)
-        else:
+        elif _score(expected, actual) < 1:
             closed = [c for option in self._shapes.options(shape) if (c := choices(option))]
             offered = [labels for labels in closed if actual not in labels]
             allowed = [label for labels in closed for label in labels]
@@ -126,10 +127,13 @@ class ReplyInspector:
     def _thoughts(
         self, values: dict[str, Any], fields: dict[str, Shape], path: str
     ) -> list[Thought]:
+        if path not in self._thought_fields:
+            names = [n for n, shape in fields.items() if self._shapes.holds_thought(n, shape)]
+            self._thought_fields[path] = names
         return [
-            Thought(dotted(path, name), _text_of(values[name]), self._limit(shape))
-            for name, shape in fields.items()
-            if name in values and self._shapes.holds_thought(name, shape)
+            Thought(dotted(path, name), _text_of(values[name]), self._limit(fields[name]))
+            for name in self._thought_fields[path]
+            if name in values and name in fields
         ]
 
     def _limit(self, shape: Shape) -> int | None:

@@ -12,7 +12,7 @@ from schemalint.edits import AddField, Rename
 from schemalint.llm.records import Mode, Reply
 from schemalint.runs.measure import outcome_of
 from schemalint.scoring.confusion import labels_to_check
-from schemalint.scoring.diagnosis import Cause, cause_of, causes, diagnose
+from schemalint.scoring.diagnosis import Cause, cause_of, diagnose
 from schemalint.scoring.scorer import Scorer
 from schemalint.targets.target import target_of
 
@@ -192,7 +192,9 @@ def diagnosed(field, labels, answers, **others):
     cases = [answered(Form, {field: a, **others}, labels={field: e, **others}) for e, a in pairs]
     outcomes, variant = [outcome for outcome, _ in cases], cases[0][1]
     found = diagnose(outcomes, variant)
-    assert Counter(filter(None, causes(outcomes, variant))) == {d.cause: d.count for d in found}
+    assert Counter(filter(None, (each.cause for each in outcomes))) == {
+        d.cause: d.count for d in found
+    }
     return found
 
 
