@@ -8,8 +8,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from schemalint.atomic import FileChanged as FileChanged
-from schemalint.atomic import read_if_there as read_if_there
 from schemalint.atomic import replace_files
 from schemalint.discovery.json_nodes import read_json
 from schemalint.discovery.notebooks import MARKER, SUFFIX, Cell, code_cells, joined

@@ -161,7 +161,7 @@ class Repository:
 
     def files_with(self, word: str) -> list[File]:
         if word not in self._with_word:
-            pattern = re.compile(rf"(?<!\w){re.escape(word)}(?!\w)")
+            pattern = re.compile(rf"{re.escape(word)}(?<!\w.{{{len(word)}}})(?!\w)", re.S)
             holding = (file for file in self.files.values() if word in file.text)
             self._with_word[word] = [file for file in holding if pattern.search(file.text)]
         return self._with_word[word]
@@ -173,6 +173,8 @@ class Repository:
         """
         sources, found = [module], {module}
         candidates = {*self.files_with(name), *self._star_importers}
+        marks = [mark + name for mark in ".'\""]
+        qualifying = {file for file in candidates if any(mark in file.text for mark in marks)}
         for source in sources:
             path = source.path
             is_package = path.stem == "__init__"
@@ -183,7 +185,7 @@ class Repository:
                     if name in words or "*" in words:
                         sources += [file] * (file not in sources)
                         found.add(file)
-                    elif "run" in words or re.search(rf"[.'\"]{name}\b", file.text):
+                    elif "run" in words or file in qualifying:
                         found.add(file)
         return sorted(found, key=lambda file: (file is not module, file.path))
 

@@ -15,6 +15,7 @@ from schemalint.rules.occurrences import (
     subschemas,
     types_of,
 )
+from schemalint.schema.json_tree import steps
 from schemalint.schema.model import DYNAMIC, Field, JsonNode, Place, Schema
 
 _TYPES: dict[str, tuple[type, ...]] = {
@@ -142,10 +143,10 @@ def _dangling_references(root: JsonNode) -> Iterator[Fault]:
 
 
 def _is_missing(node: JsonNode, pointer: str) -> bool:
-    for part in pointer.split("/")[1:]:
-        if node.partial or not isinstance(node.value, dict) or "%" in part:
+    for part in steps(pointer):
+        if node.partial or not isinstance(node.value, dict):
             return False
-        if (inner := node.members.get(part.replace("~1", "/").replace("~0", "~"))) is None:
+        if (inner := node.members.get(part)) is None:
             return True
         node = inner
     return False

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from jsonpointer import JsonPointerException, resolve_pointer
+from jsonpointer import JsonPointer, JsonPointerException, resolve_pointer
 
 Node = dict[str, Any]
 
@@ -48,6 +48,14 @@ def pointed(root: Node, reference: str) -> Node | None:
     except (JsonPointerException, TypeError):
         return None
     return found if isinstance(found, dict) else {} if isinstance(found, bool) else None
+
+
+def steps(reference: str) -> list[str]:
+    """The keys that a local `$ref` goes through, or none if it is malformed."""
+    try:
+        return list(JsonPointer(unquote(reference.removeprefix("#"))).parts)
+    except JsonPointerException:
+        return []
 
 
 def alternatives(node: Node | bool, root: Node) -> list[Node]:
