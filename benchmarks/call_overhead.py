@@ -3,8 +3,8 @@
     python -m benchmarks.call_overhead [--calls N]
 
 The function asks a simulated provider on loopback through OpenAI's SDK. It runs in a plain loop,
-and through all of `eval --call`, whose worker's time is counted too. Each is timed for N and for
-3N rows, so that starting up cancels out. The provider's time is in neither figure.
+and through all of `eval --call --concurrency 1`, whose worker's time is counted too. Each is timed
+for N and for 3N rows, so that starting up cancels out. The provider's time is in neither figure.
 """
 
 import argparse
@@ -19,17 +19,22 @@ from pathlib import Path
 from tests.calls.provider import SCHEMA, Provider
 
 SERVICE = """
-import os, time
+import os, sys, time
+# Nobody waits for a forked worker, so it has to report its own time.
+is_fork = "openai" in sys.modules
 from openai import OpenAI
 from schemas import Reply
 
 client = OpenAI()
+clock = os.open(f"{os.getpid()}.cpu", os.O_CREAT | os.O_WRONLY)
 with open("imports.log", "a") as log:
     print(hash(str(Reply.model_json_schema())), file=log)
 
 def solve(text):
     said = [{"role": "user", "content": text}]
     got = client.chat.completions.parse(model="gpt-4o-mini", messages=said, response_format=Reply)
+    if is_fork:
+        os.pwrite(clock, f"{time.process_time():20}".encode(), 0)
     return got.choices[0].message.parsed
 """
 LOOP = """
@@ -42,7 +47,7 @@ MEASURED = ["schemas.py:Reply", "rows.jsonl", "--call", "service.py:solve", "--y
 
 
 def run(arguments: list[str], rows: int, folder: Path) -> float:
-    """The CPU seconds of a command and of the processes that it waits for, on a new project."""
+    """The CPU seconds of a command and of its workers, on a new project."""
     folder.mkdir()
     (folder / "schemas.py").write_text(SCHEMA)
     (folder / "service.py").write_text(SERVICE)
@@ -50,7 +55,8 @@ def run(arguments: list[str], rows: int, folder: Path) -> float:
     (folder / "rows.jsonl").write_text("".join(lines))
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    forks = sum(float(file.read_text() or 0) for file in folder.glob("*.cpu"))
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before + forks
 
 
 def main() -> None:
@@ -63,7 +69,7 @@ def main() -> None:
         each = {}
         for name, arguments in {
             "loop": ["-c", LOOP],
-            "eval": [*COMMAND, "eval", *MEASURED],
+            "eval": [*COMMAND, "eval", *MEASURED, "--concurrency", "1"],
         }.items():
             few, many = (run(arguments, n, Path(scratch, f"{name}{n}")) for n in (calls, 3 * calls))
             each[name] = (many - few) / (2 * calls) * 1000

@@ -296,3 +296,48 @@ def test_a_client_may_be_shared_by_the_event_loops_of_several_threads(service):
         service.write(provider, code)
         result = service.run("eval", "--limit", 30)
     assert (result["calls"], result["results"][0]["schema_valid"]) == (30, 1)
+
+
+ROUTED = """
+import json, os, uuid
+from schemas import Reply
+URL = os.environ["URL"] + "/v1/chat/completions"
+ROUTE = {"X-Upstream": os.environ["UPSTREAM"], "Authorization": os.environ["ROTATED"]}
+def body(text):
+    described = {"name": "Reply", "schema": Reply.model_json_schema()}
+    asked = {"response_format": {"type": "json_schema", "json_schema": described}}
+    return {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": text}], **asked}
+def read(reply):
+    return reply["choices"][0]["message"]["content"]
+"""
+ROUTERS = {
+    "an event hook of httpx": """
+        import httpx
+        route = lambda request: request.headers.update({**ROUTE, "X-Ours": str(uuid.uuid4())})
+        client = httpx.Client(event_hooks={"request": [route]})
+        def solve(text):
+            return read(client.post(URL, json=body(text)).json())
+    """,
+    "a session of aiohttp": """
+        import aiohttp
+        async def solve(text):
+            async with aiohttp.ClientSession(headers=ROUTE) as session:
+                return read(await (await session.post(URL, json=body(text))).json())
+    """,
+    "a pool of urllib3": """
+        import urllib3
+        pool = urllib3.PoolManager(headers=ROUTE)
+        def solve(text):
+            return read(pool.request("POST", URL, body=json.dumps(body(text))).json())
+    """,
+}
+
+
+@pytest.mark.parametrize("router", ROUTERS)
+def test_a_reply_is_kept_for_its_route_and_not_its_key(service, provider, monkeypatch, router):
+    service.write(provider, ROUTERS[router], header=ROUTED, rows=ROWS[:3])
+    for upstream, key, sent in [("a", "one", 3), ("a", "two", 3), ("b", "two", 6)]:
+        monkeypatch.setenv("UPSTREAM", upstream)
+        monkeypatch.setenv("ROTATED", key)
+        assert service.cell()["accuracy"] == 1
+        assert len(provider.requests) == sent

@@ -1,4 +1,0 @@
-from schemalint.callers.built_prompt import spelled_out
-from schemalint.data.templates import names as placeholders
-
-__all__ = ["placeholders", "spelled_out"]
