@@ -195,7 +195,7 @@ class Replies:
 
     def _member(self, value: Any, name: str) -> Iterable[Held]:
         inner = self.holds(value)
-        if name in _FIELD_LISTS:
+        if name in _FIELD_LISTS and (inner or not isinstance(definition_of(value), ast.ClassDef)):
             return [Held(Holds.DUMP if inner & {Holds.CLASS, Holds.REPLY} else Holds.SOME_DUMP)]
         if name in ("properties", "required", "__class__"):
             return self.of(value)

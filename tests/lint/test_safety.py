@@ -140,6 +140,7 @@ def test_a_harmless_use_lets_the_fix_through(project, schema, use):
         f"@retry(3)\n@traced\ndef ask() -> S:\n    return {s}\ncache[key] = ask()",
         "@app.post('/', response_model=S)\ndef route(body: S): ...",
         f"Row(**{s}.model_dump())\nprint([*TABLE.values()], sum({s}.model_dump().values()))",
+        "class Other(BaseModel): ...\ncolumns = [*Other.model_fields, S]",
         "reply, cost = model.generate(prompt, schema=S)",
         f"print({{key: str(value) for key, value in {s}.model_dump().items()}})",
         f"for at, each in enumerate([{s}]):\n    print(at, each.score)",
@@ -149,6 +150,21 @@ def test_only_a_use_by_position_stands_in_the_way_of_a_reorder(project, use):
     write(project, ORDER, use)
     assert withheld(project) == []
     assert ORDER not in (project.root / "shapes.py").read_text()
+
+
+def test_a_class_of_the_same_name_in_another_package_is_no_use(project):
+    write(project, ADD, "")
+    project.write("other/shapes.py", "class S:\n    def __init__(self, x): ...")
+    project.write("other/use.py", "from shapes import S\nS(1)")
+    project.write("draw.py", "from plotting import S\nS(1)")
+    assert withheld(project) == []
+
+
+def test_a_fix_is_withheld_at_once_if_too_many_files_use_the_class(project):
+    write(project, ORDER, "")
+    for number in range(100):
+        project.write(f"use{number}.py", "from shapes import S")
+    assert "more than 100 files" in withheld(project)[0]
 
 
 def test_a_file_in_a_virtual_environment_is_no_use(project):
