@@ -212,12 +212,13 @@ def test_eval(project, provider):
     assert_keys(printed(f"{command} --dry-run"), {"": keys})
     assert provider.requests == []
 
-    result = printed(f"{command} --yes --fail-under 0".replace(" --mode regex", ""))
+    assert "could never fail" in run(f"{command} --yes --fail-under 0", status=2).stderr
+    result = printed(f"{command} --yes".replace(" --mode regex", ""))
     assert_keys(result, GRID_KEYS)
     assert_keys(result["results"][1], {"comparison": GAIN})
     assert_sent_as_asked(provider, result)
     assert {cell["schema"] for cell in result["results"]} == {"Ticket", "ReasonedTicket"}
-    assert "unsupported" in run(f"{command} -y --fail-under 0 --output-format full", 1).stdout
+    assert "unsupported" in run(f"{command} -y --fail-under 0.01 --output-format full", 1).stdout
     stored = json.loads(Path("run/result.json").read_text())
     assert_keys(stored, {"results.outcomes": "input expected request reply"})
 
