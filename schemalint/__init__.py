@@ -8,7 +8,7 @@ from schemalint.errors import SchemalintError
 if TYPE_CHECKING:
     from schemalint.api import confirm, evaluate, label, lint, optimize
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["SchemalintError", "confirm", "evaluate", "label", "lint", "optimize"]
 
 

@@ -144,12 +144,15 @@ def _ask(result: "OptimizeResult", target: "MeasuredClass") -> list["Edit"]:
 def _standing(edits: list["Edit"], target: "MeasuredClass") -> list["Edit"]:
     """Those of the edits that do not need a rejected one."""
     from schemalint.edits import EditRefused
+    from schemalint.targets.variant import BrokenUse
 
     kept: list[Edit] = []
     for edit in edits:
         try:
             target.step(kept, edit)
             kept.append(edit)
+        except BrokenUse as refusal:
+            say(f"Left out, since your program would break: {refusal}")
         except EditRefused:
             say(f"Left out, as it needs an edit that you rejected: {edit.summary()}")
     return kept

@@ -17,7 +17,6 @@ from schemalint.compare.rates import labelled, rates, slice_rates, spreads, tota
 from schemalint.compare.record import forget_verdicts, outdates_verdicts
 from schemalint.compare.rescue import Rescue
 from schemalint.compare.result import Cell, Difference, EvalResult, Lead, Ranking
-from schemalint.compare.verdict import diagnosed
 from schemalint.data.item import Item
 from schemalint.data.prose import compared_fields
 from schemalint.errors import SchemalintError
@@ -29,6 +28,7 @@ from schemalint.runs.ledger import Limits
 from schemalint.runs.measure import rescored
 from schemalint.runs.session import OnProgress
 from schemalint.runs.store import Store
+from schemalint.scoring.diagnosis import diagnose
 from schemalint.scoring.metrics import Metric
 from schemalint.scoring.outcome import Outcome
 from schemalint.scoring.statistics import interval
@@ -194,7 +194,7 @@ def _summarize(cell: PlannedCell, outcomes: list[Outcome], metric: Metric, *, sl
             "seconds": fmean(reply.seconds for reply in replies),
             "requests": fmean(outcome.requests for outcome in outcomes),
             "cost": total_cost(reply.cost for reply in paid_for.values()),
-            "diagnosis": diagnosed(outcomes, cell.setup.variant),
+            "diagnosis": diagnose(outcomes, cell.setup.variant),
             "outcomes": outcomes,
         }
     )

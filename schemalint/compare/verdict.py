@@ -10,10 +10,8 @@ from schemalint.edits import Edit
 from schemalint.runs.measure import Setup
 from schemalint.scoring.diagnosis import diagnose
 from schemalint.scoring.metrics import ACCURACY, Metric
-from schemalint.scoring.outcome import Diagnosis, Outcome
 from schemalint.targets.applying import final_plan
 from schemalint.targets.target import Target
-from schemalint.targets.variant import Variant
 
 
 def compare_pairs(
@@ -82,8 +80,3 @@ def verdict_fields(
         "best_diagnosis": diagnose(after, new.variant) if shows_causes else [],
         "items": list(pairs),
     }
-
-
-def diagnosed(outcomes: Sequence[Outcome], variant: Variant) -> list[Diagnosis]:
-    """The wrong answers by cause. Each outcome is given its own cause too."""
-    return diagnose(outcomes, variant)

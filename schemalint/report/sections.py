@@ -9,7 +9,7 @@ from itertools import groupby, takewhile
 from typing import Any
 
 from schemalint.compare.result import EditEvidence, ItemPair, LeaderboardRow, OptimizeResult
-from schemalint.edits import Describe, DescribeClass, Edit
+from schemalint.edits import Edit, Effect
 from schemalint.report import figures
 from schemalint.report.document import (
     LOCAL,
@@ -307,7 +307,7 @@ def _edit_names(board: Sequence[LeaderboardRow]) -> dict[Edit, str]:
     """Each edit's shorthand. Edits that share one add the words where they part."""
     alike: dict[str, dict[Edit, list[str]]] = defaultdict(dict)
     for edit in (edit for row in board for edit in row.edits):
-        text = edit.description if isinstance(edit, Describe | DescribeClass) else edit.summary()
+        text = getattr(edit, "description", "") if Effect.TEXT in edit.effects else edit.summary()
         alike[edit.shorthand()][edit] = (text or "").split()
     names = {}
     for shorthand, group in alike.items():
