@@ -13,7 +13,7 @@ from schemalint.callers.caller import wait_for
 from schemalint.compare.options import Grid
 from schemalint.config import load_config
 from schemalint.finding import Finding
-from schemalint.report.findings_cells import in_cell
+from schemalint.report.findings import in_cell
 from schemalint.rules.linter import lint_paths
 from schemalint.runs.flags import fill, refuse_unknown
 from schemalint.runs.options import RunOptions

@@ -17,7 +17,7 @@ from schemalint.errors import SchemalintError
 from schemalint.reopening import reopen
 from schemalint.report.items import inert
 from schemalint.report.run_dir import write_run
-from schemalint.rewrite.choice import REVIEW
+from schemalint.rewrite.plan import REVIEW
 
 _CELL_LENGTH = 32_000  # Excel spills what is over 32,767 into the next row
 

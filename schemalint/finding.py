@@ -44,6 +44,3 @@ class Finding:
 def relative(path: Path) -> str:
     """A path as every output shows it: from the working directory, with forward slashes."""
     return Path(os.path.relpath(path)).as_posix()
-
-
-Call = SentAt

@@ -22,7 +22,7 @@ from schemalint.data.split import shuffled
 from schemalint.edits import Edit
 from schemalint.errors import SchemalintError
 from schemalint.report.run_dir import RESULT, read_eval, read_run
-from schemalint.rewrite.choice import chosen_plan
+from schemalint.rewrite.plan import chosen_plan
 from schemalint.runs import migrate
 from schemalint.runs.databases import STORE_FILE
 from schemalint.runs.measure import Setup

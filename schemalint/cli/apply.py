@@ -67,7 +67,7 @@ def _write(
     from schemalint.finding import relative
     from schemalint.reopening import change_since
     from schemalint.report.output import show_outcome
-    from schemalint.rewrite.choice import chosen_plan
+    from schemalint.rewrite.plan import chosen_plan
     from schemalint.search.suggestions import what_is_quoted
     from schemalint.targets.applying import MeasuredClass
 

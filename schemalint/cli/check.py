@@ -13,9 +13,9 @@ from schemalint.discovery import discover
 from schemalint.discovery.files import read_source
 from schemalint.errors import SchemalintError
 from schemalint.finding import Finding, relative
-from schemalint.report import findings_data, findings_text
+from schemalint.report import findings as output
 from schemalint.report.baseline import new_findings, write_baseline
-from schemalint.report.findings_text import counted
+from schemalint.report.findings import counted
 from schemalint.report.text import printable
 from schemalint.rules.linter import Linter
 from schemalint.schema.model import Discovery
@@ -181,17 +181,17 @@ def _print(
     findings: Sequence[Finding], withheld: Mapping[Finding, str], form: Format, statistics: bool
 ) -> None:
     if statistics and form == Format.JSON:
-        shared.echo_json(findings_text.statistics(findings))
+        shared.echo_json(output.statistics(findings))
     elif statistics:
-        rows = findings_text.statistics(findings)
+        rows = output.statistics(findings)
         shared.echo_lines(f"{row['count']:>5}  {row['code']}  {row['rule']}" for row in rows)
     elif form == Format.JSON:
-        shared.echo_json(findings_data.as_json(findings, withheld))
+        shared.echo_json(output.as_json(findings, withheld))
     elif form == Format.SARIF:
-        shared.echo_json(findings_data.as_sarif(findings))
+        shared.echo_json(output.as_sarif(findings))
     elif form == Format.GITHUB:
-        shared.echo_lines(findings_data.as_github(findings))
+        shared.echo_lines(output.as_github(findings))
     elif form == Format.CONCISE:
-        shared.echo_lines(findings_text.concise(findings, withheld))
+        shared.echo_lines(output.concise(findings, withheld))
     else:
-        shared.echo_lines(findings_text.full(findings, withheld))
+        shared.echo_lines(output.full(findings, withheld))

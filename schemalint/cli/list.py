@@ -11,7 +11,7 @@ from schemalint.cli.lint_options import ListFormat
 from schemalint.discovery import discover
 from schemalint.discovery.notebooks import locate, where
 from schemalint.finding import relative
-from schemalint.report.findings_text import counted
+from schemalint.report.findings import counted
 from schemalint.report.text import printable
 from schemalint.schema.model import Schema
 

@@ -50,7 +50,7 @@ def review(
 
 
 def _chosen(result: "OptimizeResult", run_dir: Path) -> "RewritePlan | None":
-    from schemalint.rewrite.choice import chosen_plan
+    from schemalint.rewrite.plan import chosen_plan
 
     return result.rewrite and chosen_plan(run_dir, result.rewrite)
 
@@ -71,7 +71,7 @@ def _as_data(reviewed: "OptimizeResult", changed: str) -> dict[str, object]:
 def _in_terminal(result: "OptimizeResult", run_dir: Path, changed: str) -> None:
     from schemalint.atomic import read_if_there
     from schemalint.report import output
-    from schemalint.rewrite.choice import REVIEW, record_choice
+    from schemalint.rewrite.plan import REVIEW, record_choice
 
     next_steps = output.next_lines(result, run_dir)
     output.show_overview(result, run_dir, changed)

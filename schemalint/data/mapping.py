@@ -15,8 +15,7 @@ from schemalint.data.labels import FieldPath, LabelColumns, field_shape, find_fi
 from schemalint.data.paths import Unlabelled
 from schemalint.data.tables import INPUT_NAMES, Table, listed, mostly
 from schemalint.errors import SchemalintError
-from schemalint.schema.reasoning import is_reasoning_column
-from schemalint.schema.vocabulary import fold, words
+from schemalint.schema.vocabulary import fold, is_reasoning_column, words
 from schemalint.targets.shapes import Shapes
 
 # For `Item.cell`: the text of several input columns, where it is one argument of a function.

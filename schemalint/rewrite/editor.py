@@ -1,21 +1,40 @@
-"""Writes edits into one file. Whether an edit is safe is for the caller to check."""
+"""Writes edits and ignore comments into Python source. The caller checks that they are safe."""
 
 import ast
+import io
 import keyword
 import re
-from collections.abc import Sequence
+import tokenize
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import singledispatch
+from pathlib import Path
 
 import libcst as cst
+from pydantic import alias_generators
 
 from schemalint import edits as e
-from schemalint.edits import Edit, EditRefused, Label, SetLabels
-from schemalint.rewrite.bindings import bound_names
+from schemalint.edits import Edit, EditRefused, Effect, Label, SetLabels
+from schemalint.rewrite.bindings import Function, bound_names
+from schemalint.rewrite.classes import fields_of, header_names, lineage_of, wire_object
 from schemalint.rewrite.declaration import FieldEditor, PlainFieldEditor
+from schemalint.rewrite.files import split_lines
 from schemalint.rewrite.imports import Imports
-from schemalint.rewrite.layout import Brackets, Element, Style, around, code, is_named, walk
+from schemalint.rewrite.layout import (
+    LINE_LENGTH,
+    Brackets,
+    Element,
+    Style,
+    around,
+    code,
+    is_named,
+    walk,
+)
 from schemalint.rewrite.pieces import ClassBody, Pieces
+from schemalint.rewrite.repository import File
+
+_BY_POSITION = {"dataclass", "define", "NamedTuple", "Struct"}
+_OPEN_LIST = re.compile(r"#\s*schemalint:\s*ignore\s*\[[^\]]*")
 
 
 class FileEditor:
@@ -283,3 +302,82 @@ def _value(text: str, edit: SetLabels) -> Label:
     if not isinstance(value, Label):
         raise EditRefused(f"the labels of {edit.model}.{edit.field} are not spelt out")
     return value
+
+
+def rewrite_source(source: str, edits: Sequence[Edit], *, class_line: int | None = None) -> str:
+    """`class_line` picks among classes that share a name. Raises `EditRefused`."""
+    editor = FileEditor(source)
+    index, file = editor.index, File(Path("edited.py"), source)
+    nodes = {edit.model: index.find_class(edit.model, class_line) for edit in edits}
+    for name, node in nodes.items():
+        lineage = lineage_of(_classes(file)[[*index.classes].index(node)])
+        fields = wire_object(lineage, name)
+        for edit in (each for each in edits if each.model == name):
+            before, fields = fields, edit.arrange(fields)
+            keys = before[edit.field].keys if edit.field in before.names else (edit.field,)
+            if Effect.WIRE_NAME in edit.effects:
+                if re.search(r"pydantic[._]v1", source):
+                    raise EditRefused("Pydantic 1 can't accept a field under two names")
+                if keys == (edit.field,):
+                    keys = (_generated_name(file, lineage, edit.field),)
+            editor.apply(edit, node, keys)
+    text = editor.text()
+    for node, new in zip(index.classes, _classes(File(file.path, text)), strict=True):
+        if node in nodes.values():
+            _check_plain_class(node, lineage_of(new))
+    return text
+
+
+def _check_plain_class(old: ast.ClassDef, lineage: list[ast.ClassDef]) -> None:
+    """A dataclass and the like know nothing of `Field`, and take their fields by position."""
+    header = header_names(lineage)
+    is_by_keyword = "kw_only" in " ".join(ast.unparse(each) for each in lineage)
+    calls = [ast.unparse(cls).count("Field(") for cls in (old, lineage[0])]
+    if header & {*_BY_POSITION, "TypedDict"} and calls[0] < calls[1]:
+        raise EditRefused(f"{old.name} is not a Pydantic model")
+    defaults = [_has_default(field.value) for field in fields_of(lineage).values()]
+    if header & _BY_POSITION and not is_by_keyword and defaults != sorted(defaults):
+        raise EditRefused(f"in {old.name}, fields with a default must come last")
+
+
+def _has_default(value: ast.expr | None) -> bool:
+    if isinstance(value, ast.Call) and ast.unparse(value.func).lower().endswith("field"):
+        return bool(value.args) or any("default" in (each.arg or "") for each in value.keywords)
+    return value is not None
+
+
+def _generated_name(file: File, lineage: list[ast.ClassDef], field: str) -> str:
+    text = "\n".join(map(ast.unparse, lineage))
+    found = re.search(r"alias_generator'?\s*[=:]\s*(?:\w+\.)*(\w+)", text)
+    if found is None:
+        return field
+    if isinstance(file.definition(found[1]), Function) or found[1] not in alias_generators.__all__:
+        raise EditRefused(f"an alias generator names the fields of {lineage[0].name}")
+    return str(getattr(alias_generators, found[1])(field))
+
+
+def _classes(file: File) -> list[ast.ClassDef]:
+    classes = (node for node in file.nodes if isinstance(node, ast.ClassDef))
+    return sorted(classes, key=lambda node: node.lineno)
+
+
+def with_ignore_comments(text: str, rules: Mapping[int, Mapping[str, str]]) -> str:
+    """`rules` gives, for a line, the name of each rule by its code. Codes keep long lines short."""
+    lines = split_lines(text)
+    tokens = tokenize.generate_tokens(io.StringIO(text, newline=None).readline)
+    ends = [token.start[0] for token in tokens if token.type in (tokenize.NL, tokenize.NEWLINE)]
+    for number, names in rules.items():
+        # A line that ends inside a string or in a backslash can't take a comment.
+        position = next(end for end in ends if end >= number) - 1
+        code = lines[position].rstrip("\r\n")
+        commented = _commented(code, ", ".join(names.values()))
+        if len(commented) > LINE_LENGTH:
+            commented = _commented(code, ", ".join(names))
+        lines[position] = commented + lines[position][len(code) :]
+    return "".join(lines)
+
+
+def _commented(line: str, rules: str) -> str:
+    if present := _OPEN_LIST.search(line):
+        return f"{line[: present.end()]}, {rules}{line[present.end() :]}"
+    return f"{line.rstrip()}  # schemalint: ignore[{rules}]"

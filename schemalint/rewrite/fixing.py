@@ -11,10 +11,10 @@ from schemalint.edits import Edit, EditRefused, Effect
 from schemalint.errors import SchemalintError
 from schemalint.finding import Finding
 from schemalint.rewrite.classes import fields_of, header_names, lineage_of
+from schemalint.rewrite.editor import rewrite_source
 from schemalint.rewrite.files import SourceFile, read_source, write_sources
 from schemalint.rewrite.forms import rewrite_form
 from schemalint.rewrite.repository import Repository, Use, repository_root
-from schemalint.rewrite.source import rewrite_source
 from schemalint.rewrite.uses import uses_at_risk
 
 MOST_PASSES = 5  # one fix can uncover another finding

@@ -106,6 +106,3 @@ def _resolved(target: str, root: Path) -> tuple[Path, str]:
     file = re.match(r".*?(?:\.py|\.json|$)(?=:|$)", target, re.DOTALL)
     end = file.end() if file else 0
     return (root / target[:end]).resolve(), target[end:]
-
-
-Commands = MeasuringCommands

@@ -8,14 +8,13 @@ from pathlib import Path
 from schemalint.config import Config
 from schemalint.discovery import discover, discover_class, discover_json
 from schemalint.discovery.files import read_source
-from schemalint.finding import Call, Finding
-from schemalint.rules.commands import Commands
+from schemalint.finding import Finding, SentAt
+from schemalint.rules.commands import MeasuringCommands
 from schemalint.rules.context import Context, Hit
-from schemalint.rules.fixtures import is_fixture
+from schemalint.rules.exemptions import IgnoreComments, is_fixture
 from schemalint.rules.graph import Graph
 from schemalint.rules.profiles import check_target, with_target
 from schemalint.rules.registry import RULES, UNREADABLE, Rule, codes
-from schemalint.rules.suppression import IgnoreComments
 from schemalint.schema.model import Discovery, Place, Problem, Schema
 
 PRESUMED = " (presumed to be an LLM's schema: no call was found)"
@@ -72,7 +71,7 @@ class Linter:
             if UNREADABLE in self._rules_for(problem.place.path)
         ]
         graph = Graph({**{schema.place: schema for schema in found.schemas}, **found.by_place})
-        commands = Commands(self._config, graph, read)
+        commands = MeasuringCommands(self._config, graph, read)
         for schema in found.schemas:
             if schema.unused or is_fixture(schema, self._config.root, read):
                 continue
@@ -131,7 +130,7 @@ def _finding(rule: Rule, hit: Hit, schema: Schema, command: str | None) -> Findi
         schema_line=schema.line,
         field=hit.field.name if hit.field else None,
         edits=() if schema.kind in ("json", "create_model") else hit.edits,
-        call=Call(call.place.path, call.place.line, call.via) if call else None,
+        call=SentAt(call.place.path, call.place.line, call.via) if call else None,
         measurable=command is not None,
         command=command,
     )

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from schemalint.rules import wording
 from schemalint.rules.context import Context
-from schemalint.schema import reasoning
+from schemalint.schema import vocabulary
 from schemalint.schema.model import Field, Schema, Type
 from schemalint.schema.vocabulary import ends_in, group, head, mentions, stems
 
@@ -58,7 +58,7 @@ def is_limit(field: Field) -> bool:
 @_remembered
 def is_reasoning(field: Field) -> bool:
     """Whether its name or its description asks for working-out."""
-    return reasoning.is_reasoning(
+    return vocabulary.is_reasoning(
         field.wire_name,
         text=is_text(field),
         objects=item_type(field).kind == "schema",
@@ -91,7 +91,7 @@ def is_for_one_outcome(field: Field) -> bool:
 def is_method(field: Field) -> bool:
     """Whether it is text such as `steps`, which is working-out if there is a computed answer."""
     has_text = is_text(field) or item_type(field).kind == "schema"
-    return has_text and reasoning.is_method_name(field.wire_name)
+    return has_text and vocabulary.is_method_name(field.wire_name)
 
 
 def holds_thought(field: Field, context: Context) -> bool:

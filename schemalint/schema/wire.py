@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from schemalint.edits import Edit, EditRefused, Effect, Label, closed_values
-from schemalint.schema import json_tree, reasoning
+from schemalint.schema import json_tree, vocabulary
 from schemalint.schema.json_tree import Node
 
 Kind = Literal["number", "label", "flag", "text", "list", "object"]
@@ -83,7 +83,7 @@ class WireField:
         entry = self._options(self.value["items"])[0] if "items" in self.value else self.value
         text = entry.get("type") == "string" and not {"enum", "const", "format"} & set(entry)
         return (self.added and text) or any(
-            reasoning.is_reasoning(name, text=text, objects=bool(self.objects))
+            vocabulary.is_reasoning(name, text=text, objects=bool(self.objects))
             for name in (self.name, self.wire_name)
         )
 

@@ -14,8 +14,8 @@ from schemalint.discovery.files import project_root
 from schemalint.edits import Edit, EditRefused
 from schemalint.errors import SchemalintError
 from schemalint.finding import Finding, relative
+from schemalint.rewrite.editor import with_ignore_comments
 from schemalint.rewrite.files import read_source, unified_diff, write_sources
-from schemalint.rewrite.ignores import with_ignore_comments
 from schemalint.rewrite.plan import AffectedPlace, RewritePlan
 from schemalint.rewrite.repository import Use
 from schemalint.rules.linter import Linter

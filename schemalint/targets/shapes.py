@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from schemalint.schema import json_tree, reasoning
+from schemalint.schema import json_tree, vocabulary
 from schemalint.schema.vocabulary import fold
 from schemalint.schema.wire import WireSchema
 
@@ -109,12 +109,12 @@ class Shapes:
 
     def is_reasoning(self, name: str, shape: Shape) -> bool:
         """Whether it is reasoning that no label could score, unlike a single object's fields."""
-        return reasoning.is_reasoning(name, text=self._holds_free_text(shape))
+        return vocabulary.is_reasoning(name, text=self._holds_free_text(shape))
 
     def holds_thought(self, name: str, shape: Shape) -> bool:
         """Like `is_reasoning`, but by alias too, and for `steps` and the text that edits add."""
         names = name, shape.get(_ALIAS, name)
-        if shape.get(_ADDED) or any(map(reasoning.is_method_name, names)):
+        if shape.get(_ADDED) or any(map(vocabulary.is_method_name, names)):
             return self._holds_free_text(shape)
         return any(self.is_reasoning(each, shape) for each in names)
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 import schemalint
 from schemalint.edits import Rename
 from schemalint.report.run_dir import read_run, write_run
-from schemalint.rewrite.choice import record_choice
+from schemalint.rewrite.plan import record_choice
 from schemalint.targets.applying import final_plan
 from schemalint.targets.target import load_target
 from tests.confirmation.service import (

@@ -23,8 +23,7 @@ from schemalint.edits import (
     RenameLabels,
     SetLabels,
 )
-from schemalint.rewrite.editor import FileEditor
-from schemalint.rewrite.source import rewrite_source
+from schemalint.rewrite.editor import FileEditor, rewrite_source
 from schemalint.targets.target import load_target, target_of
 from tests.rewrite.generated import sample
 from tests.rewrite.test_measured_is_written import imported

@@ -9,8 +9,7 @@ import pytest
 
 from schemalint import edits as e
 from schemalint.edits import EditRefused
-from schemalint.rewrite.ignores import with_ignore_comments
-from schemalint.rewrite.source import rewrite_source
+from schemalint.rewrite.editor import rewrite_source, with_ignore_comments
 
 IMPORTS = "from pydantic import *\n\n\n"
 

@@ -7,7 +7,7 @@ import pytest
 
 from schemalint import edits as e
 from schemalint.report.run_dir import read_run
-from schemalint.rewrite.choice import record_choice
+from schemalint.rewrite.plan import record_choice
 from schemalint.targets.applying import MeasuredClass
 from tests.rewrite.runs import make_run, schemalint
 

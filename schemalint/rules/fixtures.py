@@ -1,1 +1,0 @@
-from schemalint.rules.exemptions import is_fixture as is_fixture

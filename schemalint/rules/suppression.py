@@ -1,1 +1,0 @@
-from schemalint.rules.exemptions import IgnoreComments as IgnoreComments
