@@ -1,7 +1,11 @@
 """A verdict is not printed again, confirmed or applied once the user's requests have changed."""
 
 import json
+import os
+import pty
 import shutil
+import subprocess
+import sys
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -92,6 +96,8 @@ def test_a_second_steps_prompt_ends_the_verdict_for_every_command(service, provi
     service.run("optimize", *SEARCH, status=2)
     assert "changed" in service.said
     assert "has changed" in command("confirm", "run", "--yes", status=2)
+    assert json.loads(command("review", "run", "--output-format", "json"))["status"] == "stale"
+    assert "has changed" in command("review", "run", "--output-format", "markdown")
     assert "has changed" in command("apply", "run", "--yes", status=2)
     assert Path("schemas.py").read_text() == SCHEMA
     assert provider.requests == []
@@ -117,6 +123,19 @@ def test_apply_writes_to_a_changed_call_only_when_forced(service, provider, old,
     command("apply", "run", "--force")
     assert Path("schemas.py").read_text() != SCHEMA
     assert provider.requests == []
+
+
+@pytest.mark.parametrize("answer", ["n", "y"])
+def test_at_a_terminal_apply_asks_about_a_changed_call(service, answer):
+    Path("prompt.txt").write_text("Translate: ")
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, f"{answer}\n".encode())
+    apply = [sys.executable, "-m", "schemalint", "apply", "run"]
+    done = subprocess.run(apply, stdin=terminal, capture_output=True, text=True, check=True)
+    os.close(keyboard)
+    os.close(terminal)
+    assert "all the same?" in done.stdout
+    assert (Path("schemas.py").read_text() != SCHEMA) == (answer == "y")
 
 
 def test_an_unfinished_search_does_not_go_on_with_other_requests(service, provider, monkeypatch):
