@@ -129,3 +129,17 @@ def test_once_agreed_a_function_may_ask_another_service_first(service, listener)
         service.write(provider, LOOKS_UP.format(port=listener.port), rows=FEW)
         result = service.run("eval", "--max-cost", 1)
     assert (result["results"][0]["accuracy"], result["calls"]) == (1, len(provider.requests))
+
+
+def test_a_native_driver_reaches_its_database_too(service, postgres_url, monkeypatch):
+    code = """
+        database = __import__("psycopg").connect(os.environ["SHOP"])
+        def solve(text):
+            return ask(database.execute("select 'Acme: ' || %s", [text]).fetchone()[0])
+    """
+    monkeypatch.setenv("SHOP", postgres_url)
+    with Provider() as provider:
+        service.write(provider, code, rows=FEW)
+        shown = service.run("eval", "--dry-run")["first_request"]
+    assert shown["body"]["messages"][0]["content"].startswith("Acme: Case")
+    assert not provider.requests
