@@ -13,7 +13,7 @@ from schemalint.discovery.notebooks import locate, where
 from schemalint.finding import relative
 from schemalint.report.findings import counted
 from schemalint.report.text import printable
-from schemalint.schema.model import Schema
+from schemalint.schema.model import Schema, Unresolved
 
 
 def list_schemas(
@@ -32,13 +32,17 @@ def list_schemas(
         found = discover(targets, config, fork=True, cache=cache)
     shared.warn_of_other_kinds(targets)
     if output_format == ListFormat.JSON:
-        shared.echo_json([_row(schema) for schema in found.schemas])
+        shared.echo_json(
+            [_row(schema) for schema in found.schemas] + [*map(_unresolved_row, found.unresolved)]
+        )
     else:
         shared.echo_lines(printable(line) for schema in found.schemas for line in _lines(schema))
+        shared.echo_lines(printable(_unresolved_line(each)) for each in found.unresolved)
     for problem in found.problems:
         place = where(problem.place.path, problem.place.line)
         typer.echo(printable(f"{place}: {problem.message}"), err=True)
-    typer.echo(f"Found {counted(len(found.schemas), 'schema')}.", err=True)
+    more = f", and {len(found.unresolved)} that can't be resolved" if found.unresolved else ""
+    typer.echo(f"Found {counted(len(found.schemas), 'schema')}{more}.", err=True)
 
 
 def _calls(schema: Schema) -> Iterable[tuple[Path, int, str, str | None]]:
@@ -60,6 +64,18 @@ def _row(schema: Schema) -> dict[str, Any]:
             for path, line, via, provider in _calls(schema)
         ],
     }
+
+
+def _unresolved_row(argument: Unresolved) -> dict[str, Any]:
+    call = argument.call
+    sent = {**_place(call.place.path, call.place.line), "via": call.via, "provider": call.provider}
+    place = _place(argument.place.path, argument.place.line)
+    return {"name": argument.source, **place, "kind": "unresolved", "sent_at": [sent]}
+
+
+def _unresolved_line(argument: Unresolved) -> str:
+    place, via = where(argument.place.path, argument.place.line), argument.call.via
+    return f"{place}: unresolved: no schema was found for `{argument.source}` in {via}"
 
 
 def _lines(schema: Schema) -> Iterator[str]:

@@ -178,7 +178,7 @@ class TypeReader:
     def _members(self, enum: Site) -> tuple[Label, ...]:
         labels: list[Any] = []
         is_text = "StrEnum" in map(last_name, enum.node.bases)
-        for node in enum.node.body:
+        for node in (statement.node for statement in enum.body):
             if isinstance(node, ast.Assign) and not last_name(node.targets[0]).startswith("_"):
                 if last_name(node.value) == "auto":
                     labels.append(

@@ -1,35 +1,24 @@
-"""What is kept between runs: each file's words, and the answers that discovery worked out.
-
-It is all plain data with a checksum. A file that can't be read or written is done without.
-"""
+"""What is kept between runs: one file for each project. A damaged one is done without."""
 
 import hashlib
-import json
+import io
 import os
+import pickle
 import sys
-import time
 import zlib
 from contextlib import suppress
-from functools import cache, cached_property
-from importlib.resources import files
+from dataclasses import is_dataclass
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
-import ast_serialize
-
-from schemalint.discovery.answers import Answers
-from schemalint.discovery.word_index import Words
+from schemalint.atomic import write_whole
+from schemalint.discovery.catalog import RULEBOOK
+from schemalint.schema import model
 
 FOLDER_VARIABLE = "SCHEMALINT_CACHE_DIR"
 _PREFIX = "lint-"
-_MOST_FILES = 100  # two a project
-_STALE_SHARE = 0.005  # reading so few files again is quicker than rewriting the words of all
-_SECOND = 10**9
-
-
-class Version(NamedTuple):
-    stamp: str  # while it is the same and not empty, so is the content
-    digest: str
+_MOST_PROJECTS = 50
 
 
 class Cache:
@@ -37,75 +26,22 @@ class Cache:
 
     def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder
-        self._projects: dict[Path, ProjectCache] = {}
+        self._projects: dict[Path, dict[str, Any]] = {}
+        self._as_read: dict[Path, dict[str, Any]] = {}
 
-    def of(self, root: Path) -> "ProjectCache":
+    def of(self, root: Path) -> dict[str, Any]:
+        """Return a project's entries. To change one, replace it."""
         if root not in self._projects:
-            self._projects[root] = ProjectCache(self._folder and self._folder / _name(root))
+            self._as_read[root] = _read(self._folder / _name(root)) if self._folder else {}
+            self._projects[root] = dict(self._as_read[root])
         return self._projects[root]
 
     def save(self) -> None:
-        for project in self._projects.values():
-            project.save()
-
-
-class ProjectCache:
-    def __init__(self, stem: Path | None) -> None:
-        self._stem = stem
-        self.is_kept = stem is not None
-        self.versions: dict[str, Version] = {}  # by file
-        self.words: dict[str, Words] = {}  # by digest
-        self.updates = 0
-        with suppress(ValueError, TypeError, AttributeError, RecursionError):
-            head, *rows = self._read(".words").split(b"\n")
-            versions = {file: Version(*each) for file, each in json.loads(head).items()}
-            cells = (row.split(b"\t") for row in rows)
-            self.words = {key.decode(): Words(text, tuple(roles)) for key, text, *roles in cells}
-            self.versions = {f: each for f, each in versions.items() if each.digest in self.words}
-
-    @cached_property
-    def answers(self) -> Answers:
-        return Answers.loads(self._read(".answers"))
-
-    def keep(self, versions: dict[str, Version]) -> None:
-        """The project's files as they are now."""
-        self.updates += sum(self.versions.get(file) != each for file, each in versions.items())
-        self.versions = versions
-
-    def save(self) -> None:
-        if not self._stem:
-            return
-        with suppress(OSError, ValueError):
-            if self.updates > len(self.versions) * _STALE_SHARE:
-                self._write(self._stem.with_suffix(".words"), self._dumped_words())
-            if "answers" in vars(self) and self.answers.is_changed:
-                self._write(self._stem.with_suffix(".answers"), self.answers.dumps())
-
-    def _dumped_words(self) -> bytes:
-        words = {key: self.words[key] for _, key in self.versions.values() if key in self.words}
-        rows = (b"\t".join([key.encode(), each.text, *each.roles]) for key, each in words.items())
-        return b"\n".join([json.dumps(self.versions).encode(), *rows])
-
-    def _read(self, suffix: str) -> bytes:
-        with suppress(OSError, zlib.error):
-            if self._stem:
-                return zlib.decompress(self._stem.with_suffix(suffix).read_bytes())
-        return b""
-
-    @staticmethod
-    def _write(path: Path, data: bytes) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if not path.exists():
-            kept = sorted(path.parent.glob(f"{_PREFIX}{'?' * 24}.*"), key=os.path.getmtime)
-            for old in kept[:-_MOST_FILES]:
-                with suppress(OSError):
-                    old.unlink()
-        draft = path.with_suffix(f".{os.urandom(8).hex()}")
-        try:
-            draft.write_bytes(zlib.compress(data, level=0))  # for its checksum
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        for root, entries in self._projects.items():
+            old = self._as_read[root]
+            if self._folder and any(old.get(key) is not each for key, each in entries.items()):
+                with suppress(OSError, ValueError, RecursionError):
+                    _write(self._folder / _name(root), pickle.dumps(entries))
 
 
 def user_cache() -> Cache:
@@ -113,7 +49,7 @@ def user_cache() -> Cache:
         return Cache(Path(folder).absolute())
     from platformdirs import user_cache_path
 
-    with suppress(RuntimeError):  # the user has no home
+    with suppress(RuntimeError):  # The user has no home.
         if (path := user_cache_path("schemalint") / "lint").is_absolute():
             return Cache(path)
     return Cache()
@@ -123,17 +59,33 @@ def digest_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:24]
 
 
-def stamp_of(file: str) -> str:
-    """Empty for a file so new that it could change again within one tick of its clock."""
-    try:
-        status = os.stat(file)  # noqa: PTH116 (thousands of paths)
-    except OSError:
-        return ""
-    changed = max(status.st_mtime_ns, status.st_ctime_ns)
-    tick = _SECOND // 20 if changed % _SECOND else 2 * _SECOND
-    if changed > time.time_ns() - tick:
-        return ""
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+class _DataUnpickler(pickle.Unpickler):
+    """It makes only plain data and the records of `schema.model`, so a cache can't run code."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module.startswith("pathlib") and name == type(Path()).__name__:
+            return Path
+        found = vars(model).get(name) if module == model.__name__ else None
+        if is_dataclass(found) or found is type(model.DYNAMIC):
+            return found
+        if module == "builtins" and name in ("complex", "Ellipsis"):
+            return super().find_class(module, name)
+        raise pickle.UnpicklingError(f"{module}.{name}")
+
+
+def _read(path: Path) -> dict[str, Any]:
+    with suppress(OSError, zlib.error, pickle.UnpicklingError, EOFError, TypeError, ValueError):
+        return dict(_DataUnpickler(io.BytesIO(zlib.decompress(path.read_bytes()))).load())
+    return {}
+
+
+def _write(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists():
+        kept = sorted(path.parent.glob(f"{_PREFIX}{'?' * 24}*"), key=os.path.getmtime)
+        for old in kept[:-_MOST_PROJECTS]:
+            old.unlink(missing_ok=True)
+    write_whole(path, zlib.compress(data, level=0))  # This adds a checksum.
 
 
 def _name(root: Path) -> str:
@@ -142,11 +94,6 @@ def _name(root: Path) -> str:
 
 @cache
 def _own_version() -> bytes:
-    """The code and data that discovery runs on, and both parsers."""
-    package = Path(__file__).parent.parent
-    code = [*package.glob("*.py"), *package.glob("schema/*.py"), *package.glob("discovery/**/*.py")]
-    data = [each for each in files("schemalint.rulebook").iterdir() if each.name.endswith(".toml")]
-    parser = Path(ast_serialize.__file__).parent.glob("ast_serialize*")
-    sizes = sorted(each.stat().st_size for each in parser)
-    texts = [each.read_bytes() for each in (*sorted(code), *sorted(data, key=str))]
-    return hashlib.sha256(b"\0".join([f"{sys.version}{sizes}".encode(), *texts])).digest()
+    """Return the version of Python, and the code and data that discovery runs on."""
+    code = [*Path(__file__).parent.glob("*.py"), Path(model.__file__), *RULEBOOK.glob("*.toml")]
+    return b"\0".join([sys.version.encode(), *(each.read_bytes() for each in sorted(code))])

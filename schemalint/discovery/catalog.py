@@ -5,13 +5,15 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from importlib.resources import files
+from pathlib import Path
 from typing import Any, Literal
 
+from schemalint import rulebook as _rulebook
 from schemalint.config import suggestion
 from schemalint.errors import SchemalintError
 from schemalint.schema.model import Repair
 
+RULEBOOK = Path(_rulebook.__file__).parent
 Channel = Literal["response", "tool", "prompt"]
 _LISTS = ["modules", "functions", "arguments", "tool-arguments", "prompt-arguments", "beside"]
 _LISTS += ["methods"]
@@ -20,7 +22,7 @@ _SCALARS |= {"callables": bool}
 _DECORATES = ["parameters", "return"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class KnownCall:
     functions: tuple[str, ...]
     library: str | None = None
@@ -47,6 +49,13 @@ class KnownCall:
         found |= dict.fromkeys(self.tool_arguments, "tool")
         found |= dict.fromkeys(self.prompt_arguments, "prompt")
         return found
+
+    @cached_property
+    def name_pattern(self) -> str:
+        """It matches the last names of its functions, except for a lone `*`."""
+        bare = (name.rstrip(".*") if "." in name else name for name in self.functions)
+        names = (name.rpartition(".")[2] for name in bare)
+        return _alternatives([name for name in names if name != "*"]).replace("[^.]", r"\w")
 
     @cached_property
     def last_names(self) -> list[str]:
@@ -84,7 +93,7 @@ def known_calls(configured: Sequence[Mapping[str, Any]]) -> list[KnownCall]:
 
 @cache
 def rulebook(name: Literal["calls", "providers"]) -> dict[str, Any]:
-    return tomllib.loads(files("schemalint.rulebook").joinpath(f"{name}.toml").read_text("utf-8"))
+    return tomllib.loads((RULEBOOK / f"{name}.toml").read_text("utf-8"))
 
 
 @cache

@@ -13,8 +13,9 @@ from schemalint.discovery.fields import (
     is_field_call,
     read_field,
 )
+from schemalint.discovery.json_nodes import entries
 from schemalint.discovery.kinds import has_unknown_base, kind_of
-from schemalint.discovery.module import FUNCTIONS, Site, last_name, source_of
+from schemalint.discovery.module import Site, last_name, source_of
 from schemalint.discovery.validators import validators_of
 from schemalint.discovery.values import Values, type_arguments
 from schemalint.schema.model import Attribute, Field, Schema, SchemaKind, Type
@@ -39,12 +40,12 @@ class ClassReader:
         is_v1 = any("v1." in base for base in self._values.outside_bases(owner))
         fields = self._fields(lineage, kind, config, is_v1)
         root = self._root(lineage, fields)
-        methods = {n.name for each in lineage for n in each.node.body if isinstance(n, FUNCTIONS)}
+        methods = {site.node.name for each in lineage for site in each.body if site.is_function}
         return Schema(
             name=owner.node.name,
             kind=kind,
             place=owner.place,
-            end_line=owner.node.end_lineno,
+            end_line=owner.body[-1].node.end_lineno,
             fields=() if root else tuple(fields.values()),
             docstring=ast.get_docstring(owner.node),
             config=config,
@@ -97,12 +98,12 @@ class ClassReader:
     def _config(self, owner: Site) -> dict[str, Any]:
         found = {k: v for k, v in keywords_of(self._values, owner).items() if k != "total"}
         settings = [(k.arg, owner.child(k).child(k.value)) for k in owner.node.keywords]
-        for node in owner.node.body:
-            if isinstance(node, ast.ClassDef) and node.name == "Config":
-                settings += [(d.name, d.value) for d in declarations(owner.child(node)) if d.value]
+        for inner in owner.body:
+            if inner.is_class and inner.node.name == "Config":
+                settings += [(d.name, d.value) for d in declarations(inner) if d.value]
         for declared in declarations(owner):
             if declared.name in ("model_config", "__pydantic_config__") and declared.value:
-                settings += _entries(self._values.literal(declared.value))
+                settings += entries(self._values.literal(declared.value))
         return found | self._settings(settings)
 
     def _settings(self, settings: list[tuple[Any, Site]]) -> dict[str, Any]:
@@ -134,18 +135,18 @@ class ClassReader:
         given = self._values.constant(arguments[0]) if arguments else None
         name = given if isinstance(given, str) else last_name(call.node)
         is_dict = last_name(call.node) == "TypedDict"
-        entries = list(_entries(arguments[1] if is_dict and len(arguments) > 1 else call))
+        given_fields = list(entries(arguments[1] if is_dict and len(arguments) > 1 else call))
         base_site = call.keyword("__base__")
         base_class = base_site and self._values.literal(base_site)
         base = self._class(base_class) if base_class and base_class.is_class else None
         fields = {f.name: replace(f, inherited=True) for f in (base.fields if base else ())}
-        for key, value in entries:
+        for key, value in given_fields:
             if key and not key.startswith("__"):
                 field = read_field(self._values, self._link, _declared(key, value), name)
                 fields |= {key: field} if field else {}
         options = keywords_of(self._values, call)
         config_site = call.keyword("__config__")
-        config = self._settings(list(_entries(self._values.literal(config_site or call))))
+        config = self._settings(list(entries(self._values.literal(config_site or call))))
         if not fields:
             return None
         return Schema(
@@ -156,20 +157,10 @@ class ClassReader:
             fields=tuple(fields.values()),
             docstring=doc if isinstance(doc := options.get("__doc__"), str) else None,
             config={**(base.config if base else {}), **(config if config_site else {})},
-            complete=all(key for key, _ in entries) and (base.complete if base else not base_site),
+            complete=all(key for key, _ in given_fields)
+            and (base.complete if base else not base_site),
             validators=base.validators if base else (),
         )
-
-
-def _entries(site: Site) -> Iterator[tuple[str | None, Site]]:
-    """The keywords of a call or the entries of a dict; None for a key that is not spelled out."""
-    if isinstance(site.node, ast.Call):
-        for keyword in site.node.keywords:
-            yield keyword.arg, site.child(keyword).child(keyword.value)
-    elif isinstance(site.node, ast.Dict):
-        for key, value in zip(site.node.keys, site.node.values, strict=True):
-            label = getattr(key, "value", None)
-            yield label if isinstance(label, str) else None, site.child(value)
 
 
 def _declared(name: str, value: Site) -> Declaration:

@@ -30,7 +30,7 @@ def is_field_call(node: ast.AST) -> bool:
 def declarations(owner: Site) -> list[Declaration]:
     """The public names that a class body annotates or assigns."""
     found = []
-    body = owner.node.body
+    body = [statement.node for statement in owner.body]
     for node, following in zip(body, [*body[1:], None], strict=True):
         if not isinstance(node, ast.AnnAssign | ast.Assign):
             continue
@@ -84,13 +84,10 @@ def read_field(
 
 def generated_alias(generator: str, name: str) -> str:
     """The alias that one of the usual generators gives; any other is taken to keep the name."""
-    pascal = "".join(word[:1].upper() + word[1:] for word in name.split("_"))
-    if re.search("camel", generator, re.IGNORECASE):
-        return pascal[:1].lower() + pascal[1:]
-    if re.search("pascal", generator, re.IGNORECASE):
-        return pascal
-    if re.search("snake", generator, re.IGNORECASE):
-        return re.sub("(?<=[a-z0-9])([A-Z])", r"_\1", name).lower()
+    if case := re.search("camel|pascal|snake", generator.lower()):
+        from pydantic import alias_generators
+
+        return str(getattr(alias_generators, f"to_{case[0]}")(name))
     return name.upper() if re.search(r"\.upper\b", generator) else name
 
 

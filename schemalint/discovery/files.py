@@ -4,11 +4,10 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from itertools import islice
 from pathlib import Path
-from typing import Any
 
-from pathspec import GitIgnoreSpec
+import rignore
 
 from schemalint.config import Config
 from schemalint.discovery import notebooks
@@ -24,9 +23,6 @@ _ROOT_MARKERS = ("pyproject.toml", ".git")
 _SKIPPED_FOLDERS = frozenset(
     {".git", ".ipynb_checkpoints", "__pycache__", "node_modules", "site-packages"}
 )
-
-# Patterns, with the folder that they are relative to.
-_Ignore = tuple[str, GitIgnoreSpec]
 
 
 def absolute(path: Path) -> Path:
@@ -50,10 +46,18 @@ def load_source(file: str) -> bytes:
     limit = MAX_NOTEBOOK_BYTES if file.endswith(notebooks.SUFFIX) else MAX_FILE_BYTES
     with open(file, "rb", buffering=0) as stream:  # noqa: PTH123 (thousands of paths)
         if os.fstat(stream.fileno()).st_size <= limit:
-            code, limit = notebooks.source_of_file(file, stream.readall()), MAX_FILE_BYTES
+            raw = stream.readall()
+            if limit == MAX_FILE_BYTES and _is_plain(raw):
+                return raw
+            code, limit = notebooks.source_of_file(file, raw), MAX_FILE_BYTES
             if len(code) <= limit:
                 return code.encode()
     raise ValueError(f"it is over the limit of {limit // 1_000_000} MB")
+
+
+def _is_plain(raw: bytes) -> bool:
+    """Most files need no decoding."""
+    return raw.isascii() and b"\r" not in raw and b"coding" not in raw[:500]
 
 
 def read_source(path: Path) -> str:
@@ -86,7 +90,6 @@ class Tree:
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._excluded = [_patterns(config.root, [p.removeprefix("./") for p in config.exclude])]
         self._listed: dict[Path, list[str]] = {}
         self._roots: set[str] = set()
         self._unlisted: dict[str, str] = {}  # folders, with the reason
@@ -112,140 +115,83 @@ class Tree:
         return {Path(root): list(files) for root, files in found.items()}
 
     def problems(self, paths: Sequence[Path]) -> Iterator[Problem]:
-        """The folders under these paths whose files could not be listed."""
+        """Yield the folders under these paths whose files could not be listed."""
         for folder, reason in self._unlisted.items():
             if any(Path(folder).is_relative_to(absolute(path)) for path in paths):
                 yield Problem(Place(Path(folder), 1), f"can't be read: {reason}")
 
     def python_files(self, folder: Path) -> list[str]:
+        """In a hidden or an ignored folder, only the files that git tracks are listed."""
         if folder not in self._listed:
-            files = self._listed[folder] = []
-            for file in self._walk(folder):
-                files.append(file)
-                if len(files) > MAX_PROJECT_FILES:
-                    raise SchemalintError(
-                        f"{folder}: more than {MAX_PROJECT_FILES:,} Python files; "
-                        "exclude some, or mark the project's root with a pyproject.toml"
-                    )
+            repository = next((up for up in (folder, *folder.parents) if _has_git(up)), None)
+            tracked = _tracked(folder) if repository else []
+            walked = self._walk(folder, self._config.respect_gitignore and tracked is not None)
+            files = set(islice(walked, MAX_PROJECT_FILES + 1))
+            if len(files) > MAX_PROJECT_FILES:
+                raise SchemalintError(
+                    f"{folder}: more than {MAX_PROJECT_FILES:,} Python files; "
+                    "exclude some, or mark the project's root with a pyproject.toml"
+                )
+            for inner in map(Path, self._roots - {str(folder)}):
+                if tracked is not None and inner.is_relative_to(folder) and _has_git(inner):
+                    tracked += _tracked(inner) or ()
+            for file in map(Path, set(tracked or ()) - files):
+                way = [up for up in (file, *file.parents) if folder in up.parents]
+                if file.is_file() and not any(map(self._is_skipped, way)):
+                    files.add(str(file))
+            self._listed[folder] = sorted(files)
         return self._listed[folder]
 
-    def _walk(self, top: Path) -> Iterator[str]:
-        """In a hidden or an ignored folder, only the files that git tracks are read."""
-        repository = next((up for up in top.parents if (up / ".git").exists()), None)
-        tracked = _Tracked(None if (top / ".git").exists() else repository)
-        above = _ignores_above(top) if self._config.respect_gitignore else []
-        pending: list[tuple[str, list[_Ignore] | None, _Tracked]] = [(str(top), above, tracked)]
-        while pending:
-            folder, ignores, tracked = pending.pop()
-            entries = self._entries(folder)
-            if "pyvenv.cfg" in entries or "conda-meta" in entries:
-                continue
-            if ".git" in entries:
-                tracked = _Tracked(Path(folder))
-            if ".gitignore" in entries and self._config.respect_gitignore and ignores is not None:
-                ignores = [*ignores, *_gitignore(Path(folder))]
-            if any(marker in entries for marker in _ROOT_MARKERS):
-                self._roots.add(folder)
-            for name, entry in sorted(entries.items()):
-                is_folder = entry.is_dir(follow_symlinks=False)
-                if name in _SKIPPED_FOLDERS if is_folder else not _is_python(entry):
-                    continue
-                path = entry.path + os.sep * is_folder
-                is_hidden = is_folder and name.startswith(".")
-                is_ignored = ignores is None or is_hidden or _is_ignored(path, ignores)
-                if is_ignored and not tracked.has(path, if_unknown=not is_hidden):
-                    continue
-                if _is_ignored(path, self._excluded):
-                    continue
-                if is_folder:
-                    pending.append((entry.path, None if is_ignored else ignores, tracked))
-                else:
-                    yield path
+    def _walk(self, top: Path, respect_gitignore: bool) -> Iterator[str]:
+        def is_left_out(path: Path) -> bool:
+            name = path.name
+            if name in _ROOT_MARKERS:
+                self._roots.add(str(path.parent))
+            return self._is_skipped(path) or (name[0] == "." and not name.endswith(_WALKED))
 
-    def _entries(self, folder: str) -> dict[str, os.DirEntry[str]]:
-        try:
-            with os.scandir(folder) as entries:
-                return {entry.name: entry for entry in entries}
-        except OSError as error:
-            self._unlisted[folder] = error.strerror or str(error)
-            return {}
+        walker = rignore.walk(
+            top,
+            ignore_hidden=False,
+            read_ignore_files=False,
+            read_git_ignore=respect_gitignore,
+            read_global_git_ignore=False,
+            read_git_exclude=False,
+            require_git=any(map(_has_git, (top, *top.parents))),
+            should_exclude_entry=is_left_out,
+        )
+        while True:
+            try:
+                files = (file for file in map(str, walker) if file.endswith(_WALKED))
+                yield from filter(os.path.isfile, files)
+                return
+            except OSError as error:  # The walker goes on after an error.
+                folder, *_, reason = str(error).split(": ")
+                self._unlisted[folder] = reason.partition(" (os error")[0]
+            except ValueError:
+                continue  # A name that is not Unicode can't be imported.
+
+    def _is_skipped(self, path: Path) -> bool:
+        if path.name in _SKIPPED_FOLDERS or (self._config.exclude and self._config.excludes(path)):
+            return True
+        signs = () if path.name.endswith(_WALKED) else ("pyvenv.cfg", "conda-meta")
+        return any(os.access(f"{path}/{sign}", os.F_OK) for sign in signs)
 
 
-class _Tracked:
-    """The Python files in a git repository's index, and the folders that lead to them."""
-
-    def __init__(self, repository: Path | None) -> None:
-        self._repository = repository
-
-    def has(self, path: str, if_unknown: bool) -> bool:
-        return if_unknown if self._paths is None else path in self._paths
-
-    @cached_property
-    def _paths(self) -> set[str] | None:
-        """None if git can't say."""
-        top = self._repository
-        if top is None or not ((top / ".git").is_file() or (top / ".git" / "index").exists()):
-            return set()
-        import subprocess
-
-        # A repository's settings may name a monitor to run, and a hook's variables another index.
-        command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z"]
-        own = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
-        variables = {name: value for name, value in os.environ.items() if name not in own}
-        try:
-            listing = subprocess.check_output(
-                command, cwd=top, env=variables, stderr=subprocess.DEVNULL
-            )
-        except (OSError, subprocess.SubprocessError):
-            return None
-        found: set[str] = set()
-        prefix = str(top).rstrip(os.sep) + os.sep
-        for name in os.fsdecode(listing).replace("/", os.sep).split("\0"):
-            path = prefix + name
-            while name.endswith(_WALKED) and len(path) > len(prefix) and path not in found:
-                found.add(path)
-                path = path[: path.rfind(os.sep, 0, -1) + 1]
-        return found
+def _has_git(folder: Path) -> bool:
+    return os.access(folder / ".git", os.F_OK)
 
 
-def _is_python(entry: os.DirEntry[str]) -> bool:
-    if not entry.name.endswith(_WALKED):
-        return False
-    return entry.is_file(follow_symlinks=False) or Path(entry.path).is_file()
+def _tracked(folder: Path) -> list[str] | None:
+    """Return the Python files under a folder that git tracks, or None if git can't say."""
+    import subprocess
 
-
-def _patterns(folder: Path, lines: Sequence[str]) -> _Ignore:
-    valid: list[Any] = []
-    for line in lines:
-        try:
-            valid += GitIgnoreSpec.from_lines([line]).patterns
-        except ValueError:
-            continue  # git skips a malformed pattern too
-    return str(absolute(folder)).rstrip(os.sep) + os.sep, GitIgnoreSpec(valid)
-
-
-def _gitignore(folder: Path) -> list[_Ignore]:
+    # A repository's settings may name a monitor to run, and a hook's variables another index.
+    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", *(f"*{s}" for s in _WALKED)]
+    own = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
+    variables = {name: value for name, value in os.environ.items() if name not in own}
     try:
-        text = (folder / ".gitignore").read_text(encoding="utf-8-sig", errors="replace")
-    except OSError:
-        return []
-    return [_patterns(folder, text.splitlines())]
-
-
-def _ignores_above(folder: Path) -> list[_Ignore]:
-    """The .gitignore files between the repository's root and `folder`, outermost first."""
-    top = next((up for up in (folder, *folder.parents) if (up / ".git").exists()), None)
-    top = top or project_root(folder)
-    above = [up for up in reversed(folder.parents) if up.is_relative_to(top)]
-    ignores = [ignore for up in above for ignore in _gitignore(up)]
-    # An ignored folder that is asked for by name is read all the same.
-    return [] if _is_ignored(f"{folder}{os.sep}", ignores) else ignores
-
-
-def _is_ignored(path: str, ignores: list[_Ignore]) -> bool:
-    for folder, patterns in reversed(ignores):
-        if patterns.patterns and path.startswith(folder):
-            verdict = patterns.check_file(path[len(folder) :]).include
-            if verdict is not None:
-                return verdict
-    return False
+        names = subprocess.check_output(command, cwd=folder, env=variables, stderr=subprocess.PIPE)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    prefix = str(folder).rstrip(os.sep) + os.sep
+    return [prefix + name for name in os.fsdecode(names).replace("/", os.sep).split("\0")[:-1]]

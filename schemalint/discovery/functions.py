@@ -7,16 +7,12 @@ from dataclasses import replace
 
 from schemalint.discovery.catalog import words
 from schemalint.discovery.fields import Declaration, declarations, read_field
+from schemalint.discovery.json_nodes import literal_name
 from schemalint.discovery.module import Module, Site, last_name
-from schemalint.discovery.origins import literal_name
-from schemalint.discovery.scans import strings_with
 from schemalint.discovery.syntax import parse
 from schemalint.discovery.texts import Text
 from schemalint.discovery.values import Values, type_arguments, unquoted
 from schemalint.schema.model import Field, Schema, Type
-
-_ARROW = re.compile(rb"->")
-_FIRST_OUTPUT = re.compile(rb"->\s*(\w+)")
 
 
 class FunctionReader:
@@ -53,7 +49,7 @@ class FunctionReader:
             name=owner.node.name,
             kind="signature",
             place=owner.place,
-            end_line=owner.node.end_lineno,
+            end_line=owner.body[-1].node.end_lineno,
             fields=tuple(fields.values()),
             docstring=ast.get_docstring(owner.node),
         )
@@ -122,7 +118,14 @@ def is_output(node: ast.AST) -> bool:
 
 def inline_signatures(module: Module) -> list[Site]:
     """At least the strings that are DSPy signatures."""
-    return strings_with(module, _ARROW, _FIRST_OUTPUT) if module.has("dspy") else []
+    arrows = re.findall(r"->\s*(\w+)", module.text.decode()) if module.has("dspy") else ()
+    sites = dict.fromkeys(site for word in dict.fromkeys(arrows) for site in module.sites(word))
+    return [site for site in sites if is_inline_signature(site)]
+
+
+def is_inline_signature(site: Site) -> bool:
+    text = getattr(site.node, "value", None)
+    return isinstance(text, str) and "->" in text and not isinstance(site.parent.node, ast.Expr)
 
 
 def outputs_in(signature: str) -> list[tuple[int, ast.arg]]:

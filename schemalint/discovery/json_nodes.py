@@ -14,6 +14,8 @@ from schemalint.discovery.names import External
 from schemalint.discovery.values import Values
 from schemalint.schema.model import JsonNode, Place
 
+SUBSCHEMA_KEYS = {"properties", "items", "prefixItems", "anyOf", "oneOf", "allOf", "$defs"}
+SUBSCHEMA_KEYS |= {"definitions", "additionalProperties", "any_of"}
 MAX_JSON_DEPTH = 80
 MAX_JSON_NODES = 100_000
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]]|[^\s,:{}\[\]"]++')
@@ -76,6 +78,63 @@ class PythonLiteral:
 def is_object_call(node: ast.AST) -> bool:
     """`dict(type=...)`, or an SDK's class that takes a schema's keywords."""
     return isinstance(node, ast.Call) and last_name(node) in ("dict", *words("schema-classes"))
+
+
+def literal_name(site: Site, default: str = "schema") -> str:
+    """The variable or function that a dict belongs to."""
+    for outer in site.ancestors():
+        if target := _target(outer.node):
+            return last_name(target)
+        if outer.is_function:
+            return str(outer.node.name)
+    return default
+
+
+def _target(statement: ast.AST) -> ast.AST | None:
+    if isinstance(statement, ast.Assign):
+        return statement.targets[0]
+    if type(statement).__name__ == "TypeAlias":
+        return getattr(statement, "name", None)
+    return statement.target if isinstance(statement, ast.AnnAssign) else None
+
+
+def is_literal_schema(site: Site) -> bool:
+    """Say whether a dict reads as a JSON Schema with properties, and is no part of a larger one."""
+    return any(outermost(each) is site for each in _with_properties(site))
+
+
+def _with_properties(site: Site) -> Iterator[Site]:
+    for key, value in entries(site):
+        if key == "properties":
+            yield site
+        elif key in SUBSCHEMA_KEYS:
+            items = map(value.child, getattr(value.node, "elts", ()))
+            for inner in (value, *items, *(item for _, item in entries(value))):
+                yield from _with_properties(inner)
+
+
+def entries(site: Site) -> list[tuple[str | None, Site]]:
+    """Return the entries of a dict or the keywords of a call. A computed key is None."""
+    if not isinstance(site.node, ast.Dict):
+        return site.keywords() if site.is_call else []
+    keys = (getattr(key, "value", None) for key in site.node.keys)
+    pairs = zip(keys, map(site.child, site.node.values), strict=True)
+    return [(key if isinstance(key, str) else None, value) for key, value in pairs]
+
+
+def outermost(schema: Site) -> Site:
+    inner = schema
+    for outer in schema.ancestors():
+        if is_object_call(outer.node):
+            schema = outer if getattr(inner.node, "arg", None) in SUBSCHEMA_KEYS else schema
+        elif not isinstance(outer.node, ast.Dict | ast.List | ast.keyword):
+            break
+        if isinstance(outer.node, ast.Dict) and inner.node in outer.node.values:
+            key = outer.node.keys[outer.node.values.index(inner.node)]
+            if isinstance(key, ast.Constant) and key.value in SUBSCHEMA_KEYS:
+                schema = outer
+        inner = outer
+    return schema
 
 
 def _camel(keyword: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from schemalint.discovery.annotations import UNKNOWN, union_of
 from schemalint.discovery.catalog import words
-from schemalint.discovery.requests import as_option
+from schemalint.discovery.values import as_option
 from schemalint.schema.model import (
     DYNAMIC,
     Call,

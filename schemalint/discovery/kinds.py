@@ -3,7 +3,7 @@
 import ast
 
 from schemalint.discovery.catalog import words
-from schemalint.discovery.module import Site, last_name
+from schemalint.discovery.module import Site
 from schemalint.discovery.values import Values, has_decorator
 from schemalint.schema.model import SchemaKind
 
@@ -28,8 +28,8 @@ def kind_of(values: Values, owner: Site) -> SchemaKind | None:
         return "dataclass"
     if not has_unknown_base(values, owner):
         return None
-    declared = (n.value for n in owner.node.body if isinstance(n, ast.AnnAssign) and n.value)
-    has_fields = any(isinstance(n, ast.Call) and last_name(n) == "Field" for n in declared)
+    calls = (site.parent for site in owner.module.sites("Field", owner) if site.is_callee)
+    has_fields = any(c.scope is owner and isinstance(c.parent.node, ast.AnnAssign) for c in calls)
     return "pydantic" if has_fields else None
 
 

@@ -1,67 +1,94 @@
-"""One source file, parsed as far as it is needed, and places in its syntax tree."""
+"""One source file. A scan cuts it at its definitions, and a part is parsed when it is needed."""
 
 import ast
+import marshal
 import re
-from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import cached_property
-from itertools import accumulate
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, cached_property
+from hashlib import sha256
+from itertools import pairwise
+from operator import itemgetter
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
-from schemalint.discovery.index import Index, Role, Use
-from schemalint.discovery.native import parse_all
-from schemalint.discovery.parts import Part, parts_of
-from schemalint.discovery.syntax import lazy, lines_of, overlaps, parse
-from schemalint.discovery.words import STRINGS, by_word, find_word, split_words
+from schemalint.discovery.syntax import FUNCTIONS, last_name, parse, source_of
 from schemalint.schema.model import Place, Problem
 
-FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-_SCOPES = (*FUNCTIONS, ast.ClassDef, ast.Lambda, ast.Module)
-_SCANS_BEFORE_INDEXING = 60  # listing the words of each part costs about as much as these
+__all__ = ["FUNCTIONS", "Module", "Site", "last_name", "source_of"]
+
+_GAP = r"(?:[\s\\)]|#[^\n]*+)*+"  # This matches all that may stand after a name and mean nothing.
+_SCOPES = (*FUNCTIONS, ast.ClassDef, ast.Module)
+_WORD_BYTES = frozenset(b for b in range(128) if chr(b).isalnum() or chr(b) == "_")
+_SPACED = bytes(byte if byte in _WORD_BYTES or byte > 127 else 32 for byte in range(256))
+_SPELLINGS = {ast.Name: "id", ast.Attribute: "attr", ast.keyword: "arg", ast.arg: "arg"}
+_SPELLINGS |= dict.fromkeys((*FUNCTIONS, ast.ClassDef), "name")
+_KEYWORDS = {ast.Return: "return", ast.Yield: "yield", ast.YieldFrom: "yield", ast.Global: "global"}
+
+# A colon is plain unless a quoted key comes before it or a bullet after it, as in a JSON shape.
+_COLON = r"""(?<!["']):(?!\s*+(?:(?<=\n)|\\n)(?:\\n|[\s"',f])*+[-*1\xe2])"""
+_STRINGS = (
+    r'"""(?:[^"\\{0}]++|\\.|"(?!""){1})*+"""|"(?!"")(?:[^"\\\n{0}]++|\\.{1})*+"|'
+    r"'''(?:[^'\\{0}]++|\\.|'(?!''){1})*+'''|'(?!'')(?:[^'\\\n{0}]++|\\.{1})*+'"
+)
+_STRING = re.compile(_STRINGS.format("", "").encode(), re.DOTALL)
+_DEFINITION = re.compile(rb"[ \t]*+(?:@|(?:async[\s\\]+)?(def|class)[\s\\]+([\w\x80-\xff]+))")
+_FROM = re.compile(rb"from[\s\\]++(\w++)(?:[\s\\]*+\.[\s\\]*+\w++)*+[\s\\]++import\b")
+_IMPORT = re.compile(rb"import(?<![\w.] import)[\s\\]++([\w., ]++)")
+_CLASS = re.compile(
+    rb"class[\s\\]+([\w\x80-\xff]+)[\s\\]*+(?:\[.*?\])?(\((?:[^:#]++|#.*+){0,9}+|:)"
+)
+_FUNCTION = re.compile(rb"def[\s\\]+([\w\x80-\xff]+)")
+_DECORATOR = re.compile(rb"@[\w.\s\\(]*?(\w+)(?!\w|[\s\\]*\.)")
+_CLASS_HEAD = re.compile(rb"""class[^:"'#]*+:(?:[ \t]*+(?:#[^\n]*+)?\n)++([ \t]++)""")
+
+
+# A test of the text around a word. It is given the file, and where the word starts and ends.
+Where = Callable[["Module", int, int], object]
+
+
+class Part(NamedTuple):
+    """Whole lines that parse alone: a definition, and the plain statements that follow it."""
+
+    start: int  # This, `rest` and `fields` are offsets in the file.
+    line: int
+    rest: int  # Plain statements at the margin start here, or it is -1 if there are none.
+    name: str = ""
+    is_class: bool = False
+    head: int = -1  # A method has the number of the part with its `class` line.
+    fields: int = -1  # After a method, plain statements of the class start here.
+
+
+class Outline(NamedTuple):
+    parts: list[tuple[Any, ...]]  # Each holds the fields of a `Part`.
+    shapes: list[int]  # The strings at these offsets may spell out a JSON shape.
 
 
 class Site:
-    """A syntax node that knows its ancestors."""
+    """A syntax node that knows its ancestors. A node has only one site."""
 
-    __slots__ = ("_scope", "module", "node", "parent")
-    _scope: "Site"
+    __slots__ = ("module", "node", "parent", "scope")
 
     def __init__(self, module: "Module", node: Any, parent: "Site | None" = None) -> None:
         self.module = module
         self.node = node
         self.parent: Site = parent or self
-
-    def __hash__(self) -> int:
-        return hash(self.node)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Site) and self.node is other.node
+        outer = self.parent.node
+        is_body = isinstance(outer, _SCOPES) and isinstance(node, ast.stmt | ast.Module)
+        is_body = is_body or (isinstance(outer, ast.Lambda) and node is outer.body)
+        # A name at this site is looked up in this function, class or module.
+        self.scope: Site = self.parent if is_body else self.parent.scope
 
     def child(self, node: ast.AST) -> "Site":
-        return Site(self.module, node, self)
+        known = self.module.known_sites
+        return known.get(node) or known.setdefault(node, Site(self.module, node, self))
 
     def ancestors(self) -> Iterator["Site"]:
         site = self
         while site.parent is not site:
             site = site.parent
             yield site
-
-    @property
-    def scope(self) -> "Site":
-        """The function, class or module in which a name at this site is looked up."""
-        if (known := getattr(self, "_scope", None)) is not None:
-            return cast(Site, known)
-        inner, outer = self, self.parent
-        while not (isinstance(outer.node, _SCOPES) and _is_body(outer.node, inner.node)):
-            if outer is inner:
-                outer = self.module.top
-                break
-            inner, outer = outer, outer.parent
-        self._scope = outer
-        return outer
 
     @property
     def is_class(self) -> bool:
@@ -72,353 +99,514 @@ class Site:
         return isinstance(self.node, FUNCTIONS)
 
     @property
+    def is_call(self) -> bool:
+        return isinstance(self.node, ast.Call)
+
+    @property
+    def is_callee(self) -> bool:
+        return getattr(self.parent.node, "func", None) is self.node
+
+    @property
     def place(self) -> Place:
-        return self.module.place_of(self.node)
+        self.module.is_cited = True
+        before = self.module.line(self.node.lineno)[: self.node.col_offset]
+        return Place(self.module.path, self.node.lineno, len(before.decode(errors="replace")) + 1)
+
+    @property
+    def body(self) -> list["Site"]:
+        """All statements of a class. `node.body` may stop before the first method."""
+        return [*map(self.child, self.node.body), *self.module.members(self)]
+
+    @property
+    def arguments(self) -> list["Site"]:
+        return list(map(self.child, getattr(self.node, "args", ())))
+
+    def keywords(self) -> list[tuple[str | None, "Site"]]:
+        """Return the keyword arguments of a call or a class, with None for the name of `**`."""
+        return [(k.arg, self.child(k).child(k.value)) for k in getattr(self.node, "keywords", ())]
 
     def keyword(self, name: str) -> "Site | None":
-        """The value of a keyword argument of this call or class."""
-        for keyword in self.node.keywords:
+        for keyword in getattr(self.node, "keywords", ()):
             if keyword.arg == name:
                 return self.child(keyword).child(keyword.value)
         return None
 
 
-class Import(NamedTuple):
-    site: Site
-    level: int
-    module: str
-    name: str | None  # None for `import module`
-
-
-class _Parsed(NamedTuple):
-    statements: list[ast.stmt]
-    sites: dict[str, list[Site]]  # by word
-
-
 class Module:
-    """`top.node` is the whole tree. Each node exists once, however it was reached."""
+    """`text` is UTF-8 with `\\n` line endings. Without an outline, the file is one part."""
 
-    def __init__(self, path: str, text: bytes) -> None:
+    def __init__(self, path: str, text: bytes, outline: Outline | None = None) -> None:
         self.file = path
         self.text = text
-        self.stamp = ""  # of the file, when it was read
-        self.words = b""  # those of the text, between spaces, if they have been listed
         self.problem: Problem | None = None
-        self._has: dict[str, bool] = {}
-        self._parsed: dict[Part, _Parsed] = {}
-        self._uses: dict[str, list[Use]] = {}
-        self._uses_in_roles: dict[tuple[str, ...], list[Use]] = {}
-        self._holding: dict[str, list[Part]] = {}
-
-    @cached_property
-    def top(self) -> Site:
-        return Site(self, lazy(ast.Module([], []), lambda: self._body(None)))
+        self.known_sites: dict[ast.AST, Site] = {}
+        self.top = Site(self, ast.Module([], []))
+        self._outline = outline
+        self.is_cited = False  # A result may hold one of its line numbers.
+        self._sought: set[str] = set()  # These words were sought in more than one function.
+        self._looked_up: set[str] = set()  # Only the bindings of these were sought.
+        self._locals: dict[Site, dict[str, list[Site]]] = {}
+        self._parsed: dict[int, list[Site]] = {}
+        self._found: dict[tuple[object, ...], list[Site]] = {}
 
     @cached_property
     def path(self) -> Path:
         return Path(self.file)
 
-    @cached_property
-    def index(self) -> Index | None:
-        (tree,) = parse_all([self.text])
-        return Index(tree) if tree else None
-
     def has(self, word: str) -> bool:
-        """Whether a word occurs in the text, other than as a part of a longer one."""
-        if word not in self._has:
-            self._has[word] = self._find_word(word)
-        return self._has[word]
+        self._sought.add(word)
+        return any(True for _ in self._offsets(word))
 
     def line(self, number: int) -> bytes:
-        return self._source(range(number, number + 1))
+        return self._lines[number - 1]
 
-    def place_of(self, node: Any) -> Place:
-        before = self.line(node.lineno)[: node.col_offset]
-        return Place(self.path, node.lineno, len(before.decode(errors="replace")) + 1)
+    def sites(
+        self, word: str, within: Site | None = None, where: Where | None = None
+    ) -> list[Site]:
+        """Return the nodes that spell a word, and the strings that hold it.
 
-    def sites(self, word: str, within: Site | None = None) -> list[Site]:
-        """The nodes that spell a word, strings included."""
-        if within and within.is_function:
-            return self._sites(word, self._parts_over(within.node), True, within)
-        return self._sites(word, self._parts_with(word, within), True, within)
-
-    def uses(self, word: str, roles: Collection[Role]) -> list[Use]:
-        """In the order of their offsets. Found without `ast`, so there may be too many."""
-        key = word, *roles
-        if key not in self._uses_in_roles:
-            if word not in self._uses:
-                self._uses[word] = self._find_uses(word)
-            self._uses_in_roles[key] = [use for use in self._uses[word] if use.role in roles]
-        return self._uses_in_roles[key]
-
-    def sites_near(self, word: str, uses: Sequence[Use], within: Site | None = None) -> list[Site]:
-        """The nodes that spell a word, in the statements that have these uses of it.
-
-        The uses are in the order of their offsets.
+        `where` spares parsing, and some nodes that fail it may come back.
         """
-        if not uses:
-            return []
-        parts = [part for part in self._parts_with(word, within) if _has_use(part, uses)]
-        strings = bool(parts) and any(u.role in (Role.ATTRIBUTE, Role.STRING) for u in uses)
-        return self._sites(word, parts, strings, within)
+        key = word, within, where
+        if key not in self._found:
+            if within is None or within is self.top or within.is_class:
+                self._sought.add(word)
+            found = self._spelling(word, self._offsets(word, within, where), within)
+            if within and within.is_class:
+                found = [site for site in found if within in site.ancestors()]
+            self._found[key] = found
+        return self._found[key]
 
     def declarations(self, scope: Site, word: str) -> list[Site]:
-        """The nodes that spell a word directly in a scope, less some that can't bind it."""
-        if scope != self.top and not scope.is_class:
-            parts: Iterable[Part] = self._parts_over(scope.node)
+        """Return the nodes that bind a name directly in a scope, or its `return` or `yield`s."""
+        if scope is self.top or scope.is_class:
+            self._looked_up.add(word)
+            found = self._spelling(word, self._binding_offsets(scope, word), scope)
+        elif word == "yield":
+            found = self.sites(word, scope)
         else:
-            parts = [p for p in self._parts_with(word, scope) if self._may_bind(p, scope, word)]
-        return [site for site in self._sites(word, parts, strings=False) if site.scope == scope]
+            if scope not in self._locals:
+                self._locals[scope] = self._bound_in(scope)
+            found = self._locals[scope].get(word, [])
+        return [site for site in found if site.scope is scope]
 
-    def outside_functions(self, word: str) -> list[Site]:
-        """As `sites`, less some in functions that define no class."""
-        return self._sites(word, filter(self._has_declarations, self._parts_with(word)), True)
+    def in_classes(self, word: str, where: Where | None = None) -> list[Site]:
+        """As `sites`, less those in functions that define no class."""
 
-    @cached_property
+        def may_be_in_class(offset: int) -> bool:
+            part = self._parts[self._part_at(offset)]
+            is_field = 0 <= part.fields <= offset or 0 <= part.rest <= offset
+            return is_field or part.is_class or self.part_has(offset, ("class ", "class\t"))
+
+        self._sought.add(word)
+        offsets = self._offsets(word, None, where)
+        return self._spelling(word, filter(may_be_in_class, offsets), None)
+
+    def class_sites(self) -> list[Site]:
+        self._sought.add("class")
+        offsets = self._offsets("class")
+        return [site for site in self._covering(offsets, None) if site.is_class]
+
     def class_names(self) -> list[str]:
-        if b"class" not in self.text:
-            return []
-        if self.index:
-            return list(dict.fromkeys(self.index.class_names()))
-        nodes = ast.walk(self._tree) if isinstance(self._tree, ast.Module) else ()
-        return list(dict.fromkeys(node.name for node in nodes if isinstance(node, ast.ClassDef)))
+        """Return at least the names of its classes."""
+        return [name for name, _ in self._class_lines]
 
-    def class_sites(self, name: str | None = None) -> list[Site]:
-        names = self.class_names if name is None else [name]
-        found = (s for each in names for s in self.sites_near(each, self.uses(each, [Role.CLASS])))
-        return [site for site in found if site.is_class]
+    def heirs(self, base: str) -> list[str]:
+        """Return at least the names of the classes that name a base."""
+        return [name for name, bases in self._class_lines if base.encode() in bases]
 
-    def definitions_at(self, line: int) -> list[Site]:
-        """The classes and functions that begin near a line, and the calls, innermost last."""
-        part = self._parts[bisect_right(self._part_starts, self._line_starts[line - 1]) - 1]
-        sites = [site for each in self._parse(part).sites.values() for site in each]
-        calls = (s.parent for s in sites if getattr(s.parent.node, "func", None) is s.node)
-        outermost = sorted(calls, key=lambda s: (s.node.end_lineno, s.node.end_col_offset))[::-1]
-        return [*outermost, *(site for site in sites if site.is_class or site.is_function)]
+    def star_imports(self) -> list[Site]:
+        self._looked_up.add("import")
+        offsets = self._offsets("import", None, followed_by(r"\*"))
+        aliases = (s for s in self._covering(offsets, None) if isinstance(s.node, ast.alias))
+        return [alias for alias in aliases if alias.node.name == "*"]
 
-    def classes_with(self, field: Callable[[bytes], object]) -> list[Site]:
-        """At least the classes whose fields' names and aliases, joined, pass a test."""
-        index = self.index
-        if index is None:
-            return self.class_sites() if self.class_names and field(self.text) else []
-        if not (self.class_names and field(index.field_names())):
-            return []
-        names: list[str] = []
-        stops = [*(part.offsets.start for part in self._parts[1:]), len(index.tree)]
-        for part, stop in zip(self._parts, stops, strict=True):
-            own = range(part.offsets.start, stop)
-            if self._has_declarations(part) and field(index.field_names(own)):
-                names += index.class_names((part.head or part).offsets)
-        return [site for name in dict.fromkeys(names) for site in self.class_sites(name)]
+    def shaped_strings(self) -> list[Site]:
+        """Return at least the strings that spell out a JSON shape, less docstrings."""
+        near = self._covering((self._outline or outline_of(self.text)).shapes, None)
+        return [
+            site
+            for site in near
+            if isinstance(getattr(site.node, "value", None), str) and ":" in site.node.value
+            if not isinstance(site.parent.node, ast.Expr)
+        ]
 
-    def imports_of(self, name: str, scope: Site | None = None) -> list[Import]:
-        """The imports that bind `name` in a scope or anywhere, or the star imports for "*"."""
-        if name == "*" and self.index and not self.index.has_star_import:
-            return []
-        sites = self.declarations(scope, name) if scope else self.sites(name)
-        found = (_import(site) for site in sites if isinstance(site.node, ast.alias))
-        return [each for bound, each in found if bound == name]
+    def members(self, owner: Site) -> list[Site]:
+        """Return the statements of a class that stand in parts of their own."""
+        numbers = self._member_parts(owner)
+        return [site for n in numbers for site in self._parse(n) if site.parent is owner]
 
-    def aliases(self, name: str) -> set[str]:
-        """What `name` is imported as."""
-        sites = self.sites_near(name, self.uses(name, [Role.RENAMED]))
-        imports = (site.node for site in sites if isinstance(site.node, ast.alias))
-        return {each.asname for each in imports if each.asname and each.name == name}
+    def part_has(self, offset: int, texts: Iterable[str]) -> bool:
+        """Say whether the part at an offset has one of some texts."""
+        number = self._part_at(offset)
+        start, stop = self._starts[number : number + 2]
+        return any(self.text.find(text.encode(), start, stop) >= 0 for text in texts)
 
-    @cached_property
-    def imported_modules(self) -> set[str]:
-        statements = self._sites("import", self._parts_with("import"), strings=False)
-        every = (_import(site.child(alias))[1] for site in statements for alias in site.node.names)
-        return {f"{found.module}.{found.name or ''}" for found in every if not found.level}
+    def rest_of_call(self, offset: int) -> bytes | None:
+        """Return the text up to the closing parenthesis, or None if it is nested too deeply."""
+        found = _arguments().match(self.text, offset)
+        return found[0] if found else None
 
     def check_syntax(self) -> None:
-        if isinstance(self._tree, Problem):
-            self.problem = self._tree
+        for number in range(len(self._parts)):
+            self._parse(number)
 
-    @cached_property
-    def _line_starts(self) -> "array[int]":
-        return array("I", accumulate(map(len, self.text.splitlines(keepends=True)), initial=0))
+    def seen(self) -> bytes:
+        """Return a record of what has been looked at, for `looks_as`."""
+        keys = self._part_keys(self.is_cited or bool(self.problem))
+        read = [keys[number] for number in sorted(self._parsed)]
+        is_whole = len(read) == len(keys)
+        return marshal.dumps((keys, read, is_whole, self._sought, self._looked_up))
+
+    def looks_as(self, seen: bytes) -> bool:
+        """Say whether a changed file still has all that was seen, and nothing new to see."""
+        old, read, is_whole, sought, looked_up = marshal.loads(seen)
+        keys = self._part_keys(old[0][0] > 0)
+        if is_whole or [key for key in keys if key in read] != read:
+            return False
+        shaped = set(map(self._part_at, self._outline.shapes if self._outline else ()))
+        for number, part in enumerate(self._parts):
+            if keys[number] not in old:
+                stop = self._starts[number + 1]
+                plain = min((at for at in (part.rest, part.fields) if at >= 0), default=stop)
+                every = set(map(bytes.decode, words_in(self.text[part.start : stop])))
+                bound = {part.name, *map(bytes.decode, words_in(self.text[plain:stop]))}
+                if number in shaped or every & sought or bound & looked_up:
+                    return False
+        return True
+
+    def _part_keys(self, with_lines: bool) -> list[tuple[int, str, bytes]]:
+        """A part is known by its text and its class, and by its line if that matters."""
+        texts = (self.text[start:stop].rstrip() for start, stop in pairwise(self._starts))
+        owners = (self._parts[part.head].name if part.head >= 0 else "" for part in self._parts)
+        return [
+            (part.line * with_lines, owner, sha256(text).digest()[:8])
+            for part, owner, text in zip(self._parts, owners, texts, strict=True)
+        ]
 
     @cached_property
     def _parts(self) -> list[Part]:
-        last = len(self._line_starts) - 1
-        return (
-            parts_of(self.index.tree, last) if self.index else [Part(range(1, last + 1), range(1))]
-        )
+        return list(map(Part._make, self._outline.parts)) if self._outline else [Part(0, 1, 0)]
 
     @cached_property
-    def _members(self) -> dict[Part | None, list[Part]]:
-        found = defaultdict(list)
-        for part in self._parts:
-            found[part.head].append(part)
-        return found
+    def _starts(self) -> list[int]:
+        return [*(part.start for part in self._parts), len(self.text)]
 
     @cached_property
-    def _part_starts(self) -> list[int]:
-        return [*(self._line_starts[part.lines.start - 1] for part in self._parts), len(self.text)]
+    def _lines(self) -> list[bytes]:
+        return self.text.splitlines(keepends=True)
 
     @cached_property
-    def _tree(self) -> ast.Module | Problem:
-        return parse(self.text, self.path)
+    def _class_lines(self) -> list[tuple[str, set[bytes]]]:
+        self._sought.add("class")
+        return [(name.decode(), words_in(bases)) for name, bases in _CLASS.findall(self.text)]
 
-    def _source(self, lines: range) -> bytes:
-        return self.text[self._line_starts[lines.start - 1] : self._line_starts[lines.stop - 1]]
+    def _offsets(
+        self, word: str, within: Site | None = None, where: Where | None = None
+    ) -> Iterator[int]:
+        offsets = self._find(spelling := word.encode(errors="replace"), *self._span(within))
+        return (at for at in offsets if where(self, at, at + len(spelling))) if where else offsets
 
-    def _find_word(self, word: str) -> bool:
-        is_listed = word.isascii() and word.isidentifier()
-        if is_listed and len(self._has) > _SCANS_BEFORE_INDEXING:
-            return word.encode() in self._word_set
-        if is_listed and self.words:
-            return b" %b " % word.encode() in self.words
-        return find_word(self.text, word.encode()) >= 0
+    def _find(self, word: bytes, end: int, stop: int) -> Iterator[int]:
+        text = self.text
+        while word and (at := text.find(word, end, stop)) >= 0:
+            end = at + len(word)
+            if _WORD_BYTES.isdisjoint(text[at - 1 : at] + text[end : end + 1]):
+                yield at
 
-    @cached_property
-    def _word_set(self) -> set[bytes]:
-        return set(self.words.split() or split_words(self.text))
+    def _part_at(self, offset: int) -> int:
+        return bisect_right(self._starts, offset) - 1
 
-    def _find_uses(self, word: str) -> list[Use]:
-        if not self.index:
-            return [Use(0, role) for role in Role] if self.has(word) else []
-        spans = [range(len(self.index.tree))]
-        if len(self._uses) > _SCANS_BEFORE_INDEXING:
-            spans = list(dict.fromkeys(part.offsets for part in self._parts_with(word)))
-        found = [use for span in spans for use in self.index.uses(word, span)]
-        return found if len(spans) == 1 else sorted(dict.fromkeys(found), key=_offset)
+    def _part_of(self, site: Site) -> int:
+        return bisect_right(self._parts, site.node.lineno, key=itemgetter(1)) - 1
 
-    @cached_property
-    def _parts_by_word(self) -> dict[bytes, list[Part]]:
-        found = defaultdict(list)
-        for part in self._parts:
-            for word in set(split_words(self._source(part.lines))):
-                found[word].append(part)
-        return found
+    def _member_parts(self, owner: Site) -> range:
+        head = stop = self._part_of(owner)
+        if self._parsed[head][:1] == [owner]:
+            while stop + 1 < len(self._parts) and self._parts[stop + 1].head == head:
+                stop += 1
+        return range(head + 1, stop + 1)
 
-    def _parts_with(self, word: str, within: Site | None = None) -> list[Part]:
-        if word not in self._holding:
-            self._holding[word] = self._find_parts(word)
-        parts = self._holding[word]
-        if within is None or within == self.top:
-            return parts
-        lines = lines_of(within.node)
-        first = bisect_right(parts, lines.start, key=lambda part: part.lines.stop)
-        return parts[first : bisect_left(parts, lines.stop, key=lambda part: part.lines.start)]
+    def _span(self, scope: Site | None) -> tuple[int, int]:
+        """Return the offsets of the parts that hold a scope."""
+        if scope is None or scope is self.top:
+            return 0, len(self.text)
+        first = self._part_of(scope)
+        stop = self._member_parts(scope).stop if scope.is_class else first + 1
+        return self._starts[first], self._starts[stop]
 
-    def _find_parts(self, word: str) -> list[Part]:
-        if len(self._holding) > _SCANS_BEFORE_INDEXING and word.isascii() and word.isidentifier():
-            return self._parts_by_word.get(word.encode(), [])
-        parts, at, spelling = [], 0, word.encode()
-        while (at := find_word(self.text, spelling, at)) >= 0:
-            number = bisect_right(self._part_starts, at)
-            parts.append(self._parts[number - 1])
-            at = self._part_starts[number]
-        return parts
-
-    def _parts_over(self, node: Any) -> list[Part]:
-        first, last = (self._line_starts[line - 1] for line in (node.lineno, node.end_lineno))
-        starts = self._part_starts
-        return self._parts[bisect_right(starts, first) - 1 : bisect_right(starts, last)]
-
-    def _may_bind(self, part: Part, scope: Site, word: str) -> bool:
+    def _binding_offsets(self, scope: Site, word: str) -> Iterator[int]:
         """A definition binds only its own name in the scope around it."""
-        if scope == self.top and part.head:
-            return False
-        is_around = scope.is_class and scope.node.lineno in part.lines
-        if part.kind == "other" or is_around:
-            return True
-        return self.index is None or self.index.may_define(word, part.offsets)
+        if scope is self.top:
+            spans = [*self._plain_spans, *self._definitions.get((word, -1), ())]
+        else:
+            head, members = self._part_of(scope), self._member_parts(scope)
+            spans = [(self._starts[head], self._starts[head + 1])]
+            spans += [(self._parts[n].fields, self._starts[n + 1]) for n in members]
+            spans += self._definitions.get((word, head), ()) if members else ()
+        spelling = word.encode(errors="replace")
+        for start, stop in sorted(spans):
+            if start >= 0 and self.text.find(spelling, start, stop) >= 0:
+                yield from self._find(spelling, start, stop)
 
-    def _has_declarations(self, part: Part) -> bool:
-        return part.kind != "function" or bool(self.index and self.index.class_names(part.offsets))
+    @cached_property
+    def _plain_spans(self) -> list[tuple[int, int]]:
+        spans: list[tuple[int, int]] = []
+        for part, stop in zip(self._parts, self._starts[1:], strict=True):
+            if part.rest >= 0:
+                spans.append(
+                    (spans.pop()[0] if spans and spans[-1][1] == part.rest else part.rest, stop)
+                )
+        return spans
 
-    def _sites(
-        self, word: str, parts: Iterable[Part], strings: bool, within: Site | None = None
-    ) -> list[Site]:
-        if within and within != self.top:
-            return [
-                site for site in self._sites(word, parts, strings) if within in site.ancestors()
-            ]
-        found: list[Site] = []
-        for part in parts:
-            sites = self._parse(part).sites
-            found += sorted(sites.get(word, ()), key=_position)
-            if strings:
-                texts = (site for site in sites.get(STRINGS, ()) if word in site.node.value)
-                found += (s for s in texts if re.search(rf"\b{re.escape(word)}\b", s.node.value))
-        return list(dict.fromkeys(found))
+    @cached_property
+    def _definitions(self) -> dict[tuple[str, int], list[tuple[int, int]]]:
+        found = defaultdict(list)
+        for part, stop in zip(self._parts, self._starts[1:], strict=True):
+            found[part.name, part.head].append((part.start, stop))
+        return found
 
-    def _body(self, head: Part | None) -> list[ast.stmt]:
-        parts = self._members[head]
-        return list(dict.fromkeys(node for part in parts for node in self._parse(part).statements))
+    def _bound_in(self, function: Site) -> dict[str, list[Site]]:
+        """List a function's targets, definitions, imports and `return`s, by their word."""
+        pending = (
+            [*map(function.child, reversed(function.node.body))] if function.is_function else []
+        )
+        start, stop = self._span(function)
+        inner = (each.start() for each in _pattern(r"for\b|:=").finditer(self.text, start, stop))
+        for site in self._covering(inner, function):
+            if type(site.node) in (ast.comprehension, ast.NamedExpr):
+                pending.insert(0, site.child(site.node.target))
+        found = defaultdict(list)
+        while pending:
+            site = pending.pop()
+            node, kind = site.node, type(site.node)
+            if kind is ast.alias:
+                found[node.asname or node.name.partition(".")[0]].append(site)
+            elif kind in _SPELLINGS or kind is ast.Return:
+                found[getattr(node, _SPELLINGS.get(kind, ""), "return")].append(site)
+            else:
+                for field in _binding_fields(kind):
+                    value = getattr(node, field)
+                    pending += map(
+                        site.child,
+                        reversed(value) if type(value) is list else [value] * bool(value),
+                    )
+        return found
 
-    def _parse(self, part: Part) -> _Parsed:
-        if part in self._parsed:
-            return self._parsed[part]
-        parent, (statements, shift) = self.top, self._statements(part)
-        if part.head:
-            owners = self._parse(part.head).statements
-            parent, statements = (parent.child(owners[0]), statements) if owners else (parent, [])
-        members = self._members.get(part) if statements else None
-        if members:
-            lines = range(part.lines.start - shift, part.lines.stop - shift)
-            own = [node for node in statements[0].body if overlaps(lines, node)]
-            owner = lazy(statements[0], lambda: list(dict.fromkeys([*own, *self._body(part)])))
-            owner.body, statements = own, [owner]
-        self._parsed[part] = _Parsed(statements, by_word(parent, statements, shift))
-        if members:
-            del owner.body
-            owner.end_lineno = members[-1].lines[-1]
-            owner.end_col_offset = len(self.line(owner.end_lineno).rstrip())
-        return self._parsed[part]
+    def _spelling(self, word: str, offsets: Iterable[int], within: Site | None) -> list[Site]:
+        found = []
+        for site in self._covering(offsets, within):
+            node, kind = site.node, type(site.node)
+            if kind in _SPELLINGS:
+                spells = getattr(node, _SPELLINGS[kind]) == word
+            elif kind is ast.Constant:
+                spells = isinstance(node.value, str) and word in node.value
+            elif kind is ast.alias:
+                spells = word == node.asname or word in node.name.split(".")
+            else:
+                spells = _KEYWORDS.get(kind) == word
+            if spells:
+                found.append(site)
+        return found
 
-    def _statements(self, part: Part) -> tuple[list[Any], int]:
-        """With the lines that they are short by. A member is put in a block for its indentation."""
-        lead = b"if 1:\n" if part.head else b""
-        tree = parse(lead + self._source(part.lines))
-        body: list[Any] = tree.body if isinstance(tree, ast.Module) else []
-        if isinstance(tree, ast.Module):
-            return body[0].body if lead else body, part.lines.start - 1 - bool(lead)
-        self.check_syntax()  # the whole file has the last word on a cut
-        body = self._tree.body if isinstance(self._tree, ast.Module) else []
-        body = [node for node in body if overlaps(part.lines, node)]
-        members = (n for owner in body[:1] for n in owner.body if overlaps(part.lines, n))
-        return list(members) if part.head else body, 0
+    def _covering(self, offsets: Iterable[int], within: Site | None) -> Iterator[Site]:
+        """Yield the nodes on the lines of these offsets, in the order of the source."""
+        lines: dict[int, list[int]] = {}
+        stop = -1
+        for offset in offsets:
+            if offset >= stop:
+                number = self._part_at(offset)
+                (at, line), stop = self._parts[number][:2], self._starts[number + 1]
+            at, line = offset, line + self.text.count(b"\n", at, offset)
+            lines.setdefault(number, []).append(line)
+        is_local = within and within is not self.top and not within.is_class
+        for number, wanted in lines.items():
+            yield from _descend([within] if within and is_local else self._parse(number), wanted)
 
-
-def last_name(node: ast.AST) -> str:
-    """`c` for `c`, `a.b.c`, `c[T]` and `c(...)`."""
-    while isinstance(node, ast.Subscript | ast.Call):
-        node = node.value if isinstance(node, ast.Subscript) else node.func
-    return getattr(node, "id", None) or getattr(node, "attr", "")
-
-
-def source_of(node: ast.AST) -> str:
-    try:
-        return ast.unparse(node)
-    except (RecursionError, ValueError):
-        return "..."
-
-
-def _offset(use: Use) -> int:
-    return use.offset
-
-
-def _has_use(part: Part, uses: Sequence[Use]) -> bool:
-    at = bisect_left(uses, part.offsets.start, key=_offset)
-    return at < len(uses) and uses[at].offset < part.offsets.stop
-
-
-def _position(site: Site) -> tuple[int, int]:
-    return site.node.lineno, site.node.col_offset
-
-
-def _import(alias: Site) -> tuple[str, Import]:
-    """With the name that it binds."""
-    statement, name, renamed = alias.parent.node, alias.node.name, alias.node.asname
-    if isinstance(statement, ast.ImportFrom):
-        return renamed or name, Import(alias, statement.level, statement.module or "", name)
-    target = name if renamed else name.partition(".")[0]
-    return renamed or target, Import(alias, 0, target, None)
+    def _parse(self, number: int) -> list[Site]:
+        if number not in self._parsed:
+            part = self._parts[number]
+            # Blank lines put the code on its own lines, and a block allows a method's indentation.
+            lead = b"if 1:" * (part.head >= 0) + b"\n" * (part.line - 1)
+            stop = self._starts[number + 1]
+            code = lead + self.text[part.start : stop]
+            if part.is_class and (indent := _pattern(r"[ \t]+").match(self.text, stop)):
+                code += indent[0] + b"pass" if part.head < 0 else b""
+            tree = parse(code, self.path)
+            nodes: list[Any] = [] if isinstance(tree, Problem) else tree.body
+            if isinstance(tree, Problem) and not (self.problem and self.problem.place < tree.place):
+                self.problem = tree
+            members = []
+            if part.head >= 0 and nodes:
+                owners = self._parse(part.head)[:1]
+                members = [owner.child(node) for owner in owners for node in nodes[0].body]
+                nodes = nodes[1:]
+            self._parsed[number] = members + list(map(self.top.child, nodes))
+        return self._parsed[number]
 
 
-def _is_body(scope: Any, child: ast.AST) -> bool:
-    return child is scope.body if isinstance(scope, ast.Lambda) else isinstance(child, ast.stmt)
+@cache
+def followed_by(pattern: str, beside: tuple[str, ...] = ()) -> Where:
+    """The pattern must match at the next token. The part must have one of the texts `beside`."""
+    follows = _pattern(f"{_GAP}(?:{pattern})").match
+    return lambda m, at, end: follows(m.text, end) and (not beside or m.part_has(at, beside))
+
+
+@cache
+def handed_on(beside: tuple[str, ...] = (), is_attribute: bool = False) -> Where:
+    """The word may be a function that is called or passed. `beside` is as in `followed_by`."""
+    follows = _pattern(r"[ \t]*+(?:[(\[\],)#;\\\n]|\Z|(?:if|or|else)\b)").match
+
+    def test(module: Module, at: int, end: int) -> object:
+        fits = is_dotted(module, at) if is_attribute else not is_defined(module, at)
+        return fits and follows(module.text, end) and (not beside or module.part_has(at, beside))
+
+    return test
+
+
+def is_defined(module: Module, at: int, _: int = 0) -> bool:
+    return _before(module, at).endswith((b"def", b"class"))
+
+
+def is_dotted(module: Module, at: int, _: int = 0) -> bool:
+    return _before(module, at).endswith((b".", b"#"))
+
+
+def is_assigned(module: Module, at: int, end: int) -> object:
+    return followed_by(r"[:,]|[+|]?=(?!=)")(module, at, end)
+
+
+def _before(module: Module, at: int) -> bytes:
+    """Return the end of the code before an offset, or `#` if that may be a comment."""
+    text = module.text[max(at - 100, 0) : at]
+    code = text.rstrip(b" \t\n\\")
+    return b"#" if b"\n" in text[len(code) :] and b"#" in code.rpartition(b"\n")[2] else code
+
+
+def words_in(text: bytes) -> set[bytes]:
+    return set(text.translate(_SPACED).split())
+
+
+def marks_in(text: bytes) -> set[bytes]:
+    """Return the words that have a role, as `def:NAME`, `base:NAME`, `import:NAME` and `@NAME`."""
+    classes = _CLASS.findall(text)
+    roles = {
+        b"def:": [*_FUNCTION.findall(text), *(name for name, _ in classes)],
+        b"base:": words_in(b" ".join(bases for _, bases in classes)),
+        b"import:": [*_FROM.findall(text), *words_in(b" ".join(_IMPORT.findall(text)))],
+        b"@": _DECORATOR.findall(text),
+    }
+    return {role + word for role, found in roles.items() for word in found}
+
+
+def outline_of(text: bytes) -> Outline:
+    """Find the top-level definitions and the methods, without parsing."""
+    parts: list[list[Any]] = [[0, 1, 0, "", False, -1, -1]]
+    shapes = []
+    at, head, indent, is_decorated = 0, -1, b"", False
+    is_line_start = True
+    while at < len(text):
+        if not is_line_start:
+            at = _skipper(indent)(text, at).end()
+            if is_line_start := text.startswith(b"\n", at):
+                at += 1
+            elif string := _STRING.match(text, at):
+                shapes += [at] * _may_be_a_shape(text, string)
+                at = string.end()
+            else:
+                at += 1
+            continue
+        is_line_start, last = False, parts[-1]
+        if not text.startswith((b" ", b"\t"), at):
+            head, indent = -1, b""
+        found = _DEFINITION.match(text, at)
+        if text.startswith((b"from ", b"import "), at) and at > last[0]:
+            parts.append([at, last[1] + text.count(b"\n", last[0], at), at, "", False, -1, -1])
+        elif not found:
+            slot = Part._fields.index("rest" if head < 0 else "fields")
+            last[slot] = at if last[slot] < 0 and not is_decorated else last[slot]
+        if not found or (at == 0 and text[:1].isspace()):
+            continue
+        if not is_decorated:
+            line = last[1] + text.count(b"\n", last[0], at)
+            parts.append(last := [at, line, -1, "", False, head, -1])
+        is_decorated = not found[1]
+        if found[1]:
+            last[3:5] = found[2].decode(), found[1] == b"class"
+        if head < 0 and (body := _CLASS_HEAD.match(text, at)):
+            head, indent = len(parts) - 1, body[1]
+    return Outline(list(map(tuple, parts)), shapes)
+
+
+@cache
+def _skipper(indent: bytes) -> Any:
+    """Skip to a string with a shape, or to a line that starts at the margin or at `indent`."""
+    strings = _STRINGS.format(":", f"|{_COLON}").encode()
+    line = rb"\n(?!(?:%b)?[^\s#)\]}])" % indent
+    return re.compile(rb"""(?s)(?:[^"'#\\\n]++|%b|%b|#[^\n]*+|\\.)*+""" % (line, strings)).match
+
+
+def _may_be_a_shape(text: bytes, string: re.Match[bytes]) -> bool:
+    before = text[max(string.start() - 400, 0) : string.start()]
+    if re.search(rb"""[^"'\s]:[ \t]*\n\s*r?\Z""", before[-80:]):
+        return False  # It is a docstring.
+    return b'":' in string[0] or b"':" in string[0] or b"json" in (before + string[0]).lower()
+
+
+@cache
+def _pattern(text: str) -> re.Pattern[bytes]:
+    return re.compile(text.encode())
+
+
+@cache
+def _arguments() -> re.Pattern[bytes]:
+    plain = inner = rf"""[^()"'#]++|{_STRINGS.format("", "")}|#[^\n]*+"""
+    for _ in range(3):
+        inner = rf"{plain}|\((?:{inner})*+\)"
+    return _pattern(rf"(?s)(?:{inner})*+\)")
+
+
+@cache
+def _child_fields(kind: type[ast.AST]) -> list[str]:
+    plain = ("ctx", "op", "ops", "kind", "type_comment", "id", "attr", "arg", "module", "level")
+    fields = () if kind in (ast.Constant, ast.alias) else kind._fields
+    return [field for field in reversed(fields) if field not in plain]
+
+
+@cache
+def _binding_fields(kind: type[ast.AST]) -> list[str]:
+    """Return the fields that hold statements, targets or imported names, last first."""
+    blocks = ("body", "orelse", "finalbody", "handlers", "cases", "items", "optional_vars")
+    names = (
+        "targets",
+        "target",
+        "elts",
+        *["names"] * issubclass(kind, ast.Import | ast.ImportFrom),
+    )
+    return [field for field in reversed(kind._fields) if field in (*blocks, *names)]
+
+
+def _descend(roots: list[Site], lines: list[int]) -> Iterator[Site]:
+    """Yield the nodes that span one of the lines. All of an f-string's count, as in Python 3.11."""
+    first = lines[0]
+    pending = [(root, False) for root in reversed(roots) if _spans(root.node, lines)]
+    while pending:
+        site, is_whole = pending.pop()
+        yield site
+        node = site.node
+        is_whole = is_whole or type(node) is ast.JoinedStr
+        for field in _child_fields(type(node)):
+            value = getattr(node, field)
+            for inner in reversed(value) if type(value) is list else (value,):
+                end = getattr(inner, "end_lineno", None)
+                if end is None or is_whole:
+                    if isinstance(inner, ast.AST):
+                        pending.append((site.child(inner), is_whole))
+                elif end >= first and _spans(inner, lines):
+                    pending.append((site.child(inner), False))
+
+
+def _spans(node: Any, lines: list[int]) -> bool:
+    decorators = getattr(node, "decorator_list", None)
+    at = bisect_left(lines, decorators[0].lineno if decorators else node.lineno)
+    return at < len(lines) and bool(lines[at] <= node.end_lineno)

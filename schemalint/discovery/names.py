@@ -1,12 +1,21 @@
 """Which variable a name means, through scopes, imports, aliases and re-exports."""
 
 import ast
-from collections.abc import Generator
+import os
+from collections import defaultdict
+from collections.abc import Callable, Collection, Generator
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from schemalint.discovery.module import FUNCTIONS, Import, Module, Site
+from schemalint.discovery.module import Module, Site, Where, followed_by
 from schemalint.discovery.project import Project
-from schemalint.discovery.tracking import memo
+from schemalint.discovery.syntax import FUNCTIONS
+
+_SOURCE_FOLDERS = ("src", "lib")
+_INIT = f"{os.sep}__init__.py"
+
+Parts = tuple[str, ...]  # A module's path from the parent of the project's root.
 
 
 class Variable(NamedTuple):
@@ -43,13 +52,111 @@ def defined_variable(definition: Site) -> Variable:
     return Variable(definition.scope, definition.node.name)
 
 
+class Layout:
+    """It knows which file of a project an import means."""
+
+    def __init__(
+        self, root: Path, files: Collection[str], is_imported: Callable[[str], object]
+    ) -> None:
+        self._is_imported = is_imported
+        self._top = root.name
+        self._prefix = len(str(root).rstrip(os.sep)) + 1
+        self._files = files
+        self._absolute = cache(self._find_absolute)
+
+    def dotted_name(self, file: str) -> str:
+        """The name under which other code imports the file."""
+        parts = self.parts(file)
+        depths = range(1, len(parts) + 1)
+        top = next((n - 1 for n in depths if parts[:n] in self._packages), 1)
+        top = 1 if top > 1 and self._is_imported(parts[1]) else top  # It is a namespace package.
+        return ".".join(parts[top + (parts[top : top + 1] == ("src",)) :])
+
+    def locate(self, importer: str, level: int, dotted: str) -> Parts | None:
+        """The module or folder that an import names, if it is in the project."""
+        if not level:
+            return self._absolute(importer, dotted)
+        folder = self._folder(importer)
+        names = filter(None, dotted.split("."))
+        return self.submodule(folder[: max(len(folder) - level + 1, 0)], *names)
+
+    def submodule(self, parts: Parts, *names: str) -> Parts | None:
+        inner = (*parts, *names)
+        return inner if inner in self._modules else None
+
+    def file_at(self, parts: Parts) -> str | None:
+        return self._modules[parts]
+
+    def parts(self, file: str) -> Parts:
+        relative = file[self._prefix :].removesuffix(".py")
+        parts = (self._top, *relative.split(os.sep))  # noqa: PTH206 (thousands of paths)
+        return parts[:-1] if parts[-1] == "__init__" else parts
+
+    def _find_absolute(self, importer: str, dotted: str) -> Parts | None:
+        first, *rest = dotted.split(".")
+        if first not in self._homes:
+            return None
+        folder, own = self._folder(importer), self.parts(importer)
+        homes = [home for home in self._homes[first] if self._is_on_path(home, folder)]
+        homes.sort(key=lambda home: -_shared_depth(home, folder))
+        found = (self.submodule(home, *rest) for home in homes)
+        return next((p for p in found if p and (p != own or own in self._packages)), None)
+
+    def _folder(self, file: str) -> Parts:
+        return self.parts(file) if file.endswith(_INIT) else self.parts(file)[:-1]
+
+    def _is_on_path(self, top: Parts, importer: Parts) -> bool:
+        """Whether `import top[-1]` could mean this module or folder."""
+        base = top[:-1]
+        if len(base) <= 1:
+            return bool(base) or top in self._packages
+        if any(base[:n] in self._packages for n in range(2, len(base) + 1)):
+            return False
+        beside = importer[: len(base)] == base
+        return beside or top in self._packages or base[-1] in _SOURCE_FOLDERS
+
+    @cached_property
+    def _modules(self) -> dict[Parts, str | None]:
+        """Each module's file, and None for a folder with no `__init__.py`."""
+        found: dict[Parts, str | None] = {self.parts(file): file for file in self._files}
+        for parts in list(found):
+            while (parts := parts[:-1]) and parts not in found:
+                found[parts] = None
+        return found
+
+    @cached_property
+    def _packages(self) -> set[Parts]:
+        return {self.parts(file) for file in self._files if file.endswith(_INIT)}
+
+    @cached_property
+    def tops(self) -> frozenset[str]:
+        """These are the names under which the project's packages and modules are imported."""
+        folders = {self._folder(file): file for file in self._files}
+        return frozenset(self.dotted_name(file).partition(".")[0] for file in folders.values())
+
+    @cached_property
+    def _homes(self) -> dict[str, list[Parts]]:
+        homes = defaultdict(list)
+        for parts in sorted(self._modules):
+            homes[parts[-1]].append(parts)
+        return homes
+
+
+def _shared_depth(one: Parts, other: Parts) -> int:
+    return sum(one[:depth] == other[:depth] for depth in range(1, len(one) + 1))
+
+
 class Names:
+    """The resolver: it follows a name to the variable, module or library that it means."""
+
     def __init__(self, project: Project) -> None:
         self.project = project
-        self.bindings = memo(self._bindings)
-        self.member = memo(self._member)
-        self._lookup = memo(self._lookup_in)
-        self._stars = memo(self._star_imports)
+        self.layout = Layout(project.root, project.files, project.importers)
+        self.bindings = cache(self._bindings)
+        self.member = cache(self._member)
+        self._lookup = cache(self._lookup_in)
+        self._stars = cache(self._star_imports)
+        self.spellings = cache(self._spellings)
 
     def lookup(self, site: Site, name: str) -> list[Referent]:
         return self._lookup(site.scope, name)
@@ -65,6 +172,30 @@ class Names:
         for name in reversed(attributes):
             found = [inner for outer in found for inner in self._attribute(outer, name)]
         return found
+
+    def mentions(
+        self, variable: Variable, where: Where | None = None, most: int | None = None
+    ) -> list[Site]:
+        """Return the expressions that read a variable. `where` is as in `Module.sites`.
+
+        If more than `most` files have its name, only its own is searched.
+        """
+        scope, name = variable
+        if scope is not scope.module.top or (most is not None and self.project.spread(name) > most):
+            sites = scope.module.sites(name, scope, where)
+        else:
+            sites = [s for word in self.spellings(name) for s in self.project.sites(word, where)]
+        reads = (site for site in sites if isinstance(getattr(site.node, "ctx", 0), ast.Load))
+        return [site for site in reads if variable in self.referents(site)]
+
+    def _spellings(self, name: str) -> list[str]:
+        """Return a name, and those that it is imported as."""
+        words = [name]
+        for word in words:
+            imports = (site.node for site in self.project.sites(word, followed_by(r"as\b")))
+            aliases = (n.asname for n in imports if isinstance(n, ast.alias) and n.name == word)
+            words += [alias for alias in dict.fromkeys(aliases) if alias and alias not in words]
+        return words
 
     def _attribute(self, owner: Referent, name: str) -> list[Referent]:
         if isinstance(owner, External):
@@ -86,9 +217,9 @@ class Names:
         return _run(self._find_member(package, name, set()))
 
     def _find_member(self, package: Package, name: str, seen: _Seen) -> _Search:
-        module = self.project.module_at(package.parts)
-        found = (yield self._global(module, name, seen)) if module else []
-        if not found and (inner := self.project.layout.submodule(package.parts, name)):
+        file = self.layout.file_at(package.parts)
+        found = (yield self._global(self.project.module(file), name, seen)) if file else []
+        if not found and (inner := self.layout.submodule(package.parts, name)):
             return [Package(inner)]
         return found
 
@@ -96,37 +227,38 @@ class Names:
         if (module, name) in seen:
             return []
         seen.add((module, name))
-        is_named = module.has(name)
-        if is_named and (found := (yield from self._declared(module.top, name, seen))):
+        if found := (yield from self._declared(module.top, name, seen)):
             return found
         for star in reversed(self._stars(module)):
             if found := (yield from self._find_member(star, name, seen)):
                 return found
         found = []
-        if is_named and module.file.endswith("__init__.py"):  # it may import inside a function
-            for each in module.imports_of(name):
-                found += yield from self._follow(each, seen)
+        if module.file.endswith(_INIT):  # A package may import it lazily, inside a function.
+            for alias in _imports(module.sites(name), name):
+                found += yield from self._follow(alias, seen)
         return found
 
     def _star_imports(self, module: Module) -> list[Package]:
-        stars = module.imports_of("*", module.top) if b"*" in module.text else ()
-        homes = (self.project.layout.locate(module.file, s.level, s.module) for s in stars)
+        stars = (alias.parent.node for alias in module.star_imports())
+        homes = (self.layout.locate(module.file, s.level, s.module or "") for s in stars)
         return [Package(home) for home in homes if home]
 
     def _declared(self, scope: Site, name: str, seen: _Seen) -> _Search:
         found: list[Referent] = []
-        for each in scope.module.imports_of(name, scope):
-            found += yield from self._follow(each, seen)
+        for alias in _imports(scope.module.declarations(scope, name), name):
+            found += yield from self._follow(alias, seen)
         variable = Variable(scope, name)
         return list(dict.fromkeys([*found, variable] if self.bindings(variable) else found))
 
-    def _follow(self, statement: Import, seen: _Seen) -> _Search:
-        site, level, dotted, name = statement
-        home = self.project.layout.locate(site.module.file, level, dotted)
-        if home and name is None:
-            return [Package(home)]
-        found = (yield from self._find_member(Package(home), name, seen)) if home and name else []
-        return found or [External(".".join(filter(None, (dotted, name))))]
+    def _follow(self, alias: Site, seen: _Seen) -> _Search:
+        statement, name, file = alias.parent.node, alias.node.name, alias.module.file
+        if isinstance(statement, ast.Import):
+            dotted = name if alias.node.asname else name.partition(".")[0]
+            home = self.layout.locate(file, 0, dotted)
+            return [Package(home) if home else External(dotted)]
+        home = self.layout.locate(file, statement.level, statement.module or "")
+        found = (yield from self._find_member(Package(home), name, seen)) if home else []
+        return found or [External(".".join(filter(None, (statement.module, name))))]
 
     def _bindings(self, variable: Variable) -> list[Site]:
         """The parameters, targets and definitions that give a variable its values."""
@@ -151,6 +283,11 @@ def _run(search: _Search) -> list[Referent]:
             stack.pop()
             result = end.value
     return list(result)
+
+
+def _imports(sites: list[Site], name: str) -> list[Site]:
+    aliases = (site for site in sites if isinstance(site.node, ast.alias))
+    return [s for s in aliases if (s.node.asname or s.node.name.partition(".")[0]) == name]
 
 
 def _binds(node: ast.AST) -> bool:

@@ -2,13 +2,13 @@
 
 import ast
 import re
+from collections.abc import Iterator
 
 from schemalint.discovery.catalog import words
-from schemalint.discovery.module import Site, last_name, source_of
-from schemalint.discovery.names import Variable, defined_variable
+from schemalint.discovery.module import Module, Site, followed_by
+from schemalint.discovery.names import Names, Variable, defined_variable
 from schemalint.discovery.project import Project
-from schemalint.discovery.readers import Readers
-from schemalint.discovery.scans import may_import
+from schemalint.discovery.syntax import last_name
 from schemalint.schema.model import Field, Schema
 
 # Field names, in lower case and without underscores.
@@ -22,25 +22,43 @@ _JUDGEMENT = (
 )
 _STORED = r"id|uuid|pk|(?:user|session|tenant|run)id|(?:created|updated)(?:at|on|by)|timestamp"
 _TELLING_NAME = re.compile(_TELLING)
-_HINT = re.compile(
-    rb"(?<!finish)(?<!stop)reason(?!ing(?:effort|tokens))|thought|thinking\b|rationale|scratchpad"
-    rb"|stepbystep|answer|verdict|final|sentiment|explanation|justification|analysis|critique"
+# A class is read only if the name or the alias of a field has one of these.
+_HINT = (
+    r"(?<!finish_)(?<!stop_)reason(?!ing_?(?:effort|tokens))|thought|thinking$|rationale|scratch_?pad"
+    r"|step_?by_?step|answer|verdict|final(?:$|_?choice|_?decision)|sentiment|explanation"
+    r"|justification|analysis|critique"
 )
+_PIECES = (
+    "reason",
+    "thought",
+    "thinking",
+    "rationale",
+    "scratch",
+    "step",
+    "answer",
+    "verdict",
+    "final",
+)
+_PIECES += ("sentiment", "explanation", "justification", "analysis", "critique")
 
 
-def has_hint(names: bytes) -> bool:
-    return _HINT.search(names.lower().replace(b"_", b"")) is not None
+def _may_name_a_field(module: Module, at: int, end: int) -> object:
+    return followed_by(":")(module, at, end) or followed_by("""["']""", ("alias",))(module, at, end)
 
 
-def declares_hint(owner: Site) -> bool:
-    """Whether the name or the alias of one of the class's own fields has a hint."""
-    words = []
-    for node in owner.node.body:
-        if isinstance(node, ast.AnnAssign):
-            keywords = (each for each in ast.walk(node) if isinstance(each, ast.keyword))
-            aliases = (source_of(each.value) for each in keywords if "alias" in (each.arg or ""))
-            words += [last_name(node.target), *aliases]
-    return has_hint(" ".join(words).encode())
+def hinted_classes(project: Project) -> Iterator[Site]:
+    """Yield the subclasses with a field whose name or alias hints at an LLM's reply."""
+    with_classes = set(project.files_with("class"))
+    for word in filter(
+        re.compile(rf"(?!Final$)\w*?(?i:{_HINT})").match, project.words_with(_PIECES)
+    ):
+        for module in map(project.module, with_classes.intersection(project.files_with(word))):
+            for site in module.in_classes(word, _may_name_a_field):
+                is_alias = "alias" in (getattr(site.parent.node, "arg", None) or "")
+                is_alias |= last_name(site.parent.node) == "AliasChoices"
+                is_name = getattr(site.parent.node, "target", None) is site.node
+                if (is_name or is_alias) and site.scope.is_class and site.scope.node.bases:
+                    yield site.scope
 
 
 def reads_like_output(schema: Schema) -> bool:
@@ -76,37 +94,30 @@ def _is_judgement(field: Field) -> bool:
     return bool(is_question or re.fullmatch(_JUDGEMENT, _plain(field)))
 
 
-class Uses:
-    """Whether the project builds a class itself, or serves or stores it."""
-
-    def __init__(self, readers: Readers) -> None:
-        self._readers = readers
-
-    def is_unused(self, owner: Site, project: Project) -> bool:
-        """Nothing names it, though the project has LLM calls."""
-        name = owner.node.name
-        others = (site for site in project.sites(name) if site != owner)
-        if any(not isinstance(site.node, ast.alias) for site in others):
-            return False
-        return any(
-            imported.startswith(f"{library}.")
-            for library in words("llm-libraries")
-            for module in project.modules_with(library.rpartition(".")[2])
-            if may_import(module, library) and any(map(module.has, words("calling-words")))
-            for imported in module.imported_modules
+def is_unused(project: Project, owner: Site) -> bool:
+    """Say whether nothing names a class, though the project has LLM calls."""
+    name = owner.node.name
+    for site in project.sites(name):
+        is_named = not isinstance(site.node, ast.Constant) or re.search(
+            rf"\b{name}\b", str(site.node.value)
         )
+        if is_named and site is not owner and not isinstance(site.node, ast.alias):
+            return False
+    calling = {file for word in words("calling-words") for file in project.files_with(word)}
+    return any(calling & project.importers(library) for library in words("llm-libraries"))
 
-    def has_other_use(self, owner: Site) -> bool:
-        """Its own, or that of a class or an alias that contains it."""
-        holders = [defined_variable(owner)]
-        for holder in holders:
-            for site in self._readers.mentions(holder):
-                if _is_other_use(site):
-                    return True
-                container = _container(site)
-                if container and container not in holders:
-                    holders.append(container)
-        return False
+
+def has_other_use(names: Names, owner: Site) -> bool:
+    """Say whether the project builds, serves or stores a class, or one that contains it."""
+    holders = [defined_variable(owner)]
+    for holder in holders:
+        for site in names.mentions(holder):
+            if _is_other_use(site):
+                return True
+            container = _container(site)
+            if container and container not in holders:
+                holders.append(container)
+    return False
 
 
 def _is_other_use(site: Site) -> bool:

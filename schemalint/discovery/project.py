@@ -1,213 +1,246 @@
-"""The files of one project, and where a word occurs in them. Each look-up is tracked."""
+"""The files of one project, each with a summary that says whether it is worth opening."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
-from functools import cached_property
+import signal
+import sys
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import cache, cached_property
 from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, cast
 
-from schemalint.discovery.answers import Answers
-from schemalint.discovery.cache import ProjectCache, Version, digest_of, stamp_of
+from schemalint.discovery.cache import digest_of
 from schemalint.discovery.files import load_source
-from schemalint.discovery.index import Index, Role
-from schemalint.discovery.layout import Layout, Parts
-from schemalint.discovery.module import Module, Site
-from schemalint.discovery.native import parse_all
-from schemalint.discovery.tracking import depend_on, dependency, memo
-from schemalint.discovery.word_index import Query, WordIndex, Words
-from schemalint.discovery.words import find_word
+from schemalint.discovery.module import Module, Outline, Site, Where, marks_in, outline_of, words_in
+from schemalint.discovery.syntax import parse
 from schemalint.schema.model import Place, Problem
 
-_SCANS_BEFORE_INDEXING = 30  # listing every file's words costs about as much as these
-_QUERIES_BEFORE_PARSING = 400  # of roles; without them a query parses each file with the word
-_MOST_THREADS = 4
-_UNREAD = Words(b"")
+T = TypeVar("T")
+SHORT_FILE = 2000  # A file of fewer bytes is parsed whole.
+FILES_WORTH_FORKING = 300
+_MOST_WORKERS = 4
+_adopted: Callable[[str], Any]  # A worker runs this.
+_SECOND = 10**9
+_FEW_PARTS = 1
+# A short file, or one of so few definitions, with one of these words must parse.
+_SCHEMA_SIGNS = frozenset(
+    b"BaseModel TypedDict dataclass create_model response_format response_model response_schema "
+    b"output_type with_structured_output".split()
+)
+
+
+class Summary(NamedTuple):
+    """What a scan of a file's bytes finds. It depends on nothing but the content."""
+
+    stamp: str  # While this is the same and not empty, so is the content.
+    digest: str
+    words: str  # These are the file's distinct words, between spaces.
+    parts: list[tuple[Any, ...]]
+    shapes: list[int]
+    problem: Problem | None
 
 
 class Project:
+    """`overrides` stand in for the text of files, and `stored` is the project's cache."""
+
     def __init__(
         self,
         root: Path,
         files: Iterable[str],
         overrides: Mapping[str, str] | None = None,
-        cache: ProjectCache | None = None,
+        stored: dict[str, Any] | None = None,
+        fork: bool = False,
     ) -> None:
         self.root = root
+        self._fork = fork
         self.files = sorted(set(files))
-        self.layout = Layout(root, self.files)
-        self._cache = cache or ProjectCache(None)
         self._overrides = overrides or {}
+        self._stored = {} if stored is None else stored
         self._modules: dict[str, Module] = {}
-        self._stale: set[str] = set()  # files that were saved during this run
-        self._queries: dict[Query, list[str]] = {}
-        self._has_roles = False
-        self._modules_with = memo(self._find_modules)
+        self._asked: set[str] = set()
+        self._pieces: set[str] = set()
+        self.importers = cache(self._importers)
+        self._is_torn = False  # A file was saved while the run was reading.
 
     def module(self, file: str) -> Module:
-        depend_on([dependency(file)])
-        return self._load(file)
-
-    def modules_with(self, word: str, roles: Collection[Role] = ()) -> list[Module]:
-        """At least the files in which the word occurs, or has one of these roles."""
-        return self._modules_with(word, tuple(roles))
-
-    def sites(self, word: str) -> list[Site]:
-        """The nodes that spell a word, in every file."""
-        return [site for module in self.modules_with(word) for site in module.sites(word)]
-
-    def spread(self, word: str, roles: Collection[Role] = ()) -> int:
-        """About how many files have the word. It is not tracked, so no answer may rest on it."""
-        return len(self._files_with(Query.of(word, roles)))
-
-    def count(self, word: str, roles: Collection[Role], limit: int) -> int:
-        """How often the word has one of these roles. The counting stops past `limit`."""
-        query, total = Query.of(word, roles), 0
-        for file in self._files_with(query):
-            if (total := total + len(self.module(file).uses(word, roles))) > limit:
-                return total  # whatever the other files hold
-        depend_on(query.dependencies())
-        return total
-
-    def definitions(self, name: str, role: Role, limit: int) -> list[Site]:
-        """The functions of this name, or none if there are more than `limit`."""
-        if self.count(name, [role], limit) > limit:
-            return []
-        found = (m.sites_near(name, m.uses(name, [role])) for m in self.modules_with(name, [role]))
-        return [site for sites in found for site in sites if site.is_function]
-
-    def dotted_name(self, module: Module) -> str:
-        return self.layout.dotted_name(module.file)
-
-    def module_at(self, parts: Parts) -> Module | None:
-        file = self.layout.file_at(parts)
-        return self.module(file) if file else None
-
-    def index_roles(self, *, invert: bool = False) -> None:
-        """Parse the files whose roles are not known yet. The parser runs beside this thread."""
-        if not self._has_roles:
-            self._has_roles = True
-            known, versions = self._cache.words, self._versions
-            missing = [f for f, (_, key) in versions.items() if not known.get(key, _UNREAD).roles]
-            modules = list(map(self._load, missing))
-            threads = min(os.cpu_count() or 1, _MOST_THREADS)
-            trees = parse_all([module.text for module in modules], threads)
-            for module, tree in zip(modules, trees, strict=True):
-                module.index = Index(tree) if tree else None
-                words = self._words(module.file).with_roles(module.index)
-                module.words, known[versions[module.file].digest] = words.text, words
-            self._cache.updates += len(missing)
-            vars(self).pop("_index", None)
-        if invert:
-            self._index.invert_roles()
-
-    def answers(self, settings: str) -> Answers:
-        """The stored answers that still hold for the files as they are."""
-        answers = self._cache.answers
-        old, new = answers.digests, {file: each.digest for file, each in self._versions.items()}
-        changed = {file for file, _ in old.items() ^ new.items()}
-        touched: set[int] | None = set()
-        if (
-            settings != answers.settings
-            or not answers.entries
-            or len(changed) > max(len(new) // 4, 10)
-        ):
-            touched = None
-        elif old.keys() != new.keys():
-            touched = self.layout.changes_since(Layout(self.root, sorted(old)))
-        if touched is not None:
-            touched.update(map(dependency, changed))
-            for file in changed & new.keys():
-                touched.update(self._words(file).dependencies())
-        answers.discard(touched)
-        answers.settings, answers.digests = settings, new
-        return answers
-
-    def problems(self) -> dict[str, Problem]:
-        """By file, those that have come to light so far."""
-        return {file: each.problem for file, each in self._modules.items() if each.problem}
-
-    def unsettled(self) -> set[int]:
-        """The files on which no stored answer may depend: a problem shows only when it is read."""
-        return set(map(dependency, {*self.problems(), *self._stale}))
-
-    def close(self) -> None:
-        """Leave in the cache only what fits the files as they were first seen."""
-        if "_versions" in vars(self):
-            self._cache.keep(self._versions)
-            for file in self._stale:
-                self._cache.words.pop(self._versions[file].digest, None)
-
-    def _find_modules(self, word: str, roles: tuple[Role, ...]) -> list[Module]:
-        query = Query.of(word, roles)
-        depend_on(query.dependencies())
-        return list(map(self.module, self._files_with(query)))
-
-    def _files_with(self, query: Query) -> list[str]:
-        if query not in self._queries:
-            asked = len(self._queries)
-            if asked > _QUERIES_BEFORE_PARSING and query.columns != (0,):
-                self.index_roles()
-            if self._cache.is_kept or self._cache.words or asked > _SCANS_BEFORE_INDEXING:
-                self._queries[query] = self._index.files_with(query)
-            else:
-                texts = ((file, self._load(file).text) for file in self.files)
-                self._queries[query] = [
-                    file
-                    for file, text in texts
-                    if not query.word or find_word(text, query.word) >= 0
-                ]
-        return self._queries[query]
-
-    @cached_property
-    def _index(self) -> WordIndex:
-        return WordIndex({file: self._words(file) for file in self.files})
-
-    def _words(self, file: str) -> Words:
-        known, key = self._cache.words, self._versions[file].digest
-        if key not in known:
-            known[key] = Words.of(self._load(file).text)
-        return known[key]
-
-    @cached_property
-    def _versions(self) -> dict[str, Version]:
-        """A file whose stamp is the same as last time is not read."""
-        found = {}
-        for file in self.files:
-            if file not in self._modules:
-                stamp = "" if file in self._overrides else stamp_of(file)
-                old = self._cache.versions.get(file)
-                if old and stamp and old.stamp == stamp:
-                    found[file] = old
-                    continue
-            module = self._load(file)
-            found[file] = Version(module.stamp, _digest(module))
-        return found
-
-    def _load(self, file: str) -> Module:
         if file not in self._modules:
-            module = self._modules[file] = _read(file, self._overrides.get(file))
-            version = vars(self).get("_versions", {}).get(file)
-            if version and (
-                version.stamp == module.stamp != "" or version.digest == _digest(module)
-            ):
-                module.words = self._cache.words.get(version.digest, _UNREAD).text
-            elif version:
-                self._stale.add(file)
+            text, problem = self._read(file)
+            summary = vars(self).get("summaries", {}).get(file)
+            if summary and summary.digest != _digest(text, problem):
+                summary, self._is_torn = None, True
+            outline = Outline(summary.parts, summary.shapes) if summary else _outline(text)
+            self._modules[file] = Module(file, text, outline)
+            self._modules[file].problem = problem
         return self._modules[file]
 
+    def files_with(self, word: str) -> list[str]:
+        self._asked.add(word)
+        return self._index.get(word, [])
 
-def _digest(module: Module) -> str:
-    return digest_of(module.text or repr(module.problem).encode())
+    def files_with_shapes(self) -> list[str]:
+        return [file for file, summary in self.summaries.items() if summary.shapes]
+
+    def spread(self, word: str) -> int:
+        return len(self.files_with(word))
+
+    def sites(self, word: str, where: Where | None = None) -> list[Site]:
+        """As `Module.sites`, in every file."""
+        modules = map(self.module, self.files_with(word))
+        return [site for module in modules for site in module.sites(word, where=where)]
+
+    def words_with(self, pieces: Iterable[str]) -> list[str]:
+        """Return the project's words that hold one of these pieces, in any case."""
+        found, text = set(), self._vocabulary
+        lower = self._lower_vocabulary
+        for piece in map(str.lower, pieces):
+            self._pieces.add(piece)
+            end = 0
+            while (at := lower.find(piece.encode(), end)) >= 0:
+                end = lower.find(b"\n", at)
+                found.add(text[lower.rfind(b"\n", 0, at) + 1 : end].decode())
+        return sorted(found)
+
+    def _importers(self, library: str) -> set[str]:
+        """Return the files that import from a library, whose dotted name may end in `*`."""
+        top, _, inner = f"import:{library}".partition(".")
+        found = self.words_with([top.partition("*")[0]]) if "*" in top else [top]
+        files = {file for word in found for file in self.files_with(word)}
+        return files.intersection(self.files_with(inner.partition(".")[0])) if inner else files
+
+    def problems(self) -> list[Problem]:
+        """Return a fault for each file in which one has come to light."""
+        every = [*self.summaries.items(), *self._modules.items()]
+        return list({file: each.problem for file, each in every if each.problem}.values())
+
+    def remembered(self, settings: str, analyse: Callable[[], T]) -> T:
+        """Run the analysis, unless the last one saw nothing that has changed since."""
+        old, last = self._stored.get("summaries", {}), self._stored.get("analysis")
+        if old != self.summaries:
+            self._stored["summaries"] = {f: tuple(each) for f, each in self.summaries.items()}
+        if last and last[0] == settings and self._looks_as(old, *last[2:]):
+            return cast(T, last[1])
+        self._modules.clear()
+        result = analyse()
+        seen = {file: module.seen() for file, module in self._modules.items()}
+        entry = settings, result, seen, self._asked, self._pieces
+        self._stored["analysis"] = None if self._is_torn else entry
+        return result
+
+    def _looks_as(
+        self, old: dict[str, Any], seen: dict[str, bytes], asked: set[str], pieces: set[str]
+    ) -> bool:
+        """Say whether an analysis that looked at these things would find them the same."""
+        if old.keys() != self.summaries.keys():
+            return False
+        for file, now in self.summaries.items():
+            if now.digest == (before := Summary._make(old[file])).digest:
+                continue
+            differing = set(now.words.split()) ^ set(before.words.split())
+            is_sought = differing & asked or any(map(" ".join(differing).lower().count, pieces))
+            if is_sought or now.problem != before.problem or bool(now.shapes) > bool(before.shapes):
+                return False
+            if file in seen and not self.module(file).looks_as(seen[file]):
+                return False
+        return not self._is_torn
+
+    @cached_property
+    def summaries(self) -> dict[str, Summary]:
+        """A file whose stamp is the same as last time is not read."""
+        known, found = self._stored.get("summaries", {}), {}
+        for file in self.files:
+            if (
+                file in known
+                and file not in self._overrides
+                and known[file][0] == _stamp(file) != ""
+            ):
+                found[file] = Summary._make(known[file])
+        missing = [file for file in self.files if file not in found]
+        found |= dict(zip(missing, _mapped(self._summary, missing, self._fork), strict=True))
+        return {file: found[file] for file in self.files}
+
+    def _summary(self, file: str) -> Summary:
+        stamp = "" if file in self._overrides else _stamp(file)
+        text, problem = self._read(file)
+        digest = _digest(text, problem)
+        if (old := self._stored.get("summaries", {}).get(file)) and old[1] == digest:
+            return Summary(stamp, *old[1:])
+        words = words_in(text) | marks_in(text)
+        outline = _outline(text)
+        if sum(bool(part[3]) for part in outline.parts) <= _FEW_PARTS and words & _SCHEMA_SIGNS:
+            tree = parse(text, Path(file))
+            problem = tree if isinstance(tree, Problem) else None
+        return Summary(stamp, digest, b" ".join(words).decode(), *outline, problem)
+
+    @cached_property
+    def _index(self) -> dict[str, list[str]]:
+        files = defaultdict(list)
+        for file, summary in self.summaries.items():
+            for word in summary.words.split():
+                files[word].append(file)
+        return files
+
+    @cached_property
+    def _vocabulary(self) -> bytes:
+        return "\n".join([*self._index, ""]).encode()
+
+    @cached_property
+    def _lower_vocabulary(self) -> bytes:
+        return self._vocabulary.lower()
+
+    def _read(self, file: str) -> tuple[bytes, Problem | None]:
+        if file in self._overrides:
+            text = self._overrides[file].replace("\r\n", "\n").replace("\r", "\n")
+            return text.removeprefix("\ufeff").encode(), None
+        try:
+            return load_source(file), None
+        except (OSError, SyntaxError, ValueError, LookupError) as error:
+            reason = getattr(error, "strerror", None) or error
+            return b"", Problem(Place(Path(file), 1), f"can't be read: {reason}")
 
 
-def _read(file: str, text: str | None) -> Module:
-    if text is not None:
-        return Module(file, text.replace("\r\n", "\n").removeprefix("\ufeff").encode())
-    stamp = stamp_of(file)
+def _mapped(function: Callable[[str], T], files: list[str], fork: bool) -> list[T]:
+    """Share many files among forked processes, which inherit the function."""
+    can_fork = fork and sys.platform == "linux" and threading.active_count() == 1
+    workers = min(len(os.sched_getaffinity(0)), _MOST_WORKERS) if can_fork else 1
+    if workers > 1 and len(files) > FILES_WORTH_FORKING:
+        from multiprocessing import get_context
+
+        with suppress(OSError), get_context("fork").Pool(workers, _adopt, (function,)) as pool:
+            return pool.map(_run_adopted, files, chunksize=50)
+    return list(map(function, files))
+
+
+def _adopt(function: Callable[[str], Any]) -> None:
+    global _adopted
+    _adopted = function
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears it too, and ends its workers.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _run_adopted(file: str) -> Any:
+    return _adopted(file)
+
+
+def _outline(text: bytes) -> Outline:
+    outline = outline_of(text)
+    return outline._replace(parts=outline.parts[:1]) if len(text) < SHORT_FILE else outline
+
+
+def _digest(text: bytes, problem: Problem | None) -> str:
+    return digest_of(text or repr(problem).encode())
+
+
+def _stamp(file: str) -> str:
+    """It is empty for a file so new that it could change again within one tick of its clock."""
     try:
-        module = Module(file, load_source(file))
-    except (OSError, SyntaxError, ValueError, LookupError) as error:
-        module = Module(file, b"")
-        reason = getattr(error, "strerror", None) or error
-        module.problem = Problem(Place(Path(file), 1), f"can't be read: {reason}")
-    module.stamp = stamp if stamp == stamp_of(file) else ""
-    return module
+        status = os.stat(file)  # noqa: PTH116 (thousands of paths)
+    except OSError:
+        return ""
+    changed = max(status.st_mtime_ns, status.st_ctime_ns)
+    tick = _SECOND // 20 if changed % _SECOND else 2 * _SECOND
+    if changed > time.time_ns() - tick:
+        return ""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"

@@ -1,20 +1,18 @@
 """Which shapes in a string ask an LLM for a reply, and their fields."""
 
+import ast
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from schemalint.discovery.json_nodes import literal_name
 from schemalint.discovery.json_schemas import JsonSchemaReader
 from schemalint.discovery.module import Module
-from schemalint.discovery.origins import literal_name
-from schemalint.discovery.scans import strings_with
 from schemalint.discovery.shapes import Entry, Shape, shapes_in
 from schemalint.discovery.texts import Text, whole_string
 from schemalint.schema.model import Field, JsonNode, Place, Schema, Type
 
-_SIGN = re.compile(rb""":(?:(?<=["']:)|\s*\n\s*[-*1\xe2])""")
-_FIRST_KEY = re.compile(rb"""(?:["'](?=\w[\w -]*["']:)|(?i:json)\b.*\s+\S+ +\W{0,3})(\w+)""")
 _ASKING = (
     r"respon[ds]\w*|repl(?:y|ies)|answers?|outputs?|returns?|provide|produce|generate|write|give"
 )
@@ -59,9 +57,7 @@ _TYPE_NAMES = {
 
 
 def texts_with_shapes(module: Module) -> list[Text]:
-    return list(
-        map(Text, dict.fromkeys(map(whole_string, strings_with(module, _SIGN, _FIRST_KEY))))
-    )
+    return list(map(Text, dict.fromkeys(map(whole_string, module.shaped_strings()))))
 
 
 def asks_for_json(text: Text) -> bool:
@@ -103,10 +99,13 @@ def _is_asked_for(text: Text, shape: Shape, before: str) -> bool:
     if is_outline or "example" not in above.lower() or _FORMAT.search(above):
         return bool(_CUE.search(before))
     # A worked example is the only shape there is, unless the file declares the same fields.
-    index = text.site.module.index
-    declared = index.field_names().decode().split() if index else ()
     is_reply = re.fullmatch(rf"(?i)\W*(?:\w+ )?(?:{_ASKING})\W*", lead)
-    return bool(is_reply) and any(entry.key not in declared for entry in shape.entries)
+    return bool(is_reply) and not all(_is_declared(text, entry.key) for entry in shape.entries)
+
+
+def _is_declared(text: Text, key: str) -> bool:
+    names = (site.node for site in text.site.module.sites(key) if isinstance(site.node, ast.Name))
+    return any(isinstance(name.ctx, ast.Store) for name in names)
 
 
 def _loaded(shape: str) -> object:

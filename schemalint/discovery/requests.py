@@ -1,19 +1,125 @@
-"""What source says about the request that a call makes: its model, its options and its prompt."""
+"""What source says about the request that a call makes: who gets the schema, and how."""
 
 import ast
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
+from schemalint.discovery.callgraph import Callee, Key
 from schemalint.discovery.catalog import KnownCall, matches, rulebook, words
-from schemalint.discovery.facts import COMPUTED, Key
-from schemalint.discovery.module import Site, last_name
+from schemalint.discovery.module import Site
 from schemalint.discovery.names import External, parameters
-from schemalint.discovery.slices import behind
-from schemalint.discovery.values import Values
-from schemalint.schema.model import Label
+from schemalint.discovery.syntax import last_name
+from schemalint.discovery.trace import Route, Tracer
+from schemalint.discovery.values import Values, as_option
+from schemalint.schema.model import Call, Label, Repair
 
 MAX_PROMPT = 8000  # characters
+
+
+def describe(
+    tracer: Tracer,
+    known: KnownCall,
+    argument: str,
+    via: str,
+    call: Site,
+    callee: Callee,
+    route: Route,
+) -> Call:
+    values = tracer.values
+    calls = [call, *reversed(callee.setup)]
+    takers = list(taking_calls(call))
+    for taker in filter(lambda each: isinstance(each.node, ast.Call), takers):
+        clients = values.of(taker.child(taker.node.func))
+        calls += [taker, *(made for each in clients for made in getattr(each, "calls", ()))]
+    settings = Settings(values, calls)
+    provider, options = settings.provider(known, callee.names), settings.options
+    repair, strict = known.repair, known.strict
+    channel = known.channels.get(argument, "response")
+    if channel == "tool" and route.depth <= 0:
+        route = named_by(values, call, route)
+    method = options.get("method", "json_schema")
+    channel = "tool" if method == "function_calling" else channel
+    is_native = provider and provider == known.native_with and method == "json_schema"
+    if is_native and route.form == "class" and channel == "response":
+        repair, strict = "openai", True
+    if known.native_with and isinstance(stated := options.get("strict"), bool):
+        strict = stated
+    if route.form != "class":
+        repair, strict = _as_json(known, repair, strict, route)
+    if any(options.get(key) is False for key in words("strict-switches")):
+        repair, strict = "none", False
+    if known.option:
+        options[known.option] = via.partition("(")[0]
+    return replace(
+        sent_as(call, via, route),
+        library=known.library,
+        provider=provider,
+        model=settings.model,
+        repair=repair,
+        strict=strict,
+        channel=channel,
+        in_prompt=channel == "prompt" or "JSON" in str(options.get("mode")),
+        client=" ".join((*callee.names, *settings.objects)),
+        options=tuple((options | dict(route.options)).items()),
+        prompt=_prompt_text(tracer, takers[-1] if takers else call),
+    )
+
+
+def named_by(values: Values, call: Site, route: Route) -> Route:
+    """A call that makes one tool may give it a name, a description and a schema of its own."""
+    for keyword in getattr(call.node, "keywords", ()):
+        site = call.child(keyword).child(keyword.value)
+        if keyword.arg in words("name-keywords"):
+            if isinstance(name := values.constant(site), str):
+                route = route._replace(name=name, name_place=site.parent.place)
+        elif keyword.arg in words("description-keywords"):
+            route = route.noting("description", as_option(values.constant(site)))
+        elif keyword.arg in words("own-schema-keywords"):
+            route = route.noting("schema", keyword.arg)
+    return route
+
+
+def sent_as(site: Site, via: str, route: Route) -> Call:
+    """A call that knows only what the schema met on its way."""
+    return Call(
+        site.place,
+        via,
+        name=route.name,
+        name_place=route.name_place,
+        misplaced_strict=route.misplaced_strict,
+        list_root=route.root == "list",
+        union_root=route.root == "union",
+        generic_root=route.root == "generic",
+        nested=route.root == "nested",
+        as_json=route.form != "class",
+        options=route.options,
+    )
+
+
+def _as_json(
+    known: KnownCall, repair: Repair, strict: bool | None, route: Route
+) -> tuple[Repair, bool | None]:
+    """Some SDKs repair only classes, and a dict states its own `strict`."""
+    is_for_classes = rulebook("providers")["repair"].get(repair, {}).get("classes-only")
+    if is_for_classes or repair == "none" or known.library in words("strict-by-flag"):
+        stated = route.strict is not None
+        by_flag = known.library in words("strict-by-flag")
+        return route.repair or "none", route.strict if stated else strict and not by_flag
+    return repair, strict if route.strict is None else route.strict
+
+
+def _prompt_text(tracer: Tracer, call: Site) -> str:
+    """Return the strings behind its prompt arguments, and behind `prompt` in `prompt | call`."""
+    if not call.is_call:
+        return ""
+    starts = list(filter(None, map(call.keyword, words("prompt-keywords"))))
+    if isinstance(call.parent.node, ast.BinOp) and call.parent.node.right is call.node:
+        starts.append(call.parent.child(call.parent.node.left))
+    found = tracer.origins(starts, Route(needs="words")).found
+    texts = (getattr(site.node, "value", None) for site in dict.fromkeys(s for s, _ in found))
+    return "\n".join(text for text in texts if isinstance(text, str) and " " in text)[:MAX_PROMPT]
 
 
 class Settings:
@@ -22,6 +128,8 @@ class Settings:
     def __init__(self, values: Values, calls: list[Site]) -> None:
         self._values = values
         self._found = list(self._read([site for site in calls if isinstance(site.node, ast.Call)]))
+        makers = [last_name(site.node) for site in dict.fromkeys(calls)]
+        self._has_several_clients = any(makers.count(m) > 1 for m in makers if m[:1].isupper())
         names = (value for key, value in self._found if key in words("model-keywords"))
         self.model = next((name for name in names if isinstance(name, str)), None)
         self.objects = [value.dotted for _, value in self._found if isinstance(value, External)]
@@ -38,7 +146,7 @@ class Settings:
         for key, address in self._found:
             is_given = key in words("address-keywords") and address is not None
             if is_given and not matches("openai-address", str(address)):
-                return _host(str(address), "address")
+                return None if self._has_several_clients else _host(str(address), "address")
         names = (*callee, *self.objects)
         if any(matches("openai-deployment", name) for name in names):
             return "openai"
@@ -68,13 +176,6 @@ class Settings:
                     yield key, self._values.constant(site)
 
 
-def as_option(value: Any) -> Label:
-    """A library's constant, such as `Mode.TOOLS`, goes by its last name."""
-    if isinstance(value, External) and not value.calls:
-        return value.dotted.rpartition(".")[2]
-    return value if isinstance(value, str | int | float | None) else COMPUTED
-
-
 def taking_calls(made: Site, depth: int = 3) -> Iterator[Site]:
     """The calls that are given a config or a tool object, as it is made or through a variable."""
     outer = made.parent
@@ -87,18 +188,6 @@ def taking_calls(made: Site, depth: int = 3) -> Iterator[Site]:
         for site in made.module.sites(last_name(outer.node.targets[0]), made.scope):
             if isinstance(getattr(site.node, "ctx", None), ast.Load):
                 yield from taking_calls(site, depth - 1)
-
-
-def prompt_text(values: Values, call: Site) -> str:
-    """The strings behind its prompt arguments, and behind `prompt` in `prompt | call`."""
-    if not isinstance(call.node, ast.Call):
-        return ""
-    starts = list(filter(None, map(call.keyword, words("prompt-keywords"))))
-    if isinstance(call.parent.node, ast.BinOp) and call.parent.node.right is call.node:
-        starts.append(call.parent.child(call.parent.node.left))
-    nodes = (site.node for site in behind(values, starts))
-    texts = (node.value for node in nodes if isinstance(node, ast.Constant))
-    return "\n".join(text for text in texts if isinstance(text, str) and " " in text)[:MAX_PROMPT]
 
 
 def calling_function(call: Site, key: Key) -> str | None:

@@ -8,15 +8,13 @@ from schemalint.config import Config
 from schemalint.discovery.cache import Cache
 from schemalint.discovery.catalog import known_calls
 from schemalint.discovery.files import MAX_FILE_BYTES, Tree, absolute, project_root
-from schemalint.discovery.finder import Finder
 from schemalint.discovery.json_nodes import read_json
 from schemalint.discovery.json_schemas import JsonSchemaReader, schemas_in_document
 from schemalint.discovery.linking import link_nested
 from schemalint.discovery.module import Module
 from schemalint.discovery.project import Project
-from schemalint.discovery.workers import find_schemas
 from schemalint.errors import SchemalintError
-from schemalint.schema.model import Call, Discovery, JsonNode, Place, Problem, Schema
+from schemalint.schema.model import Call, Discovery, JsonNode, Place, Problem, Schema, Unresolved
 
 
 def discover(
@@ -36,18 +34,21 @@ def discover(
     found: dict[Place, Schema] = {}
     own: list[Schema] = []
     problems: list[Problem] = []
+    unresolved: list[Unresolved] = []
     checked: list[str] = []
     for root, files in tree.projects(paths).items():
         python = [file for file in files if not file.lower().endswith(".json")]
+        here = set(files)
         schemas: dict[Place, Schema] = {}
         for document in sorted(set(files) - set(python)):
             schemas |= _read_document(Path(document), problems)
         if python:
             every = [*tree.python_files(root), *python]
-            project = Project(root, every, _by_file(sources), cache.of(root))
-            schemas |= find_schemas(project, python, config, fork)
-            problems += filter(None, map(project.problems().get, python))
-        here = set(files)
+            project = Project(root, every, _by_file(sources), cache.of(root), fork)
+            whole = _analysed(project, config)
+            schemas |= whole.by_place
+            problems += (each for each in whole.problems if str(each.place.path) in here)
+            unresolved += (each for each in whole.unresolved if str(each.place.path) in here)
         mine = {place: schema for place, schema in schemas.items() if str(place.path) in here}
         own += mine.values()
         found = schemas | found | mine
@@ -58,7 +59,21 @@ def discover(
         tuple(sorted(problems, key=lambda problem: problem.place)),
         found,
         tuple(map(Path, sorted(checked))),
+        tuple(sorted(set(unresolved), key=lambda each: (each.place, each.call.via))),
     )
+
+
+def _analysed(project: Project, config: Config) -> Discovery:
+    """Return all that a project holds, whichever of its files are checked."""
+
+    def analyse() -> Discovery:
+        from schemalint.discovery.finder import Finder
+
+        finder = Finder(project, config)
+        schemas = finder.find()
+        return Discovery((), tuple(project.problems()), schemas, (), tuple(finder.unresolved))
+
+    return project.remembered(repr((config.root, config.schemas, config.calls)), analyse)
 
 
 def discover_class(
@@ -68,6 +83,8 @@ def discover_class(
 
     `source` stands in for the text of the file, or of several files.
     """
+    from schemalint.discovery.finder import Finder
+
     project, module = open_module(path, {path: source} if isinstance(source, str) else source)
     schemas = Finder(project, Config(root=project.root)).declared(module, class_name)
     problems = tuple(filter(None, [module.problem]))

@@ -1,79 +1,108 @@
-"""Python's own parser, with its errors put as problems, and nodes that are parsed on demand."""
+"""Parse Python with `ast`, whichever version of Python it was written for."""
 
 import ast
-import sys
+import re
 import warnings
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Iterator
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from schemalint.schema.model import Place, Problem
 
-
-class _LazyBody:
-    """A module or a long class, whose statements are parsed when its body is first read."""
-
-    read_body: Callable[[], list[ast.stmt]]
-
-    @cached_property
-    def body(self) -> list[ast.stmt]:
-        return self.read_body()
-
-
-# They keep the names of their bases, by which `ast.unparse` and visitors know a node.
-_LAZY: dict[type, Any] = {
-    base: type(base.__name__, (base, _LazyBody), {}) for base in (ast.Module, ast.ClassDef)
-}
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+# Code without one of these uses nothing that Python 3.12, 3.13 or 3.14 added.
+_NEWER_SIGN = r"""\b(?:(?:def|class)\s+\w+\s*\[|type\s+\w|except\b|(?i:r?[ft]r?)["'])"""
 
 
 def parse(source: bytes, path: Path = Path()) -> ast.Module | Problem:
+    """Syntax that is newer than the running Python is read as its nearest older form."""
+    text = source.decode()
+    tree = _parse(text, path)
+    if isinstance(tree, Problem) and (older := _in_older_syntax(text)):
+        return _parse(older, path)
+    return tree
+
+
+def last_name(node: ast.AST) -> str:
+    """Return `c` for `c`, `a.b.c`, `c[T]` and `c(...)`."""
+    while isinstance(node, ast.Subscript | ast.Call):
+        node = node.value if isinstance(node, ast.Subscript) else node.func
+    return getattr(node, "id", None) or getattr(node, "attr", "")
+
+
+def written(node: ast.AST) -> str:
+    """Return the dotted name that an expression ends in."""
+    parts = []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    return ".".join([last_name(node), *reversed(parts)])
+
+
+def source_of(node: ast.AST) -> str:
+    try:
+        return ast.unparse(node)
+    except (RecursionError, ValueError):
+        return "..."
+
+
+def _parse(text: str, path: Path) -> ast.Module | Problem:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source.decode())
+            return ast.parse(text)
     except SyntaxError as error:
         place = Place(path, max(error.lineno or 1, 1), max(error.offset or 1, 1))
-        return Problem(place, _syntax_message(error))
+        return Problem(place, f"syntax error: {error.msg}")
     except ValueError as error:
         return Problem(Place(path, 1), f"syntax error: {error}")
     except (RecursionError, MemoryError):
         return Problem(Place(path, 1), "nested too deeply for Python to parse")
 
 
-def lazy(node: ast.AST, read_body: Callable[[], list[ast.stmt]]) -> Any:
-    """A copy of a module or a class, with another body."""
-    kind = _LAZY[type(node)]
-    copy = kind.__new__(kind)
-    vars(copy).update(vars(node), read_body=read_body)
-    del copy.body
-    return copy
+def _in_older_syntax(text: str) -> str | None:
+    """Rewrite valid code for Python 3.11, with every other token left in its place.
+
+    LibCST knows the grammar of every release, so it decides what is valid.
+    """
+    # LibCST's parser has no limit on nesting, and would overflow the stack.
+    if not re.search(_NEWER_SIGN, text) or re.search(
+        r"(?:[(\[{][^)\]}]*+){100}|[^\n]{20000}", text
+    ):
+        return None
+    import libcst
+    from libcst.metadata import MetadataWrapper, PositionProvider
+
+    try:
+        spans = MetadataWrapper(libcst.parse_module(text), True).resolve(PositionProvider)
+    except (libcst.ParserSyntaxError, libcst.CSTValidationError, RecursionError):
+        return None
+    starts = [0, 0, *accumulate(len(line) + 1 for line in text.split("\n"))]
+    offsets = {
+        node: tuple(starts[at.line] + at.column for at in (span.start, span.end))
+        for node, span in spans.items()
+    }
+    letters = list(text)
+    # An inner node comes first, so that the change to an outer one has the last word.
+    for node in sorted(offsets, key=lambda node: offsets[node][1] - offsets[node][0]):
+        for start, end, new in _older_form(node, offsets, text):
+            rest = re.sub(r"[^\n]", " ", text[start + len(new) : end])
+            letters[start:end] = [*new, *("\\\n" if c == "\n" else c for c in rest)]
+    return "".join(letters)
 
 
-def lines_of(node: Any) -> range:
-    """With its decorators."""
-    first = next(iter(getattr(node, "decorator_list", ())), node)
-    return range(first.lineno, node.end_lineno + 1)
-
-
-def overlaps(lines: range, node: Any) -> bool:
-    own = lines_of(node)
-    return own.start < lines.stop and lines.start < own.stop
-
-
-def _syntax_message(error: SyntaxError) -> str:
-    running = f"{sys.version_info.major}.{sys.version_info.minor}"
-    needed = _version_needed(error)
-    if needed and sys.version_info < needed:
-        version = ".".join(map(str, needed))
-        return f"this syntax needs Python {version} or later, and schemalint runs on {running}"
-    return f"syntax error in Python {running}: {error.msg}"
-
-
-def _version_needed(error: SyntaxError) -> tuple[int, int] | None:
-    words = (error.text or "").replace("async ", "").split()
-    if "multiple exception types" in error.msg:
-        return 3, 14
-    generic = len(words) > 1 and words[0] in ("class", "def") and "[" in words[1].split("(")[0]
-    alias = len(words) > 2 and words[0] == "type" and "=" in words
-    nested_quotes = error.msg.startswith(("f-string: unmatched", "f-string expression part"))
-    return (3, 12) if generic or alias or nested_quotes else None
+def _older_form(node: Any, offsets: dict[Any, Any], text: str) -> Iterator[tuple[int, int, str]]:
+    """Yield the spans of a node to overwrite, each with the text that its blank starts with."""
+    start, end = offsets[node]
+    match type(node).__name__:
+        case "TypeParameters":
+            yield offsets[node.lbracket][0], offsets[node.rbracket][1], ""
+        case "TypeAlias":
+            yield start, offsets[node.name][1], node.name.value
+        case "TemplatedString":
+            yield start, start + len(node.start), node.start.lower().replace("t", "f")
+        case "FormattedStringExpression" | "TemplatedStringExpression":
+            if re.search(r"""["'\\#\n]""", text[start:end]):
+                yield start, end, "{_}" if "\n" not in text[start : start + 3] else ""
+        case "ExceptHandler" | "ExceptStarHandler" if getattr(node.type, "lpar", True) == ():
+            yield *offsets[node.type], "_"

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from typing import Any
 
-from schemalint.discovery.module import FUNCTIONS, Site, last_name
+from schemalint.discovery.module import Site, last_name
 from schemalint.discovery.names import parameters
 from schemalint.discovery.values import Values
 from schemalint.schema.model import Validator
@@ -13,16 +13,15 @@ _DECORATORS = ("field_validator", "validator", "model_validator", "root_validato
 
 
 def validators_of(values: Values, owner: Site) -> Iterator[Validator]:
-    for node in owner.node.body:
-        for decorator in node.decorator_list if isinstance(node, FUNCTIONS) else ():
+    for function in owner.body:
+        for decorator in function.node.decorator_list if function.is_function else ():
             if last_name(decorator) in _DECORATORS:
-                function = owner.child(node)
                 yield _read(values, function, function.child(decorator))
 
 
 def field_validators(values: Values, owner: Site) -> Iterator[tuple[Site, list[Any]]]:
     """Each with the fields that it names."""
-    for function in map(owner.child, owner.node.body):
+    for function in owner.body:
         if fields := validated_fields(values, function):
             yield function, fields
 

@@ -5,15 +5,15 @@ import inspect
 import math
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
-from schemalint.discovery.index import Role
-from schemalint.discovery.module import Site, last_name
+from schemalint.discovery.module import Site, is_assigned
 from schemalint.discovery.names import External, Names, Package, Referent, Variable, parameters
-from schemalint.discovery.syntax import parse
-from schemalint.discovery.tracking import memo
-from schemalint.schema.model import DYNAMIC
+from schemalint.discovery.syntax import last_name, parse
+from schemalint.schema.model import DYNAMIC, Label
 
+COMPUTED = "?"  # This stands for an option that is given, but not spelled out.
 _MAX_STEPS = 7  # variables and calls looked through
 _MAX_VALUES = 12
 _MAX_ANCESTORS = 60
@@ -36,6 +36,13 @@ class Instance(NamedTuple):
 
 # A site stands for a function, a class, or an expression that is followed no further.
 Value = Site | Instance | Package | External
+
+
+def as_option(value: Any) -> Label:
+    """A library's constant, such as `Mode.TOOLS`, goes by its last name."""
+    if isinstance(value, External) and not value.calls:
+        return value.dotted.rpartition(".")[2]
+    return value if isinstance(value, str | int | float | None) else COMPUTED
 
 
 def has_decorator(definition: Site, *names: str) -> bool:
@@ -81,10 +88,10 @@ def type_arguments(subscript: Site) -> list[Site]:
 class Values:
     def __init__(self, names: Names) -> None:
         self.names = names
-        self.ancestry = memo(self._ancestry)
-        self.bases = memo(self._bases)
-        self._of = memo(self._evaluate)
-        self._stores = memo(self._attribute_stores)
+        self.ancestry = cache(self._ancestry)
+        self.bases = cache(self._bases)
+        self._of = cache(self._evaluate)
+        self._stores = cache(self._attribute_stores)
 
     def of(self, site: Site, steps: int = _MAX_STEPS) -> list[Value]:
         return self._of(site, steps) if steps > 0 else [site]
@@ -288,7 +295,7 @@ class Values:
         module = owner.module
         return [
             site
-            for site in module.sites_near(name, module.uses(name, [Role.ATTRIBUTE]), owner)
+            for site in module.sites(name, owner, is_assigned)
             if isinstance(site.node, ast.Attribute) and isinstance(site.node.ctx, ast.Store)
             if getattr(site.node.value, "id", None) == "self"
         ]

@@ -231,8 +231,18 @@ class Problem:
 
 
 @dataclass(frozen=True)
+class Unresolved:
+    """A response format or a tool whose schema can't be found in source."""
+
+    source: str  # the argument, as written
+    place: Place
+    call: Call
+
+
+@dataclass(frozen=True)
 class Discovery:
     schemas: tuple[Schema, ...]  # those defined in the paths asked for, by place
     problems: tuple[Problem, ...] = ()
     by_place: Mapping[Place, Schema] = field(default_factory=dict, hash=False)  # nested ones too
     files: tuple[Path, ...] = ()  # the files that were checked
+    unresolved: tuple[Unresolved, ...] = ()

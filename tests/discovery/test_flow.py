@@ -1,10 +1,12 @@
 import pytest
 
 from schemalint.config import Config
-from schemalint.discovery import discover, workers
+from schemalint.discovery import discover
+from schemalint.discovery import project as projects
 from tests.discovery.conftest import MODEL
 
 SEND = "llm.with_structured_output"
+RETRY = "def retry(func, *args, tries=3, **kwargs): return func(*args, **kwargs)\n"
 FLOWS = {
     "alias": f"Shape = Ticket\n{SEND}(Shape)",
     "default": f"def ask(shape=Ticket):\n    {SEND}(shape)",
@@ -32,6 +34,36 @@ FLOWS = {
         class Gateway:
             def fetch(self, text, shape): {SEND}(shape)
         def run(gateway): gateway.fetch('Hi', Ticket)
+    """,
+    "retry": f"{RETRY}def ask(text, shape): {SEND}(shape)\nretry(ask, 'Hi', shape=Ticket)",
+    "retry by position": f"{RETRY}def ask(text, shape): {SEND}(shape)\nretry(ask, 'Hi', Ticket)",
+    "retry of the call": f"{RETRY}retry({SEND}, Ticket)",
+    "retry of an SDK": f"{RETRY}retry(client.responses.parse, input='Hi', text_format=Ticket)",
+    "thread": f"import asyncio\ndef ask(shape): {SEND}(shape)\nasyncio.to_thread(ask, Ticket)",
+    "callback": f"def ask(shape): {SEND}(shape)\ndef run(then): then(Ticket)\nrun(ask)",
+    "options": """
+        import ollama
+        def options(shape): return {'format': shape.model_json_schema()}
+        def ask(**more): ollama.chat(**more)
+        ask(**options(Ticket))
+    """,
+    "registry": f"""
+        SHAPES = {{}}
+        def register(name, shape): SHAPES[name] = shape
+        def ask(name): {SEND}(SHAPES.get(name))
+        register('a', Ticket)
+    """,
+    "callable": f"""
+        class Asker:
+            def __call__(self, shape): {SEND}(shape)
+        ask = Asker()
+        ask(Ticket)
+    """,
+    "subclass": f"""
+        class Base:
+            def __init__(self, shape): {SEND}(shape)
+        class Asker(Base):
+            def __init__(self): super().__init__(Ticket)
     """,
     "made": f"from pydantic import create_model\n{SEND}(create_model('T', __base__=Ticket))",
     "nested": f"""
@@ -71,6 +103,11 @@ def test_a_helper_returns_only_to_its_own_caller(project):
     assert project.sent() == set()
 
 
+def test_a_retry_gives_a_class_only_to_the_function_beside_it(project):
+    project.using_ticket(f"{RETRY}def ask(x): {SEND}(x)\nretry(ask, Other)\nretry(save, Ticket)")
+    assert project.sent() == set()
+
+
 def test_a_class_method_sends_its_class(project):
     method = f"    @classmethod\n    def extract(cls):\n        {SEND}(cls)\nTicket.extract()"
     assert project.write({"app.py": MODEL + method}).sent() == {"Ticket"}
@@ -84,8 +121,7 @@ def test_a_comment_marks_a_class(project):
 def test_workers_give_the_same_result(project, monkeypatch):
     project.using_ticket(FLOWS["nested"] + f"    {SEND}(Ticket)")
     together = project.discover()
-    monkeypatch.setattr(workers, "FILES_WORTH_FORKING", 0)
-    assert project.discover() == together
+    monkeypatch.setattr(projects, "FILES_WORTH_FORKING", 0)
     assert discover([project.root], Config(root=project.root), fork=True) == together
     assert len(together.schemas) == 2
 

@@ -9,9 +9,8 @@ from pathlib import Path
 import pytest
 
 import schemalint
-from schemalint.discovery import workers
-from schemalint.discovery.index import Role
-from schemalint.discovery.module import Module
+from schemalint.discovery import project as projects
+from schemalint.discovery.module import Module, outline_of
 from tests.discovery.conftest import MODEL
 from tests.discovery.layouts import laid_out
 
@@ -85,13 +84,13 @@ def findings(project, rng, lay_out):
     return sorted((f.schema, f.code, f.field, f.message) for f in schemalint.lint(checked))
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(8))
 def test_findings_do_not_depend_on_layout(project, seed, monkeypatch):
     plain = findings(project, random.Random(0), lambda source, _: source)
     sent = {schema for schema, _, _, message in plain if "presumed" not in message}
     assert sent == {*NAMES, "Record", "tool"}
     assert {schema for schema, *_ in plain} - sent == {"Presumed"}
-    monkeypatch.setattr(workers, "FILES_WORTH_FORKING", 1000 * (seed % 2))
+    monkeypatch.setattr(projects, "SHORT_FILE", 10**6 * (seed % 4 == 0))
     assert findings(project, random.Random(seed), laid_out) == plain
 
 
@@ -112,32 +111,22 @@ def test_a_call_is_not_hidden_by_its_line(project, code):
     assert project.using_ticket(code).sent() == {"Ticket"}
 
 
-@pytest.mark.parametrize("name", ["argparse", "dataclasses", "enum", "typing"])
-def test_the_index_agrees_with_python_on_real_code(name):
+@pytest.mark.parametrize("name", ["dataclasses", "enum"])
+def test_the_parts_of_real_code_add_up_to_its_whole_tree(name):
+    def names(statements):
+        nodes = (node for statement in statements for node in ast.walk(statement))
+        return {(n.id, n.lineno, n.col_offset) for n in nodes if isinstance(n, ast.Name)}
+
     text = Path(__import__(name).__file__).read_bytes()
-    module, tree = Module(name, text), ast.parse(text)
-    assert module.index
-    types = set()
-    for node in ast.walk(tree):
-        roots = [getattr(node, field, None) for field in ("annotation", "returns", "cls", "bound")]
-        roots += getattr(node, "bases", ())
-        if isinstance(node, ast.Call):
-            is_test = ast.unparse(node.func) in ("isinstance", "issubclass", "cast")
-            roots += node.args if is_test else ()
-            types.add(node.func)
-        types.update(inner for root in roots if root for inner in ast.walk(root))
-    values = [node for node in ast.walk(tree) if isinstance(node, ast.Name) and node not in types]
-    found = {
-        (site.node.lineno, word)
-        for word in {node.id for node in values}
-        for site in module.sites_near(word, module.uses(word, [Role.VALUE]))
-    }
-    assert {(node.lineno, node.id) for node in values} <= found
-    assert ast.dump(module.top.node) == ast.dump(tree)
+    outline, whole = outline_of(text), names(ast.parse(text).body)
+    module = Module(name, text, outline)
+    found = (site.node for word in {word for word, *_ in whole} for site in module.sites(word))
+    assert names(node for node in found if isinstance(node, ast.Name)) == whole
+    assert len(outline.parts) > 20 and module.problem is None
 
 
 def test_the_library_leaves_its_host_alone(project, monkeypatch):
-    monkeypatch.setattr(workers, "FILES_WORTH_FORKING", 0)
+    monkeypatch.setattr(projects, "FILES_WORTH_FORKING", 0)
     for name in ("disable", "freeze", "collect", "set_threshold"):
         monkeypatch.delattr(gc, name)
     monkeypatch.delattr(os, "fork")

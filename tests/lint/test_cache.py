@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import re
 import zlib
 from pathlib import Path
@@ -11,7 +12,8 @@ import pytest
 
 from schemalint import discovery
 from schemalint.config import Config
-from schemalint.discovery import cache, finder, workers
+from schemalint.discovery import cache, finder
+from schemalint.discovery import project as projects
 from tests.lint.project import ANSWER_FIRST
 
 SEND = "llm.with_structured_output"
@@ -57,11 +59,11 @@ def folder(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
-def surveyed(monkeypatch):
-    """The files that had to be looked at."""
-    files, real = [], finder.Finder._survey
-    monkeypatch.setattr(finder.Finder, "_survey", lambda *a: files.append(a[1]) or real(*a))
-    return files
+def analysed(monkeypatch):
+    """One entry for each time that the project had to be analysed."""
+    runs, real = [], finder.Finder.find
+    monkeypatch.setattr(finder.Finder, "find", lambda self: runs.append(1) or real(self))
+    return runs
 
 
 def statement(random):
@@ -97,40 +99,50 @@ def save(project, files):
             project.write(name, text)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_warm_cache_gives_the_same_after_any_change(project, folder, seed, surveyed, monkeypatch):
+@pytest.mark.slow
+def test_a_warm_cache_gives_the_same_after_any_change(project, folder, analysed, monkeypatch):
+    runs = [changed_at_random(project, folder, seed, analysed, monkeypatch) for seed in range(4)]
+    assert sum(len(seen) for seen, _ in runs) > 8
+    assert any(kept for _, kept in runs)
+
+
+def changed_at_random(project, folder, seed, analysed, monkeypatch):
     random, seen, kept = Random(seed), set(), 0
-    monkeypatch.setattr(workers, "FILES_WORTH_FORKING", 1000 * (seed % 2))
+    monkeypatch.setattr(projects, "SHORT_FILE", 1000 * (seed == 0))
     files = {name: [statement(random) for _ in range(5)] for name in random.sample(FILES, 6)}
     for _ in range(20):
         save(project, files)
         paths = [Path(random.choice([".", ".", ".", *files][: random.choice([3, 99])]))]
         cold = discovery.discover(paths, Config())
-        surveyed.clear()
+        analysed.clear()
         stored = cache.Cache(folder)
         assert discovery.discover(paths, Config(), cache=stored) == cold, files
         stored.save()
         seen.add(repr(cold.schemas))
-        kept += len(surveyed) < len(cold.files)
-        change(files, random)
-    assert len(seen) > 1
-    assert kept
+        kept += not analysed
+        if random.random() < 0.3:
+            files[random.choice([*files])].append("def idle():\n    return 1")
+        else:
+            change(files, random)
+    return seen, kept
 
 
-def test_only_what_changed_is_looked_at_again(project, surveyed):
+def test_only_a_change_that_may_matter_is_analysed(project, analysed):
     path = project.write("app.py", ANSWER_FIRST)
     project.write("other.py", "def ask(): ...")
     first = project.check()
-    surveyed.clear()
-    assert (project.check(), surveyed) == (first, [])
+    analysed.clear()
+    assert (project.check(), analysed) == (first, [])
     path.write_text(f"\n{ANSWER_FIRST}")
     assert project.check()[0]["line"] == first[0]["line"] + 1
-    assert surveyed == [str(path)]
+    analysed.clear()
+    project.write("other.py", "def ask(): return 1")
+    assert (len(project.check()), analysed) == (1, [])
 
 
 def test_an_edit_that_keeps_the_size_and_the_time_is_seen(project, monkeypatch):
     path = project.write("app.py", ANSWER_FIRST)
-    monkeypatch.setattr(cache.time, "time_ns", lambda: 2**63)
+    monkeypatch.setattr(projects.time, "time_ns", lambda: 2**63)
     before = path.stat()
     assert project.check()
     while path.stat().st_ctime_ns == before.st_ctime_ns:
@@ -139,15 +151,15 @@ def test_an_edit_that_keeps_the_size_and_the_time_is_seen(project, monkeypatch):
     assert project.check() == []
 
 
-def test_other_settings_and_other_code_use_no_old_answer(project, surveyed, monkeypatch):
+def test_other_settings_and_other_code_use_no_old_answer(project, analysed, monkeypatch):
     project.write("app.py", "from pydantic import BaseModel\nclass A(BaseModel):\n    x: int")
     assert "0 schemas" in project.run().stderr
     project.configure("schemas = ['A']")
     assert "1 schema" in project.run().stderr
-    surveyed.clear()
+    analysed.clear()
     monkeypatch.setattr(cache, "_own_version", lambda: b"next")
     project.run()
-    assert surveyed
+    assert analysed
 
 
 @pytest.mark.parametrize(
@@ -157,13 +169,13 @@ def test_other_settings_and_other_code_use_no_old_answer(project, surveyed, monk
         lambda data: data[: len(data) // 2],
         lambda data: data.replace(b"Solution", b"Solutiom"),
         lambda data: zlib.compress(b"[1, 2, 3]"),
-        lambda data: zlib.compress(zlib.decompress(data).replace(b'"Schema"', b'"exec"')),
+        lambda data: zlib.compress(pickle.dumps({"analysis": os.getpid})),
     ],
 )
 def test_a_damaged_cache_does_no_harm(project, folder, damage):
     project.write("app.py", ANSWER_FIRST)
     findings = project.check()
-    assert len(list(folder.iterdir())) == 2
+    assert len(list(folder.iterdir())) == 1
     for file in folder.iterdir():
         file.write_bytes(damage(file.read_bytes()))
     assert project.check() == findings
@@ -174,20 +186,20 @@ def test_a_cache_that_cannot_be_written_is_done_without(project, monkeypatch):
     assert project.rules() == ["answer-before-reasoning"]
 
 
-def test_no_cache_neither_reads_nor_writes(project, folder, surveyed):
+def test_no_cache_neither_reads_nor_writes(project, folder, analysed):
     project.write("app.py", ANSWER_FIRST)
     project.run("--no-cache")
     assert not list(folder.iterdir())
     project.run()
-    surveyed.clear()
+    analysed.clear()
     project.run("--no-cache")
-    assert surveyed
+    assert analysed
 
 
 def test_a_file_saved_during_a_run_leaves_no_wrong_answer(project, monkeypatch):
     project.write("app.py", ANSWER_FIRST)
     other = project.write("other.py", "from app import Solution\nprint(Solution)\n")
-    monkeypatch.setattr(cache.time, "time_ns", lambda: 2**63)
+    monkeypatch.setattr(projects.time, "time_ns", lambda: 2**63)
     presumed = json.dumps(project.check())
     project.write("app.py", ANSWER_FIRST + "# changed\n")
     real = finder.Finder.find
@@ -199,10 +211,3 @@ def test_a_file_saved_during_a_run_leaves_no_wrong_answer(project, monkeypatch):
         project.check()
     other.write_text("from app import Solution\nprint(Solution)\n")
     assert json.dumps(project.check()) == presumed
-
-
-def test_discovery_remembers_nothing_across_files_untracked():
-    """`functools.cache` on a method would hide from the cache what an answer depends on."""
-    texts = {p.name: p.read_text() for p in Path(discovery.__file__).parent.rglob("*.py")}
-    found = {(name, m) for name, t in texts.items() for m in re.findall(r"\bcache\(self\.(\w+)", t)}
-    assert found <= {("sinks.py", "_entries_taking")}

@@ -51,14 +51,9 @@ def test_a_file_of_another_kind_is_not_counted_as_checked(project):
     assert "1 schema in 1 file" in mixed
 
 
-def test_a_folder_that_cannot_be_listed_is_a_finding(project, monkeypatch):
-    project.write("closed/app.py", ANSWER_FIRST)
-    real = os.scandir
-
-    def scandir(path):
-        if str(path).endswith("closed"):
-            raise PermissionError(13, "Permission denied")
-        return real(path)
-
-    monkeypatch.setattr(os, "scandir", scandir)
-    assert "closed:1:1" in project.run().stdout
+def test_a_folder_that_cannot_be_listed_is_a_finding(project):
+    for _ in range(20):  # The path grows longer than the system allows.
+        os.mkdir("closed" * 40)  # noqa: PTH102
+        os.chdir("closed" * 40)
+    os.chdir(project.root)
+    assert project.rules() == ["unreadable-file"]
