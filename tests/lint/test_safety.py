@@ -191,6 +191,7 @@ def test_a_computed_text_is_not_frozen_into_a_description(project, given):
     assert schema in (project.root / "shapes.py").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_generated_programs_print_the_same_after_fix(project, seed):
     random, fixed, count = Random(seed), 0, 30
