@@ -6,6 +6,7 @@ from typing import Any
 
 from schemalint.discovery.annotations import UNKNOWN, union_of
 from schemalint.discovery.catalog import words
+from schemalint.discovery.json_nodes import read_json  # noqa: F401
 from schemalint.discovery.values import as_option
 from schemalint.schema.model import (
     DYNAMIC,
