@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from schemalint.atomic import replace_files
-from schemalint.discovery.json_nodes import read_json
+from schemalint.discovery.json_schemas import read_json
 from schemalint.discovery.notebooks import MARKER, SUFFIX, Cell, code_cells, joined
 from schemalint.errors import SchemalintError
 

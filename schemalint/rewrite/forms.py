@@ -15,9 +15,8 @@ import libcst as cst
 from schemalint.discovery import prompt_schemas
 from schemalint.discovery.functions import inline_signatures, is_output, outputs_in
 from schemalint.discovery.module import Module, Site
-from schemalint.discovery.shapes import Entry, Shape
+from schemalint.discovery.prompt_schemas import Entry, Shape, Text
 from schemalint.discovery.syntax import parse
-from schemalint.discovery.texts import Text
 from schemalint.edits import Edit, EditRefused, Effect
 from schemalint.rewrite.pieces import Pieces
 from schemalint.schema.wire import WireObject

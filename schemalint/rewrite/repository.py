@@ -13,7 +13,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from pathspec import GitIgnoreSpec
+import rignore
 
 from schemalint.discovery import notebooks
 from schemalint.edits import EditRefused
@@ -26,6 +26,7 @@ MAX_TEXT_BYTES = 2_000_000  # A longer file that is not Python is taken to be da
 _PYTHON = (".py", ".pyi", ".pyw", ".wsgi", notebooks.SUFFIX)
 _IMPORT = re.compile(r"(?:from [\w.]+ +import|import|%run)(?:\\\n|[^\n(#])*(?:\([^)]*\))?")
 _NOT_THE_USERS = {".git", ".ipynb_checkpoints", "__pycache__", "node_modules", "site-packages"}
+_NOT_THE_USERS |= {".venv"}
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class File:
         is_script = re.match(r"#!.*(python|\buv\b)", self.text) or (
             not self.path.suffix and re.search(r"(?m)^(import|from) \w", self.text)
         )
-        return self.path.suffix in _PYTHON or bool(is_script)
+        return self.path.suffix.lower() in _PYTHON or bool(is_script)
 
     @cached_property
     def nodes(self) -> list[Any]:
@@ -242,24 +243,26 @@ def _tracked(root: Path) -> list[Path]:
 
 
 def _not_ignored(root: Path) -> list[Path]:
+    walker = rignore.walk(
+        root,
+        ignore_hidden=False,
+        read_ignore_files=False,
+        read_parents_ignores=False,
+        read_global_git_ignore=False,
+        require_git=False,
+        should_exclude_entry=_is_not_the_users,
+    )
     found: list[Path] = []
-    pending: list[tuple[Path, list[tuple[Path, GitIgnoreSpec]]]] = [(root, [])]
-    for folder, ignores in pending:
-        with suppress(OSError, ValueError):
-            lines = (folder / ".gitignore").read_text("utf-8-sig", "replace").splitlines()
-            ignores = [*ignores, (folder, GitIgnoreSpec.from_lines(lines))]
-        for path in folder.glob("*"):
-            is_folder = path.is_dir() and not path.is_symlink()
-            names = ((f"{path.relative_to(top)}{'/' * is_folder}", spec) for top, spec in ignores)
-            if path.name in _NOT_THE_USERS or any(spec.match_file(name) for name, spec in names):
-                continue
-            if not is_folder:
-                found.append(path)
-            elif path.name != ".venv" and not any(path.glob("pyvenv.cfg")):
-                pending.append((path, ignores))
-        if len(found) > MAX_FILES:
-            raise EditRefused(f"{relative(root)} has more than {MAX_FILES:,} files to search")
-    return found
+    while len(found) <= MAX_FILES:
+        with suppress(OSError, ValueError):  # The walker goes on after an entry that it can't read.
+            if (path := next(walker, None)) is None:
+                return found
+            found.append(path)
+    raise EditRefused(f"{relative(root)} has more than {MAX_FILES:,} files to search")
+
+
+def _is_not_the_users(path: Path) -> bool:
+    return path.name in _NOT_THE_USERS or os.access(path / "pyvenv.cfg", os.F_OK)
 
 
 def _read(path: Path) -> str:

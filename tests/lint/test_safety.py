@@ -90,7 +90,9 @@ def test_an_unsafe_fix_is_withheld_and_names_the_use(project, schema, use, reaso
     assert (project.root / "shapes.py").read_text() != before
 
 
-@pytest.mark.parametrize("schema", [ORDER, ADD, RENAME, REQUIRE])
+@pytest.mark.parametrize(
+    "schema", [ADD, *(pytest.param(s, marks=pytest.mark.slow) for s in (ORDER, RENAME, REQUIRE))]
+)
 @pytest.mark.parametrize(
     "use",
     [
