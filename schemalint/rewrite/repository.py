@@ -176,6 +176,11 @@ class Repository:
         candidates = {*self.files_with(name), *self._star_importers}
         marks = [mark + name for mark in ".'\""]
         qualifying = {file for file in candidates if any(mark in file.text for mark in marks)}
+        for file in candidates:
+            is_dynamic = "importlib" in file.text or "runpy" in file.text
+            if module.path.name in file.text or (is_dynamic and file in qualifying):
+                sources += [file] * (file.path.stem == "__init__" and file is not module)
+                found.add(file)
         for source in sources:
             path = source.path
             is_package = path.stem == "__init__"

@@ -50,6 +50,7 @@ _DATA_FILES = (".csv", ".tsv", ".jsonl", ".ndjson", ".log", ".lock", ".patch", "
 _NOT_CODE = (*_DATA_FILES, ".json", ".md", ".rst", ".txt", ".toml")
 _PROMPT_FILES = (".txt", ".j2", ".jinja", ".jinja2", ".prompt", ".tmpl")
 _IN_ORDER = {"list", "tuple", "iter", "zip", "enumerate", "reversed", "join", "map", "writerow"}
+_IN_ORDER |= {"namedtuple", "make_dataclass"}
 _IN_ANY_ORDER = {"all", "any", "sum", "len", "min", "max", "set", "frozenset", "sorted", "dict"}
 _BY_POSITION = {"astuple", "fields", "signature", "hash", "md5", "sha1", "sha256", "blake2b"}
 _TABLE_BY_POSITION = (
@@ -160,7 +161,7 @@ class _Check:
             if isinstance(node, ast.expr) and not is_store(node):
                 held = self._replies.holds(node)
                 if held and (way := self._by_position(node, held)):
-                    breaks = way != "in their order" and held != {Holds.SOME_DUMP}
+                    breaks = "order" not in way and "tool" not in way and held != {Holds.SOME_DUMP}
                     yield Use.at(node, f"takes the fields of `{self._name}` {way}", breaks)
                 is_row = any(each.what in _DICTS for each in self._replies.of(node))
                 if is_row and name_of(parent(node)) == "DataFrame":
@@ -186,6 +187,10 @@ class _Check:
             case ast.Call(ast.Attribute(ast.Name("re")), [pattern, *_]), _ if is_text:
                 is_keyed = any(name in text_of(pattern) for name in self._replies.fields)
                 return "by their layout" if is_keyed else None
+            case _ if Holds.CLASS in held and "args_schema" in _given_as(node):
+                return "by position, as a tool does that is called with one string"
+            case ast.Call(ast.Attribute(_, "writerow")), _ if "DictWriter" in file_of(node).text:
+                return None
             case ast.Compare(_, [ast.Eq() | ast.NotEq()]), _ if Holds.DUMPED_TEXT in held:
                 return "by their layout"
             case ast.Call() | ast.MatchClass(), _ if Holds.CLASS in held and (
@@ -591,6 +596,13 @@ def _way_of_listing(items: Any) -> str | None:
         return "by position" if name_of(outer) in ("zip", "writerow") else "in their order"
     is_columns = isinstance(outer, ast.keyword) and outer.arg in ("fieldnames", "columns")
     return "in their order" if is_columns or (is_loop and not _is_in_any_order(items)) else None
+
+
+def _given_as(node: Any) -> list[str]:
+    """The keyword or the variables that an expression is given to."""
+    outer = parent(node)
+    targets = getattr(outer, "targets", None) or [getattr(outer, "target", None)]
+    return [getattr(outer, "arg", ""), *map(name_of, targets)]
 
 
 def _is_row(node: Any) -> bool:

@@ -78,6 +78,25 @@ PROGRAMS = {
             "main.py": DOCTEST.format("tools"),
         }
     ),
+    "class that is a tool's arguments": slow(
+        uses(
+            ORDER.replace("int", "str = ''").replace("reason: str", "reason: str = ''"),
+            "from langchain_core.tools import tool\n@tool(args_schema=S)\n"
+            "def grade(score='', reason=''):\n    'Record it.'\n    return score\n"
+            "print(next(iter(grade.args)), grade.invoke({'score': 'x'}))",
+        )
+    ),
+    "loaded by its path": elsewhere(
+        "main.py", "import runpy\nprint(runpy.run_path('shapes.py')['S'](answer=1).answer)"
+    ),
+    "loaded by a computed name": elsewhere(
+        "main.py",
+        "import importlib\nname = 'sha' + 'pes'\nmodule = importlib.import_module(name)\n"
+        "print(module.S(answer=1).answer)",
+    ),
+    "named tuple of the fields": uses(
+        ORDER, "from collections import namedtuple\nprint(namedtuple('R', S.model_fields)(1, 2))"
+    ),
     "spread prediction": slow({"main.py": SIGNATURE}),
     "sibling package": {
         "packages/core/pyproject.toml": "",

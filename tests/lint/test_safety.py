@@ -143,6 +143,7 @@ def test_a_harmless_use_lets_the_fix_through(project, schema, use):
         "@app.post('/', response_model=S)\ndef route(body: S): ...",
         f"Row(**{s}.model_dump())\nprint([*TABLE.values()], sum({s}.model_dump().values()))",
         "class Other(BaseModel): ...\ncolumns = [*Other.model_fields, S]",
+        f"csv.DictWriter(out, ['score', 'reason']).writerow({s}.model_dump())",
         "reply, cost = model.generate(prompt, schema=S)",
         f"print({{key: str(value) for key, value in {s}.model_dump().items()}})",
         f"for at, each in enumerate([{s}]):\n    print(at, each.score)",
