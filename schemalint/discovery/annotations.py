@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from schemalint.discovery.kinds import is_enum, kind_of
-from schemalint.discovery.module import Site, last_name, source_of
+from schemalint.discovery.module import Site
 from schemalint.discovery.names import External, Variable
+from schemalint.discovery.syntax import last_name, source_of
 from schemalint.discovery.values import (
     Values,
     assigned_value,
+    is_enum,
+    kind_of,
     latest_first,
     type_arguments,
     unquoted,

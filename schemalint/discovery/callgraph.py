@@ -53,7 +53,7 @@ class Callee(NamedTuple):
         return not (self.functions or self.names)
 
 
-class Invocation(NamedTuple):
+class CallSite(NamedTuple):
     """A call of `callee`: a plain one, `retry(callee, ...)`, or its use as a decorator."""
 
     call: Site
@@ -74,7 +74,8 @@ class CallGraph:
         self._values = values
         self._names = values.names
         self._project = values.names.project
-        self.reach = _SHORT_REACH if len(self._project.files) > LARGE_PROJECT else _REACH
+        self.is_large = len(self._project.files) > LARGE_PROJECT
+        self.reach = _SHORT_REACH if self.is_large else _REACH
         self.callee = cache(self._callee)
         self.invocation = cache(self._invocation)
         self.callers = cache(self._callers)
@@ -130,14 +131,14 @@ class CallGraph:
         receivers = self._values.of(callee.child(callee.node.value))
         return not any(isinstance(each, Site) and each.is_class for each in receivers)
 
-    def uses(self, callee: Site, site: Site | None = None, depth: int = 0) -> Iterator[Invocation]:
+    def uses(self, callee: Site, site: Site | None = None, depth: int = 0) -> Iterator[CallSite]:
         """Yield the calls of what `callee` names, there or through aliases. It is now at `site`."""
         site = site or callee
         outer = site.parent
         if site.is_callee:
-            yield Invocation(outer, callee)
+            yield CallSite(outer, callee)
         elif site.node in getattr(outer.node, "decorator_list", ()):
-            yield Invocation(site, callee, decorated=outer)
+            yield CallSite(site, callee, decorated=outer)
         elif outer.is_call and (deferred := self.invocation(outer)).callee is site:
             yield deferred._replace(callee=callee)
             given = len(outer.node.args) + deferred.shift
@@ -212,7 +213,7 @@ class CallGraph:
                 yield from self.receiving(site)
                 yield from [outer] if outer.is_call and outer.is_callee else ()
 
-    def _invocation(self, call: Site) -> Invocation:
+    def _invocation(self, call: Site) -> CallSite:
         """See through a call that hands its other arguments to one of them."""
         callee, arguments = call.child(call.node.func), call.arguments
         functions = self.callee(callee).functions if arguments else ()
@@ -226,10 +227,10 @@ class CallGraph:
         if not functions and _DEFERRING.fullmatch(last_name(call.node)):
             position = int(last_name(call.node) == "run_in_executor")
         if position is None or position >= len(arguments):
-            return Invocation(call, callee)
-        return Invocation(call, arguments[position], -position - 1)
+            return CallSite(call, callee)
+        return CallSite(call, arguments[position], -position - 1)
 
-    def _callers(self, function: Site, beside: tuple[str, ...] | None = None) -> list[Invocation]:
+    def _callers(self, function: Site, beside: tuple[str, ...] | None = None) -> list[CallSite]:
         """If more than a few files have its name, a caller must have one of the texts `beside`."""
         if not function.is_function:
             return list(self.uses(function))
@@ -249,8 +250,8 @@ class CallGraph:
         else:
             is_open = self._has_few_namesakes(name)
             files = self.files_near(name, [owner], COMMON_NAME if is_open else RARE_NAME)
-            reads = self._spelled(name, files, beside, is_attribute=True)
-            sites = [s for s in reads if hasattr(s.node, "attr") and self._may_run(s, function)]
+            dotted = self._spelled(name, files, beside, is_attribute=True)
+            sites = [s for s in dotted if hasattr(s.node, "attr") and self._may_run(s, function)]
         depth = _MAX_ALIASES if beside == () else 0
         return list(dict.fromkeys(each for site in sites for each in self.uses(site, None, depth)))
 
@@ -354,10 +355,10 @@ class CallGraph:
         is_binding = is_stored or site.is_class or site.is_function
         return (site.scope,) if is_binding and site.scope.is_class else None
 
-    def constructions(self, record: Site) -> Iterator[Invocation]:
+    def constructions(self, record: Site) -> Iterator[CallSite]:
         """Yield the calls that build a class."""
         sites = self._names.mentions(defined_variable(record), followed_by(r"\("))
-        return (Invocation(site.parent, site) for site in sites if site.is_callee)
+        return (CallSite(site.parent, site) for site in sites if site.is_callee)
 
     def _callee(self, callee: Site) -> Callee:
         functions: list[Site] = []
@@ -369,7 +370,7 @@ class CallGraph:
                 names.append(value.dotted)
                 setup += value.calls
             elif isinstance(value, Site):
-                names += self._dotted_names(value)
+                names += self.dotted_names(value)
             bodies = list(self._bodies(value))
             functions += bodies
             if isinstance(value, Site) and value.is_class and not any(map(_has_names, bodies)):
@@ -386,11 +387,11 @@ class CallGraph:
             members = [value]
         return (each for each in members if each.is_function or isinstance(each.node, ast.Lambda))
 
-    def _dotted_names(self, definition: Site) -> list[str]:
+    def dotted_names(self, definition: Site) -> list[str]:
         if definition.is_class:
             return [self._dotted(each) for each in self._values.ancestry(definition)]
         if definition.is_function and definition.scope.is_class:
-            owners = self._dotted_names(definition.scope)
+            owners = self.dotted_names(definition.scope)
             return [f"{name}.{definition.node.name}" for name in owners]
         return [self._dotted(definition)] if definition.is_function else []
 

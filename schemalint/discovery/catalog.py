@@ -5,15 +5,15 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
 
-from schemalint import rulebook as _rulebook
 from schemalint.config import suggestion
 from schemalint.errors import SchemalintError
 from schemalint.schema.model import Repair
 
-RULEBOOK = Path(_rulebook.__file__).parent
+RULEBOOK = Path(*import_module("schemalint.rulebook").__path__)
 Channel = Literal["response", "tool", "prompt"]
 _LISTS = ["modules", "functions", "arguments", "tool-arguments", "prompt-arguments", "beside"]
 _LISTS += ["methods"]

@@ -1,26 +1,43 @@
-"""Read a class, or a call that makes one, as a schema."""
+"""Read a class, or a call that makes one, as a schema: its fields, settings and validators."""
 
 import ast
+import inspect
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from schemalint.discovery.annotations import TypeReader, keywords_of
-from schemalint.discovery.fields import (
-    Declaration,
-    declarations,
-    generated_alias,
-    is_field_call,
-    read_field,
+from schemalint.discovery.annotations import TypeReader, constraints_in, keywords_of, refined
+from schemalint.discovery.json_schemas import entries
+from schemalint.discovery.module import Site
+from schemalint.discovery.names import parameters
+from schemalint.discovery.syntax import last_name, source_of
+from schemalint.discovery.values import Values, has_unknown_base, kind_of, type_arguments, unquoted
+from schemalint.schema.model import (
+    DYNAMIC,
+    Attribute,
+    Default,
+    Field,
+    Schema,
+    SchemaKind,
+    Type,
+    Validator,
 )
-from schemalint.discovery.json_nodes import entries
-from schemalint.discovery.kinds import has_unknown_base, kind_of
-from schemalint.discovery.module import Site, last_name, source_of
-from schemalint.discovery.validators import validators_of
-from schemalint.discovery.values import Values, type_arguments
-from schemalint.schema.model import Attribute, Field, Schema, SchemaKind, Type
 
 _SCHEMA_HOOKS = ("model_json_schema", "__get_pydantic_json_schema__", "schema", "__modify_schema__")
+
+_FIELD_CALLS = ("Field", "field")
+_NOT_SHOWN = ("ClassVar", "SkipJsonSchema", "KW_ONLY")
+
+_DECORATORS = ("field_validator", "validator", "model_validator", "root_validator")
+
+
+class Declaration(NamedTuple):
+    name: str
+    statement: Site  # gives the field its place
+    annotation: Site | None
+    value: Site | None
+    docstring: str | None = None
 
 
 class ClassReader:
@@ -209,3 +226,229 @@ def _type_parameters(owner: Site) -> tuple[str, ...]:
         if isinstance(base, ast.Subscript) and last_name(base) == "Generic":
             names += [last_name(each.node) for each in type_arguments(owner.child(base))]
     return tuple(names)
+
+
+def is_field_call(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and last_name(node) in _FIELD_CALLS
+
+
+def declarations(owner: Site) -> list[Declaration]:
+    """The public names that a class body annotates or assigns."""
+    found = []
+    body = [statement.node for statement in owner.body]
+    for node, following in zip(body, [*body[1:], None], strict=True):
+        if not isinstance(node, ast.AnnAssign | ast.Assign):
+            continue
+        target = node.target if isinstance(node, ast.AnnAssign) else node.targets[0]
+        if isinstance(target, ast.Name):
+            statement = owner.child(node)
+            annotation = statement.child(node.annotation) if hasattr(node, "annotation") else None
+            value = statement.child(node.value) if node.value else None
+            found.append(Declaration(target.id, statement, annotation, value, _text(following)))
+    return found
+
+
+def read_field(
+    values: Values, link: Callable[[Site], None], declared: Declaration, owner: str
+) -> Field | None:
+    """None for a field that the LLM is not shown."""
+    annotation = declared.annotation and unquoted(declared.annotation)
+    if annotation and last_name(annotation.node) in _NOT_SHOWN:
+        return None
+    reader = TypeReader(values, link)
+    declared_type = reader.read(annotation) if annotation else _type_of(values, declared.value)
+    if any(last_name(site.node) == "SkipJsonSchema" for site in reader.metadata):
+        return None
+    calls = [site for site in reader.metadata if is_field_call(site.node)]
+    value = declared.value
+    if value and is_field_call(values.literal(value).node):
+        calls, value = [*calls, values.literal(value)], None
+    keywords = {key: item for call in calls for key, item in keywords_of(values, call).items()}
+    default = _plain_default(values, value) or next(
+        filter(None, (_default_in(values, call) for call in reversed(calls))), None
+    )
+    field_type = refined(declared_type, {"discriminator": keywords.get("discriminator")})
+    limits = {**field_type.core.constraints, **field_type.constraints, **constraints_in(keywords)}
+    return Field(
+        name=declared.name,
+        wire_name=_alias(values, calls) or declared.name,
+        type=field_type,
+        place=declared.statement.place,
+        end_line=declared.statement.node.end_lineno,
+        owner=owner,
+        annotation=source_of(annotation.node) if annotation else "",
+        required=default is None,
+        default=default,
+        description=_description(keywords),
+        docstring=declared.docstring,
+        comment=_comment(declared.statement),
+        constraints=limits,
+        keywords=keywords,
+    )
+
+
+def generated_alias(generator: str, name: str) -> str:
+    """The alias that one of the usual generators gives; any other is taken to keep the name."""
+    if case := re.search("camel|pascal|snake", generator.lower()):
+        from pydantic import alias_generators
+
+        return str(getattr(alias_generators, f"to_{case[0]}")(name))
+    return name.upper() if re.search(r"\.upper\b", generator) else name
+
+
+def _text(statement: ast.stmt | None) -> str | None:
+    match statement:
+        case ast.Expr(ast.Constant(str() as text)):
+            return inspect.cleandoc(text)
+    return None
+
+
+def _type_of(values: Values, value: Site | None) -> Type:
+    kinds = {str: Type("str"), int: Type("int"), float: Type("float"), bool: Type("bool")}
+    return kinds.get(type(value and values.constant(value)), Type("unknown"))
+
+
+def _plain_default(values: Values, value: Site | None, positional: bool = False) -> Default | None:
+    if value is None or getattr(value.node, "value", None) is Ellipsis:
+        return None
+    return Default(source_of(value.node), values.constant(value), positional=positional)
+
+
+def _default_in(values: Values, call: Site) -> Default | None:
+    if factory := call.keyword("default_factory"):
+        empty: dict[str, Any] = {"list": [], "set": [], "tuple": [], "dict": {}, "str": ""}
+        source = source_of(factory.node)
+        return Default(source, empty.get(source, DYNAMIC), factory=True)
+    if call.node.args:
+        return _plain_default(values, call.child(call.node.args[0]), positional=True)
+    return _plain_default(values, call.keyword("default"))
+
+
+def _alias(values: Values, calls: list[Site]) -> str | None:
+    for keyword in ("validation_alias", "alias"):
+        for site in filter(None, (call.keyword(keyword) for call in reversed(calls))):
+            is_choice = isinstance(site.node, ast.Call) and last_name(site.node) == "AliasChoices"
+            options = [site.child(node) for node in site.node.args] if is_choice else [site]
+            for alias in map(values.constant, options):
+                if isinstance(alias, str):
+                    return alias
+    return None
+
+
+def _description(keywords: dict[str, Any]) -> str | None:
+    extra = keywords.get("json_schema_extra") or keywords.get("metadata")
+    text = keywords.get("description") or (isinstance(extra, dict) and extra.get("description"))
+    if text:
+        return text if isinstance(text, str) else ""
+    return None
+
+
+def _comment(statement: Site) -> str | None:
+    node = statement.node
+    rest = statement.module.line(node.end_lineno)[node.end_col_offset :].lstrip(b", \t")
+    return rest[1:].decode(errors="replace").strip() if rest.startswith(b"#") else None
+
+
+def validators_of(values: Values, owner: Site) -> Iterator[Validator]:
+    for function in owner.body:
+        for decorator in function.node.decorator_list if function.is_function else ():
+            if last_name(decorator) in _DECORATORS:
+                yield _validator(values, function, function.child(decorator))
+
+
+def field_validators(values: Values, owner: Site) -> Iterator[tuple[Site, list[Any]]]:
+    """Each with the fields that it names."""
+    for function in owner.body:
+        if fields := validated_fields(values, function):
+            yield function, fields
+
+
+def validated_fields(values: Values, function: Site) -> list[Any]:
+    decorators = map(function.child, getattr(function.node, "decorator_list", ()))
+    named = (each for each in decorators if last_name(each.node) in _DECORATORS)
+    return [
+        values.constant(each.child(n)) for each in named for n in getattr(each.node, "args", ())
+    ]
+
+
+def _validator(values: Values, function: Site, decorator: Site) -> Validator:
+    is_call = isinstance(decorator.node, ast.Call)
+    named = [values.constant(decorator.child(n)) for n in decorator.node.args] if is_call else []
+    options = {
+        k.arg: getattr(k.value, "value", None) for k in getattr(decorator.node, "keywords", ())
+    }
+    sites = list(_below(function))
+    compared = [
+        (operator, values.constant(site.child(operand)))
+        for site in sites
+        if isinstance(site.node, ast.Compare) and _tests_value(site.node, function)
+        for operator, operand in _operands(site.node)
+    ]
+    return Validator(
+        name=function.node.name,
+        place=function.place,
+        fields=tuple(name for name in named if isinstance(name, str)),
+        mode=str(options.get("mode") or ("before" if options.get("pre") else "after")),
+        reads=tuple(dict.fromkeys(_fields_read(function, sites))) if named else (),
+        raises=any(isinstance(site.node, ast.Raise | ast.Assert) for site in sites),
+        allowed=next((tuple(value) for op, value in compared if _is_label_test(op, value)), ()),
+        bounds=tuple(value for op, value in compared if _is_bound(op, value)),
+    )
+
+
+def _below(function: Site) -> Iterator[Site]:
+    pending = [function.child(node) for node in reversed(function.node.body)]
+    while pending:
+        site = pending.pop()
+        yield site
+        pending += map(site.child, reversed(list(ast.iter_child_nodes(site.node))))
+
+
+def _tests_value(comparison: ast.Compare, function: Site) -> bool:
+    """Whether one side is the validated value, its length, or a method's result on it."""
+    names = [p.arg for p in parameters(function) if p.arg != "cls"][:1]
+    for side in (comparison.left, *comparison.comparators):
+        while isinstance(side, ast.Call | ast.Attribute):
+            if isinstance(side, ast.Attribute):
+                side = side.value
+            else:
+                side = side.args[0] if last_name(side) == "len" and side.args else side.func
+        if isinstance(side, ast.Name) and side.id in names:
+            return True
+    return False
+
+
+def _operands(comparison: ast.Compare) -> Iterator[tuple[ast.cmpop, ast.expr]]:
+    yield comparison.ops[0], comparison.left
+    yield from zip(comparison.ops, comparison.comparators, strict=True)
+
+
+def _is_label_test(operator: ast.cmpop, value: Any) -> bool:
+    is_labels = isinstance(value, list | dict) and all(isinstance(v, str | int) for v in value)
+    return isinstance(operator, ast.In | ast.NotIn) and is_labels
+
+
+def _is_bound(operator: ast.cmpop, value: Any) -> bool:
+    return isinstance(operator, ast.Lt | ast.LtE | ast.Gt | ast.GtE) and type(value) in (int, float)
+
+
+def _fields_read(function: Site, sites: list[Site]) -> Iterator[str]:
+    """Earlier fields come in `info.data`, or in Pydantic 1's `values`."""
+    extras = {parameter.arg for parameter in parameters(function)[2:]}
+    for site in sites:
+        match site.node:
+            case ast.Attribute(ast.Name(name), "data") if name in extras:
+                yield _key_read(site.parent)
+            case ast.Name("values") if "values" in extras and last_name(site.parent.node) != "data":
+                yield _key_read(site.parent)
+
+
+def _key_read(use: Site) -> str:
+    match use.node, use.parent.node:
+        case (
+            (ast.Subscript(_, ast.Constant(str() as key)), _)
+            | (ast.Compare(ast.Constant(str() as key)), _)
+            | (ast.Attribute(_, "get"), ast.Call(_, [ast.Constant(str() as key), *_]))
+        ):
+            return key
+    return "*"

@@ -18,6 +18,7 @@ MAX_FILE_BYTES = 5_000_000
 MAX_NOTEBOOK_BYTES = 100_000_000  # with its outputs
 MAX_PROJECT_FILES = 100_000
 _WALKED = (".py", notebooks.SUFFIX)
+_GLOBS = [f"*{suffix}" for suffix in _WALKED]
 _NAMED = (*_WALKED, ".json", ".pyi", ".pyw", ".wsgi")
 _ROOT_MARKERS = ("pyproject.toml", ".git")
 _SKIPPED_FOLDERS = frozenset(
@@ -124,7 +125,7 @@ class Tree:
         """In a hidden or an ignored folder, only the files that git tracks are listed."""
         if folder not in self._listed:
             repository = next((up for up in (folder, *folder.parents) if _has_git(up)), None)
-            tracked = _tracked(folder) if repository else []
+            tracked = tracked_files(folder, _GLOBS) if repository else []
             walked = self._walk(folder, self._config.respect_gitignore and tracked is not None)
             files = set(islice(walked, MAX_PROJECT_FILES + 1))
             if len(files) > MAX_PROJECT_FILES:
@@ -134,7 +135,7 @@ class Tree:
                 )
             for inner in map(Path, self._roots - {str(folder)}):
                 if tracked is not None and inner.is_relative_to(folder) and _has_git(inner):
-                    tracked += _tracked(inner) or ()
+                    tracked += tracked_files(inner, _GLOBS) or ()
             for file in map(Path, set(tracked or ()) - files):
                 way = [up for up in (file, *file.parents) if folder in up.parents]
                 if file.is_file() and not any(map(self._is_skipped, way)):
@@ -181,12 +182,12 @@ def _has_git(folder: Path) -> bool:
     return os.access(folder / ".git", os.F_OK)
 
 
-def _tracked(folder: Path) -> list[str] | None:
-    """Return the Python files under a folder that git tracks, or None if git can't say."""
+def tracked_files(folder: Path, patterns: Sequence[str] = ()) -> list[str] | None:
+    """Return the files under a folder that git tracks, or None if git can't say."""
     import subprocess
 
     # A repository's settings may name a monitor to run, and a hook's variables another index.
-    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", *(f"*{s}" for s in _WALKED)]
+    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", *patterns]
     own = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
     variables = {name: value for name, value in os.environ.items() if name not in own}
     try:

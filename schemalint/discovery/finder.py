@@ -1,35 +1,50 @@
 """Find the schemas of a project: follow each sink back, and read what it leads to."""
 
 import ast
+import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from schemalint.config import Config
-from schemalint.discovery import presumed, prompt_schemas, prompts
+from schemalint.discovery import presumed, prompt_schemas
 from schemalint.discovery.annotations import TypeReader
 from schemalint.discovery.callgraph import Callee, CallGraph
 from schemalint.discovery.catalog import KnownCall, known_calls, words
 from schemalint.discovery.classes import ClassReader
+from schemalint.discovery.files import MAX_FILE_BYTES
 from schemalint.discovery.functions import FunctionReader, is_inline_signature
-from schemalint.discovery.json_nodes import PythonLiteral, entries, literal_name
-from schemalint.discovery.json_schemas import JsonSchemaReader
-from schemalint.discovery.kinds import base_names, kind_of
-from schemalint.discovery.linking import link_nested, with_prompt_merged
+from schemalint.discovery.json_schemas import (
+    JsonSchemaReader,
+    PythonLiteral,
+    entries,
+    literal_name,
+    read_json,
+    schemas_in_document,
+)
 from schemalint.discovery.module import Module, Site
 from schemalint.discovery.names import Names
 from schemalint.discovery.project import Project
+from schemalint.discovery.prompt_schemas import whole_string
 from schemalint.discovery.requests import MAX_PROMPT, calling_function, describe, named_by, sent_as
-from schemalint.discovery.sinks import Sink, Sinks
+from schemalint.discovery.sinks import Sink, Sinks, is_diagnostic, prompt_call
 from schemalint.discovery.syntax import last_name, source_of
-from schemalint.discovery.texts import whole_string
-from schemalint.discovery.trace import Route, Tracer
-from schemalint.discovery.values import Values, has_decorator
-from schemalint.schema.model import Call, Place, Schema, Unresolved
+from schemalint.discovery.trace import Demand, Tracer
+from schemalint.discovery.values import Values, base_names, has_decorator, kind_of
+from schemalint.schema.model import Call, JsonNode, Place, Problem, Schema, Unresolved
 
 _SENT_COMMENT = re.compile(rb"#.*schemalint:[ \t]*sent\b")
+
+
+def with_prompt_merged(calls: Sequence[Call]) -> list[Call]:
+    """A schema that is also put into a prompt is described by its other calls."""
+    proper = [call for call in calls if call.channel != "prompt"]
+    if proper and len(proper) < len(calls):
+        return [replace(call, in_prompt=True) for call in proper]
+    return list(calls)
 
 
 class Finder:
@@ -57,7 +72,7 @@ class Finder:
         shapes = {
             text: found
             for text in texts
-            if not prompts.is_diagnostic(text.site) and (found := prompt_schemas.reply_shapes(text))
+            if not is_diagnostic(text.site) and (found := prompt_schemas.reply_shapes(text))
         }
         self._follow_prompts([text.site for text in shapes])
         self._follow_definitions()
@@ -91,37 +106,33 @@ class Finder:
     def _follow(self, sink: Sink) -> None:
         # Each tool of a list is followed alone, so that one which is found hides no other.
         is_list = isinstance(sink.value.node, ast.List) and not sink.sought
-        start = Route(keys=(sink.sought,) if sink.sought else (), depth=int(is_list))
+        start = Demand(keys=(sink.sought,) if sink.sought else (), depth=int(is_list))
         start = start._replace(is_vague=sink.key == "text")  # It is mostly plain text.
         for value in map(sink.value.child, sink.value.node.elts) if is_list else [sink.value]:
             found, is_open = self._tracer.origins([value], start)
-            for origin, route in found:
-                keys = [*([] if sink.key is None else [sink.key]), *route.path]
+            for origin, demand in found:
+                keys = [*([] if sink.key is None else [sink.key]), *demand.path]
                 known = self._sinks.entry_for(sink, keys) if keys and _is_schema(origin) else None
                 if known and (known.library == "dspy" or not isinstance(origin.node, ast.Constant)):
                     calls = self._weak_calls if sink.is_weak else self._calls
-                    calls[origin][self._call(sink, known, known.argument_for(keys), route)] = None
+                    calls[origin][self._call(sink, known, known.argument_for(keys), demand)] = None
                     self._passed |= {origin} if known.callables else set()
-            if is_open and not (
-                sink.sought or sink.is_weak or any(_is_schema(s) for s, _ in found)
-            ):
+            is_found = any(_is_schema(origin) for origin, _ in found)
+            if is_open and not (is_found or sink.sought or sink.is_weak):
                 self._note_unresolved(sink, value)
 
     def _holds_a_schema(self, value: Site) -> bool:
-        return any(
-            _is_schema(origin)
-            for origin, _ in self._tracer.origins([value], Route(), is_probe=True).found
-        )
+        return any(_is_schema(origin) for origin, _ in self._tracer.probe(value).found)
 
-    def _call(self, sink: Sink, known: KnownCall, argument: str | None, route: Route) -> Call:
+    def _call(self, sink: Sink, known: KnownCall, argument: str | None, demand: Demand) -> Call:
         via = _via(sink, argument)
-        call = describe(self._tracer, known, argument or "", via, sink.site, sink.callee, route)
+        call = describe(self._tracer, known, argument or "", via, sink.site, sink.callee, demand)
         function = calling_function(sink.site, sink.key or 0)
         return replace(call, client=call.client or sink.name, function=function)
 
     def _note_unresolved(self, sink: Sink, value: Site) -> None:
         known = self._sinks.entry_for(sink, [sink.key or 0])
-        argument = known and known.argument_for([sink.key or 0])
+        argument = known.argument_for([sink.key or 0]) if known else None
         if known and argument not in words("mixed-keywords"):
             call = Call(sink.site.place, _via(sink, argument), known.library)
             self.unresolved.append(Unresolved(source_of(value.node), value.place, call))
@@ -129,27 +140,27 @@ class Finder:
     def _follow_prompts(self, texts: list[Site]) -> None:
         starts = [text.parent if isinstance(text.node, ast.List) else text for text in texts]
         for value, is_text, prompt in self._sinks.prompts_near(starts):
-            start = Route(needs="text" if is_text else "json", form="text")
+            start = Demand(needs="text" if is_text else "json", form="text")
             for origin, _ in self._tracer.origins([value], start).found:
                 is_string = isinstance(origin.node, ast.Constant)
                 whole = whole_string(origin) if is_string else origin
-                self._calls[whole][prompts.prompt_call(prompt)] = None
+                self._calls[whole][prompt_call(prompt)] = None
 
     def _follow_definitions(self) -> None:
         for site, key, value in self._sinks.definitions():
-            start = Route(needs="json")
+            start = Demand(needs="json")
             start = start if site.is_call else self._tracer.labelled(site, key, start)
-            for origin, route in self._tracer.origins([value], start).found:
-                if route.depth <= 0 and not isinstance(origin.node, ast.Constant):
-                    route = named_by(self._values, site, route)
-                    call = replace(sent_as(site, "definition", route), strict=route.strict)
+            for origin, demand in self._tracer.origins([value], start).found:
+                if demand.depth <= 0 and not isinstance(origin.node, ast.Constant):
+                    demand = named_by(self._values, site, demand)
+                    call = replace(sent_as(site, "definition", demand), strict=demand.strict)
                     call = replace(call, channel="response" if key == "schema" else "tool")
                     self._weak_calls[origin][call] = None
 
     def _inspected(self) -> Iterator[tuple[Site, Call]]:
         """Yield the functions of which the project's own code makes a JSON Schema."""
         for call in self._sinks.inspections():
-            for origin, _ in self._tracer.origins(call.arguments, Route(needs="class")).found:
+            for origin, _ in self._tracer.origins(call.arguments, Demand(needs="class")).found:
                 if origin.is_function:
                     yield origin, Call(call.place, "inspect.signature()", channel="tool")
 
@@ -187,7 +198,7 @@ class Finder:
         """A decorator or a base class sends the function that it is put on."""
         is_tool = known.decorates != "return"
         known = replace(known, arguments=(), prompt_arguments=(), tool_arguments=("",) * is_tool)
-        call = describe(self._tracer, known, "", via, site, callee, Route(form="class"))
+        call = describe(self._tracer, known, "", via, site, callee, Demand(form="class"))
         return replace(call, client=call.client or via.removeprefix("@"))
 
     def _titled(self, call: Call, decorator: Site) -> Call:
@@ -213,14 +224,14 @@ class Finder:
             for owner in module.class_sites():
                 if not set(base_names(self._values, owner)).isdisjoint(words("signature-bases")):
                     schema = self._functions.signature(owner)
-                    own = replace(prompts.prompt_call(owner), via="signature", library="dspy")
+                    own = replace(prompt_call(owner), via="signature", library="dspy")
                     self._add([schema] * bool(schema.fields), [*self._calls.pop(owner, [own])])
 
     def _read_shapes(self, text: prompt_schemas.Text, shapes: list[prompt_schemas.Shape]) -> None:
         places = [call.place for call in self._calls.get(text.site, ()) if call.via == "prompt"]
         if not places and prompt_schemas.asks_for_json(text):
             places = [text.site.place]
-        own = replace(prompts.prompt_call(text.site), prompt=text.value[:MAX_PROMPT])
+        own = replace(prompt_call(text.site), prompt=text.value[:MAX_PROMPT])
         for shape in shapes:
             schemas = prompt_schemas.read_shape(text, shape, literal_name(text.site, "prompt"))
             self._add(list(schemas), [replace(own, place=place) for place in places])
@@ -288,6 +299,32 @@ class Finder:
                 yield replace(schema, unused=presumed.is_unused(self._project, site))
 
 
+def read_document(path: Path, problems: list[Problem]) -> dict[Place, Schema]:
+    """Read a .json file. The user names one to say that it is sent."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ValueError(f"it is over the limit of {MAX_FILE_BYTES // 1_000_000} MB")
+        raw = path.read_bytes()
+        document = read_json(path, raw.decode(json.detect_encoding(raw)).replace("\r\n", "\n"))
+    except json.JSONDecodeError as error:
+        problems.append(Problem(Place(path, error.lineno, error.colno), f"not JSON: {error.msg}"))
+        return {}
+    except (OSError, ValueError, RecursionError) as error:
+        problems.append(Problem(Place(path, 1), f"can't be read: {error}"))
+        return {}
+    return schemas_in_json(document)
+
+
+def schemas_in_json(document: JsonNode) -> dict[Place, Schema]:
+    path = document.place.path
+    schemas: dict[Place, Schema] = {}
+    calls: dict[Place, list[Call]] = {}
+    for node, call in schemas_in_document(document, Call(document.place, "file", repair="none")):
+        schemas |= {s.place: s for s in JsonSchemaReader(node).read(call.name or path.stem)}
+        calls[node.place] = [call]
+    return link_nested(calls, schemas.get)
+
+
 def _via(sink: Sink, argument: str | None) -> str:
     return f"{sink.name.rpartition('.')[2] or 'call'}({f'{argument}=' if argument else ''})"
 
@@ -346,3 +383,80 @@ def _has_sent_comment(owner: Site) -> bool:
     lines = range(node.lineno, max(node.body[0].lineno, node.lineno + 1))
     code = (line for line in map(owner.module.line, lines) if not line.lstrip().startswith(b"#"))
     return any(map(_SENT_COMMENT.search, code))
+
+
+def link_nested(
+    sent: Mapping[Place, Sequence[Call]], schema_at: Callable[[Place], Schema | None]
+) -> dict[Place, Schema]:
+    schemas = {root: schema for root in sent if (schema := schema_at(root))}
+    inner: dict[Place, list[Place]] = {}
+    parents: dict[Place, set[Place]] = defaultdict(set)
+    reached = list(schemas)
+    for place in reached:
+        inner[place] = []
+        for nested in dict.fromkeys(_nested_in(schemas[place])):
+            if nested not in schemas and (schema := schema_at(nested)):
+                schemas[nested] = schema
+                reached.append(nested)
+            if nested in schemas:
+                inner[place].append(nested)
+                parents[nested].add(place)
+    own = {
+        root: [_with_inner_strict(call, schemas[root]) for call in calls]
+        for root, calls in sent.items()
+        if root in schemas
+    }
+    every = _ordered({each for calls in own.values() for c in calls for each in (c, _as_nested(c))})
+    rank = {call: number for number, call in enumerate(every)}
+    ranks: dict[Place, set[int]] = defaultdict(set)
+    for root, below in _descendants(own, inner):
+        ranks[root].update(rank[call] for call in own[root])
+        handed_down = [rank[_as_nested(call)] for call in own[root]]
+        for place in below:
+            ranks[place].update(handed_down)
+    return {
+        place: replace(
+            schema,
+            calls=tuple(every[number] for number in sorted(ranks[place])),
+            parents=tuple(sorted(parents[place])),
+        )
+        for place, schema in schemas.items()
+    }
+
+
+def _descendants(
+    roots: Iterable[Place], inner: Mapping[Place, list[Place]]
+) -> Iterator[tuple[Place, list[Place]]]:
+    """Each root with all below it but itself. Sets of numbers keep a dense graph quick."""
+    places = list(inner)
+    numbers = {place: number for number, place in enumerate(places)}
+    edges = [{numbers[each] for each in inner[place]} for place in places]
+    for root in roots:
+        reached, seen = [numbers[root]], {numbers[root]}
+        for number in reached:
+            new = edges[number] - seen
+            seen |= new
+            reached += new
+        yield root, [places[number] for number in reached[1:]]
+
+
+def _nested_in(schema: Schema) -> Iterator[Place]:
+    for top in filter(None, [schema.root, *(field.type for field in schema.fields)]):
+        yield from (each.schema for each in top.walk() if each.schema)
+
+
+def _with_inner_strict(call: Call, schema: Schema) -> Call:
+    """`strict` is no JSON Schema keyword, so inside the schema it does nothing."""
+    inner = schema.json.members.get("strict") if schema.json else None
+    if inner and inner.value is True and not call.strict:
+        return replace(call, misplaced_strict=inner.place)
+    return call
+
+
+def _as_nested(call: Call) -> Call:
+    plain = replace(call, list_root=False, union_root=False, generic_root=False)
+    return replace(plain, nested=True, name=None, name_place=None, misplaced_strict=None)
+
+
+def _ordered(calls: set[Call]) -> tuple[Call, ...]:
+    return tuple(sorted(calls, key=lambda call: (call.place, call.nested, repr(call))))

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from schemalint.discovery.catalog import words
-from schemalint.discovery.fields import Declaration, declarations, read_field
-from schemalint.discovery.json_nodes import literal_name
-from schemalint.discovery.module import Module, Site, last_name
-from schemalint.discovery.syntax import parse
-from schemalint.discovery.texts import Text
+from schemalint.discovery.classes import Declaration, declarations, read_field
+from schemalint.discovery.json_schemas import literal_name
+from schemalint.discovery.module import Module, Site
+from schemalint.discovery.prompt_schemas import Text
+from schemalint.discovery.syntax import last_name, parse
 from schemalint.discovery.values import Values, type_arguments, unquoted
 from schemalint.schema.model import Field, Schema, Type
 

@@ -13,10 +13,8 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from schemalint.discovery.syntax import FUNCTIONS, last_name, parse, source_of
+from schemalint.discovery.syntax import FUNCTIONS, parse
 from schemalint.schema.model import Place, Problem
-
-__all__ = ["FUNCTIONS", "Module", "Site", "last_name", "source_of"]
 
 _GAP = r"(?:[\s\\)]|#[^\n]*+)*+"  # This matches all that may stand after a name and mean nothing.
 _SCOPES = (*FUNCTIONS, ast.ClassDef, ast.Module)
@@ -60,7 +58,7 @@ class Part(NamedTuple):
     fields: int = -1  # After a method, plain statements of the class start here.
 
 
-class Outline(NamedTuple):
+class FileOutline(NamedTuple):
     parts: list[tuple[Any, ...]]  # Each holds the fields of a `Part`.
     shapes: list[int]  # The strings at these offsets may spell out a JSON shape.
 
@@ -135,7 +133,7 @@ class Site:
 class Module:
     """`text` is UTF-8 with `\\n` line endings. Without an outline, the file is one part."""
 
-    def __init__(self, path: str, text: bytes, outline: Outline | None = None) -> None:
+    def __init__(self, path: str, text: bytes, outline: FileOutline | None = None) -> None:
         self.file = path
         self.text = text
         self.problem: Problem | None = None
@@ -217,7 +215,7 @@ class Module:
 
     def star_imports(self) -> list[Site]:
         self._looked_up.add("import")
-        offsets = self._offsets("import", None, followed_by(r"\*"))
+        offsets = (each.end() - 1 for each in _pattern(r"import[\s\\]*\*").finditer(self.text))
         aliases = (s for s in self._covering(offsets, None) if isinstance(s.node, ast.alias))
         return [alias for alias in aliases if alias.node.name == "*"]
 
@@ -379,7 +377,8 @@ class Module:
         found = defaultdict(list)
         while pending:
             site = pending.pop()
-            node, kind = site.node, type(site.node)
+            node = site.node
+            kind: Any = type(node)
             if kind is ast.alias:
                 found[node.asname or node.name.partition(".")[0]].append(site)
             elif kind in _SPELLINGS or kind is ast.Return:
@@ -499,7 +498,7 @@ def marks_in(text: bytes) -> set[bytes]:
     return {role + word for role, found in roles.items() for word in found}
 
 
-def outline_of(text: bytes) -> Outline:
+def outline_of(text: bytes) -> FileOutline:
     """Find the top-level definitions and the methods, without parsing."""
     parts: list[list[Any]] = [[0, 1, 0, "", False, -1, -1]]
     shapes = []
@@ -535,7 +534,7 @@ def outline_of(text: bytes) -> Outline:
             last[3:5] = found[2].decode(), found[1] == b"class"
         if head < 0 and (body := _CLASS_HEAD.match(text, at)):
             head, indent = len(parts) - 1, body[1]
-    return Outline(list(map(tuple, parts)), shapes)
+    return FileOutline(list(map(tuple, parts)), shapes)
 
 
 @cache
@@ -550,7 +549,15 @@ def _may_be_a_shape(text: bytes, string: re.Match[bytes]) -> bool:
     before = text[max(string.start() - 400, 0) : string.start()]
     if re.search(rb"""[^"'\s]:[ \t]*\n\s*r?\Z""", before[-80:]):
         return False  # It is a docstring.
-    return b'":' in string[0] or b"':" in string[0] or b"json" in (before + string[0]).lower()
+    around = before + string[0]
+    if b"{" in around and _pattern(r"""[\w\x80-\xff]\\?["']:""").search(string[0]):
+        return True
+    return (
+        _pattern(r"(?i)json.{0,300}?(?:field|key|propert|\xe5\xad\x97)").search(
+            around.replace(b"\n", b" ")
+        )
+        is not None
+    )
 
 
 @cache
@@ -595,7 +602,7 @@ def _descend(roots: list[Site], lines: list[int]) -> Iterator[Site]:
         yield site
         node = site.node
         is_whole = is_whole or type(node) is ast.JoinedStr
-        for field in _child_fields(type(node)):
+        for field in _child_fields(node.__class__):
             value = getattr(node, field)
             for inner in reversed(value) if type(value) is list else (value,):
                 end = getattr(inner, "end_lineno", None)

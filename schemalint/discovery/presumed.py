@@ -28,18 +28,8 @@ _HINT = (
     r"|step_?by_?step|answer|verdict|final(?:$|_?choice|_?decision)|sentiment|explanation"
     r"|justification|analysis|critique"
 )
-_PIECES = (
-    "reason",
-    "thought",
-    "thinking",
-    "rationale",
-    "scratch",
-    "step",
-    "answer",
-    "verdict",
-    "final",
-)
-_PIECES += ("sentiment", "explanation", "justification", "analysis", "critique")
+_PIECES = "reason thought thinking rationale scratch step answer verdict final sentiment"
+_PIECES += " explanation justification analysis critique"
 
 
 def _may_name_a_field(module: Module, at: int, end: int) -> object:
@@ -50,7 +40,7 @@ def hinted_classes(project: Project) -> Iterator[Site]:
     """Yield the subclasses with a field whose name or alias hints at an LLM's reply."""
     with_classes = set(project.files_with("class"))
     for word in filter(
-        re.compile(rf"(?!Final$)\w*?(?i:{_HINT})").match, project.words_with(_PIECES)
+        re.compile(rf"(?!Final$)\w*?(?i:{_HINT})").match, project.words_with(_PIECES.split())
     ):
         for module in map(project.module, with_classes.intersection(project.files_with(word))):
             for site in module.in_classes(word, _may_name_a_field):

@@ -5,16 +5,25 @@ import signal
 import sys
 import threading
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache, cached_property
+from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
 from schemalint.discovery.cache import digest_of
 from schemalint.discovery.files import load_source
-from schemalint.discovery.module import Module, Outline, Site, Where, marks_in, outline_of, words_in
+from schemalint.discovery.module import (
+    FileOutline,
+    Module,
+    Site,
+    Where,
+    marks_in,
+    outline_of,
+    words_in,
+)
 from schemalint.discovery.syntax import parse
 from schemalint.schema.model import Place, Problem
 
@@ -71,7 +80,7 @@ class Project:
             summary = vars(self).get("summaries", {}).get(file)
             if summary and summary.digest != _digest(text, problem):
                 summary, self._is_torn = None, True
-            outline = Outline(summary.parts, summary.shapes) if summary else _outline(text)
+            outline = FileOutline(summary.parts, summary.shapes) if summary else _outline(text)
             self._modules[file] = Module(file, text, outline)
             self._modules[file].problem = problem
         return self._modules[file]
@@ -112,7 +121,10 @@ class Project:
 
     def problems(self) -> list[Problem]:
         """Return a fault for each file in which one has come to light."""
-        every = [*self.summaries.items(), *self._modules.items()]
+        every: list[tuple[str, Summary | Module]] = [
+            *self.summaries.items(),
+            *self._modules.items(),
+        ]
         return list({file: each.problem for file, each in every if each.problem}.values())
 
     def remembered(self, settings: str, analyse: Callable[[], T]) -> T:
@@ -176,10 +188,10 @@ class Project:
 
     @cached_property
     def _index(self) -> dict[str, list[str]]:
-        files = defaultdict(list)
+        files: dict[str, list[str]] = defaultdict(list)
         for file, summary in self.summaries.items():
-            for word in summary.words.split():
-                files[word].append(file)
+            # This appends the file to the list of each of its words, with no loop in Python.
+            deque(map(list.append, map(files.__getitem__, summary.words.split()), repeat(file)), 0)
         return files
 
     @cached_property
@@ -224,7 +236,7 @@ def _run_adopted(file: str) -> Any:
     return _adopted(file)
 
 
-def _outline(text: bytes) -> Outline:
+def _outline(text: bytes) -> FileOutline:
     outline = outline_of(text)
     return outline._replace(parts=outline.parts[:1]) if len(text) < SHORT_FILE else outline
 

@@ -11,7 +11,7 @@ from schemalint.discovery.catalog import KnownCall, matches, rulebook, words
 from schemalint.discovery.module import Site
 from schemalint.discovery.names import External, parameters
 from schemalint.discovery.syntax import last_name
-from schemalint.discovery.trace import Route, Tracer
+from schemalint.discovery.trace import Demand, Tracer
 from schemalint.discovery.values import Values, as_option
 from schemalint.schema.model import Call, Label, Repair
 
@@ -25,7 +25,7 @@ def describe(
     via: str,
     call: Site,
     callee: Callee,
-    route: Route,
+    demand: Demand,
 ) -> Call:
     values = tracer.values
     calls = [call, *reversed(callee.setup)]
@@ -33,27 +33,27 @@ def describe(
     for taker in filter(lambda each: isinstance(each.node, ast.Call), takers):
         clients = values.of(taker.child(taker.node.func))
         calls += [taker, *(made for each in clients for made in getattr(each, "calls", ()))]
-    settings = Settings(values, calls)
+    settings = CallSettings(values, calls)
     provider, options = settings.provider(known, callee.names), settings.options
     repair, strict = known.repair, known.strict
     channel = known.channels.get(argument, "response")
-    if channel == "tool" and route.depth <= 0:
-        route = named_by(values, call, route)
+    if channel == "tool" and demand.depth <= 0:
+        demand = named_by(values, call, demand)
     method = options.get("method", "json_schema")
     channel = "tool" if method == "function_calling" else channel
     is_native = provider and provider == known.native_with and method == "json_schema"
-    if is_native and route.form == "class" and channel == "response":
+    if is_native and demand.form == "class" and channel == "response":
         repair, strict = "openai", True
     if known.native_with and isinstance(stated := options.get("strict"), bool):
         strict = stated
-    if route.form != "class":
-        repair, strict = _as_json(known, repair, strict, route)
+    if demand.form != "class":
+        repair, strict = _as_json(known, repair, strict, demand)
     if any(options.get(key) is False for key in words("strict-switches")):
         repair, strict = "none", False
     if known.option:
         options[known.option] = via.partition("(")[0]
     return replace(
-        sent_as(call, via, route),
+        sent_as(call, via, demand),
         library=known.library,
         provider=provider,
         model=settings.model,
@@ -62,52 +62,52 @@ def describe(
         channel=channel,
         in_prompt=channel == "prompt" or "JSON" in str(options.get("mode")),
         client=" ".join((*callee.names, *settings.objects)),
-        options=tuple((options | dict(route.options)).items()),
+        options=tuple((options | dict(demand.options)).items()),
         prompt=_prompt_text(tracer, takers[-1] if takers else call),
     )
 
 
-def named_by(values: Values, call: Site, route: Route) -> Route:
+def named_by(values: Values, call: Site, demand: Demand) -> Demand:
     """A call that makes one tool may give it a name, a description and a schema of its own."""
     for keyword in getattr(call.node, "keywords", ()):
         site = call.child(keyword).child(keyword.value)
         if keyword.arg in words("name-keywords"):
             if isinstance(name := values.constant(site), str):
-                route = route._replace(name=name, name_place=site.parent.place)
+                demand = demand._replace(name=name, name_place=site.parent.place)
         elif keyword.arg in words("description-keywords"):
-            route = route.noting("description", as_option(values.constant(site)))
+            demand = demand.noting("description", as_option(values.constant(site)))
         elif keyword.arg in words("own-schema-keywords"):
-            route = route.noting("schema", keyword.arg)
-    return route
+            demand = demand.noting("schema", keyword.arg)
+    return demand
 
 
-def sent_as(site: Site, via: str, route: Route) -> Call:
+def sent_as(site: Site, via: str, demand: Demand) -> Call:
     """A call that knows only what the schema met on its way."""
     return Call(
         site.place,
         via,
-        name=route.name,
-        name_place=route.name_place,
-        misplaced_strict=route.misplaced_strict,
-        list_root=route.root == "list",
-        union_root=route.root == "union",
-        generic_root=route.root == "generic",
-        nested=route.root == "nested",
-        as_json=route.form != "class",
-        options=route.options,
+        name=demand.name,
+        name_place=demand.name_place,
+        misplaced_strict=demand.misplaced_strict,
+        list_root=demand.root == "list",
+        union_root=demand.root == "union",
+        generic_root=demand.root == "generic",
+        nested=demand.root == "nested",
+        as_json=demand.form != "class",
+        options=demand.options,
     )
 
 
 def _as_json(
-    known: KnownCall, repair: Repair, strict: bool | None, route: Route
+    known: KnownCall, repair: Repair, strict: bool | None, demand: Demand
 ) -> tuple[Repair, bool | None]:
     """Some SDKs repair only classes, and a dict states its own `strict`."""
     is_for_classes = rulebook("providers")["repair"].get(repair, {}).get("classes-only")
     if is_for_classes or repair == "none" or known.library in words("strict-by-flag"):
-        stated = route.strict is not None
+        stated = demand.strict is not None
         by_flag = known.library in words("strict-by-flag")
-        return route.repair or "none", route.strict if stated else strict and not by_flag
-    return repair, strict if route.strict is None else route.strict
+        return demand.repair or "none", demand.strict if stated else strict and not by_flag
+    return repair, strict if demand.strict is None else demand.strict
 
 
 def _prompt_text(tracer: Tracer, call: Site) -> str:
@@ -117,12 +117,12 @@ def _prompt_text(tracer: Tracer, call: Site) -> str:
     starts = list(filter(None, map(call.keyword, words("prompt-keywords"))))
     if isinstance(call.parent.node, ast.BinOp) and call.parent.node.right is call.node:
         starts.append(call.parent.child(call.parent.node.left))
-    found = tracer.origins(starts, Route(needs="words")).found
+    found = tracer.origins(starts, Demand(needs="words")).found
     texts = (getattr(site.node, "value", None) for site in dict.fromkeys(s for s, _ in found))
     return "\n".join(text for text in texts if isinstance(text, str) and " " in text)[:MAX_PROMPT]
 
 
-class Settings:
+class CallSettings:
     """The arguments of a call, of the calls that made its client, and of objects in those."""
 
     def __init__(self, values: Values, calls: list[Site]) -> None:

@@ -8,32 +8,26 @@ from dataclasses import replace
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from schemalint.discovery import prompts
 from schemalint.discovery.callgraph import (
     COMMON_NAME,
     Callee,
     CallGraph,
-    Invocation,
+    CallSite,
     Key,
 )
-from schemalint.discovery.catalog import KnownCall, rulebook, words
-from schemalint.discovery.json_nodes import entries, is_object_call, outermost
-from schemalint.discovery.module import (
-    Module,
-    Site,
-    Where,
-    followed_by,
-    handed_on,
-    is_defined,
-)
+from schemalint.discovery.catalog import KnownCall, matches, rulebook, words
+from schemalint.discovery.json_schemas import entries, is_object_call, outermost
+from schemalint.discovery.module import Module, Site, Where, followed_by, handed_on, is_defined
 from schemalint.discovery.names import External, Variable, parameters
 from schemalint.discovery.syntax import last_name, written
 from schemalint.discovery.values import Instance, Values, assigned_value
+from schemalint.schema.model import Call
 
 MAX_AHEAD = 120  # A prompt is sought through so many expressions from a text that holds a schema.
 # These library calls give back what they are given first.
 TRANSPARENT = {"list", "tuple", "sorted", "copy", "deepcopy", "MappingProxyType", "TypeAdapter"}
 TRANSPARENT |= {"dedent", "cleandoc", "indent", "Field", "field", "PrivateAttr", "set"}
+TEMPLATING = ("format", "join", "replace", "render", "substitute", "safe_substitute", "partial")
 TO_TEXT = ("dumps", "dump", "safe_dump", "str", "repr", "pformat")
 SCHEMA_METHODS = ("model_json_schema", "schema", "json_schema", "schema_json")
 TEXT_METHODS = ("strip", "lstrip", "rstrip", "replace", "format", "encode", "decode")
@@ -42,8 +36,11 @@ _IS_SET = rf"""=(?!=)|["']{_GAP}(?::|\]{_GAP}=(?!=))"""  # This follows a keywor
 _ROUTES = ("get", "post", "put", "patch", "delete", "head", "options", "route", "api_route")
 _INSPECTING = {"isinstance", "issubclass", "hasattr", "getattr", "len", "id", "type", "callable"}
 _INSPECTING |= {"print", "Depends", "bool", "add_api_route", "add_route"}
-_PASSING = {*TRANSPARENT, *TO_TEXT, *TEXT_METHODS, *prompts.TEMPLATING, "dict", "cast", "loads"}
+_PASSING = {*TRANSPARENT, *TO_TEXT, *TEXT_METHODS, *TEMPLATING, "dict", "cast", "loads"}
 _PASSING |= {"append", "extend", "setdefault", "write", "update", "get", "pop", "values", "items"}
+
+_LOGGING = ("print", "debug", "info", "warning", "warn", "error", "exception")
+_REQUEST = re.compile(r"\b(?:respond|reply|answer|output|return)\b[^\n]{0,120}\bjson\b", re.I)
 
 
 class Sink(NamedTuple):
@@ -74,7 +71,7 @@ class Sinks:
         self._named = cache(lambda name: {e for e in self.present if e.has_function(name)})
         self._near_options: set[Site] = set()  # These scopes may see a dict of options.
         self._pending: list[Sink] = []
-        self._visited: set[tuple[Invocation, Site | None]] = set()
+        self._visited: set[tuple[CallSite, Site | None]] = set()
 
     @cached_property
     def present(self) -> list[KnownCall]:
@@ -109,7 +106,7 @@ class Sinks:
         scope = site.parent.parent if isinstance(site.node, ast.arg) else site.scope
         return scope in self._near_options
 
-    def is_sink(self, invocation: Invocation, key: Key | None) -> bool:
+    def is_sink(self, invocation: CallSite, key: Key | None) -> bool:
         """Say whether a known call takes an argument. That call is then among the sinks."""
         if not invocation.call.is_call or invocation.decorated:
             return False
@@ -118,6 +115,12 @@ class Sinks:
         if is_taken:
             self._visit(invocation)
         return is_taken
+
+    def takes(self, function: Site, parameter: str) -> bool:
+        """Say whether a function of the project is a known one, as in a library's own source."""
+        names = self._graph.dotted_names(function) if parameter in self.arguments else ()
+        known = ((entry, name) for name in names for entry in self._named(name))
+        return any(parameter in e.channels and e.has_module(name) for e, name in known)
 
     def entry_for(self, sink: Sink, keys: Sequence[Key]) -> KnownCall | None:
         """Return the entry that fits best, of those that take a schema through these keys."""
@@ -207,9 +210,9 @@ class Sinks:
         for site, is_text in dict.fromkeys(each for seed in seeds for each in self._ahead(*seed)):
             # A template turns what it is given into text.
             keyword = getattr(site.parent.node, "arg", None)
-            is_filled = last_name(site.parent.node) in prompts.TEMPLATING
+            is_filled = last_name(site.parent.node) in TEMPLATING
             is_filled |= keyword is not None and keyword not in self.arguments
-            if (is_text or is_filled) and (prompt := prompts.prompt_taking(site)):
+            if (is_text or is_filled) and (prompt := prompt_taking(site)):
                 yield site, is_text, prompt
 
     def _ahead(self, start: Site, is_text: bool) -> list[tuple[Site, bool]]:
@@ -218,13 +221,13 @@ class Sinks:
         for site, is_text, hops in found:
             if (
                 len(found) > MAX_AHEAD
-                or hops > self._graph.reach.hops + 1
-                or (is_text and prompts.prompt_taking(site))
+                or hops > self._graph.reach.hops
+                or (is_text and prompt_taking(site))
             ):
                 continue
             outer = site.parent.parent if isinstance(site.parent.node, ast.keyword) else site.parent
             name = last_name(outer.node) if outer.is_call else ""
-            is_text |= name in (*TO_TEXT, *prompts.TEMPLATING)
+            is_text |= name in (*TO_TEXT, *TEMPLATING)
             is_text |= isinstance(outer.node, ast.FormattedValue)
             is_text |= isinstance(getattr(outer.node, "op", None), ast.Mod)
             for each in self._following(site, outer, name):
@@ -259,7 +262,7 @@ class Sinks:
                 is_made = callee in rulebook("calls")["converters"] or is_object_call(outer.node)
                 is_made |= callee.endswith(words("typed-dicts"))
                 return [outer] if is_made else self._graph.receiving(site)
-            case ast.expr() if not prompts.is_diagnostic(site):
+            case ast.expr() if not is_diagnostic(site):
                 return [outer]
         return ()
 
@@ -328,7 +331,7 @@ class Sinks:
         """
         for word in sorted(self.arguments):
             known = [entry for entry in self.present if word in entry.channels]
-            is_telling = "_" in word or not word.islower()
+            is_telling = "_" in word or not word.islower() or any(e.is_users for e in known)
             for file in self._project.files_with(word) if known else ():
                 signs = () if is_telling else self._signs(word, known, file)
                 if signs is None:
@@ -348,13 +351,11 @@ class Sinks:
         signs: list[str] = []
         for entry in known:
             is_imported = any(file in self._project.importers(each) for each in entry.modules)
-            if word in words("option-keys") and (is_imported or word == "tools"):
+            if word == "tools" or (is_imported and word not in words("common-keywords")):
                 return ()
             if entry.anywhere or file in self._users(entry):
-                names = (
-                    max(name.replace(".", "*").split("*"), key=len) for name in entry.functions
-                )
-                signs += entry.beside or names
+                names = (max(n.split(r"\w*"), key=len) for n in entry.name_pattern.split("|"))
+                signs += entry.beside or ([""] if "*" in entry.functions else names)
         return tuple(dict.fromkeys(signs)) or None
 
     def _keyed(self, site: Site, word: str) -> Iterator[tuple[Site, Site]]:
@@ -381,7 +382,9 @@ class Sinks:
         owners: list[object] = [Instance(target.scope)] if target.scope.is_class else []
         if isinstance(target.node, ast.Attribute):
             owners = [*self._values.of(target.child(target.node.value))]
-        for each in owners if (value := assigned_value(target)) else ():
+        if (value := assigned_value(target)) is None:
+            return
+        for each in owners:
             owner = each.of if isinstance(each, Instance) else each
             if isinstance(owner, Site) and owner.is_class:
                 callee = Callee((), (owner,), tuple(self._values.outside_bases(owner)))
@@ -391,7 +394,7 @@ class Sinks:
                 sink = Sink(target, Callee(names=names), "".join(names), word, value)
             self._pending += [sink] if self.entry_for(sink, [word]) else []
 
-    def _visit(self, invocation: Invocation, options: Site | None = None) -> None:
+    def _visit(self, invocation: CallSite, options: Site | None = None) -> None:
         """Note the arguments that a known call takes. `options` is known to be a dict of them."""
         call = invocation.call
         if (invocation, options) in self._visited or invocation.decorated:
@@ -408,7 +411,7 @@ class Sinks:
                 sought = frozenset(word for entry in fitting for word in entry.channels)
                 self._pending.append(Sink(call, callee, name, key, value, sought))
 
-    def _entries_fitting(self, invocation: Invocation) -> list[tuple[int, KnownCall]]:
+    def _entries_fitting(self, invocation: CallSite) -> list[tuple[int, KnownCall]]:
         call, last = invocation.call, last_name(invocation.call.node)
         if last in _INSPECTING or (last in _ROUTES and _is_decorator(call)):
             return []
@@ -468,3 +471,52 @@ def _is_set_in_class(module: Module, at: int, end: int) -> object:
 
 def _is_decorator(site: Site) -> bool:
     return site.node in getattr(site.parent.node, "decorator_list", ())
+
+
+def prompt_call(site: Site) -> Call:
+    return Call(site.place, "prompt", repair="none", strict=False, channel="prompt", in_prompt=True)
+
+
+def prompt_taking(text: Site) -> Site | None:
+    """Return the prompt that an expression is handed to, if it is handed to one."""
+    outer = text.parent
+    match outer.node:
+        case ast.Call() | ast.keyword() if not text.is_callee:
+            call = outer if outer.is_call else outer.parent
+            callee = getattr(call.node, "func", call.node)
+            is_filled = getattr(callee, "attr", None) in TEMPLATING
+            names = getattr(outer.node, "arg", ""), last_name(callee.value) if is_filled else ""
+            if any(map(_names_a_prompt, names)) or matches("prompt-call", last_name(callee)):
+                return call
+            if getattr(callee, "attr", None) in ("append", "extend", "insert", "add"):
+                return _prompt_among([call.child(callee).child(callee.value)])
+        case ast.Assign(targets, value) if value is text.node:
+            return _prompt_among(list(map(outer.child, targets)))
+        case ast.AnnAssign(target) | ast.AugAssign(target) if outer.node.value is text.node:
+            return _prompt_among([outer.child(target)])
+        case ast.Return() if _names_a_prompt(getattr(outer.scope.node, "name", "")):
+            return outer.scope
+        case ast.Dict(keys) if any(getattr(key, "value", None) == "role" for key in keys):
+            return outer
+        case ast.JoinedStr(parts) if isinstance(text.node, ast.FormattedValue):
+            words = " ".join(str(part.value) for part in parts if isinstance(part, ast.Constant))
+            return outer if _REQUEST.search(words) and not is_diagnostic(outer) else None
+    return None
+
+
+def is_diagnostic(site: Site) -> bool:
+    """Say whether an expression is part of an error or a log line."""
+    for outer in site.ancestors():
+        if isinstance(outer.node, ast.stmt):
+            return isinstance(outer.node, ast.Raise | ast.Assert)
+        if isinstance(outer.node, ast.Call) and last_name(outer.node) in _LOGGING:
+            return True
+    return False
+
+
+def _prompt_among(targets: list[Site]) -> Site | None:
+    return next((target for target in targets if _names_a_prompt(last_name(target.node))), None)
+
+
+def _names_a_prompt(name: str | None) -> bool:
+    return bool(name and matches("prompt-name", name))

@@ -67,7 +67,7 @@ def _in_older_syntax(text: str) -> str | None:
     """
     # LibCST's parser has no limit on nesting, and would overflow the stack.
     if not re.search(_NEWER_SIGN, text) or re.search(
-        r"(?:[(\[{][^)\]}]*+){100}|[^\n]{20000}", text
+        r"(?:[(\[{][^()\[\]{}]*+){100}|[^\n]{20000}", text
     ):
         return None
     import libcst
@@ -105,4 +105,4 @@ def _older_form(node: Any, offsets: dict[Any, Any], text: str) -> Iterator[tuple
             if re.search(r"""["'\\#\n]""", text[start:end]):
                 yield start, end, "{_}" if "\n" not in text[start : start + 3] else ""
         case "ExceptHandler" | "ExceptStarHandler" if getattr(node.type, "lpar", True) == ():
-            yield *offsets[node.type], "_"
+            yield offsets[node.type][0], offsets[node.type][1], "_"

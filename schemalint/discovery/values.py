@@ -1,4 +1,4 @@
-"""What an expression stands for, looking back from where it is used."""
+"""What an expression stands for, looking back from where it is used, and what kind a class is."""
 
 import ast
 import inspect
@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
+from schemalint.discovery.catalog import words
 from schemalint.discovery.module import Site, is_assigned
 from schemalint.discovery.names import External, Names, Package, Referent, Variable, parameters
 from schemalint.discovery.syntax import last_name, parse
-from schemalint.schema.model import DYNAMIC, Label
+from schemalint.schema.model import DYNAMIC, Label, SchemaKind
 
 COMPUTED = "?"  # This stands for an option that is given, but not spelled out.
 _MAX_STEPS = 7  # variables and calls looked through
@@ -28,6 +29,9 @@ _TEXT_METHODS = {"strip", "lstrip", "rstrip", "removeprefix", "removesuffix", "r
 _TEXT_METHODS |= {"lower", "upper", "title", "capitalize", "split", "splitlines"}
 _WRAPPING_TYPES = ("Optional", "Union", "Annotated", "Final", "ClassVar", "Awaitable")
 _VAGUE_TYPES = ("typing.", "typing_extensions.", "collections.", "object", "type")
+
+_NO_FIELDS = ("Generic", "ABC", "object", "TypedDict")
+_ENUM_BASES = ("Enum", "StrEnum", "IntEnum", "TextChoices", "IntegerChoices")
 
 
 class Instance(NamedTuple):
@@ -352,3 +356,34 @@ def _chain_length(node: ast.AST) -> int:
         node = node.value if isinstance(node, ast.Attribute) else node.func
         length += 1
     return length
+
+
+def base_names(values: Values, owner: Site) -> list[str]:
+    """The last names of its bases outside the project, at any depth."""
+    return [dotted.rpartition(".")[2] for dotted in values.outside_bases(owner)]
+
+
+def kind_of(values: Values, owner: Site) -> SchemaKind | None:
+    bases = base_names(values, owner)
+    if "BaseSettings" in bases:
+        return None
+    if "TypedDict" in bases:
+        return "typeddict"
+    if any(base.endswith(words("pydantic-bases")) for base in bases):
+        return "pydantic"
+    if any(has_decorator(each, "dataclass") for each in values.classes(owner)):
+        return "dataclass"
+    if not has_unknown_base(values, owner):
+        return None
+    calls = (site.parent for site in owner.module.sites("Field", owner) if site.is_callee)
+    has_fields = any(c.scope is owner and isinstance(c.parent.node, ast.AnnAssign) for c in calls)
+    return "pydantic" if has_fields else None
+
+
+def has_unknown_base(values: Values, owner: Site) -> bool:
+    plain = (*_NO_FIELDS, *words("pydantic-bases"))
+    return not all(base.endswith(plain) for base in base_names(values, owner))
+
+
+def is_enum(values: Values, owner: Site) -> bool:
+    return any(base in _ENUM_BASES for base in base_names(values, owner))

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from schemalint.discovery.shapes import shapes_in
+from schemalint.discovery.prompt_schemas import shapes_in
 
 SHAPES = [
     """prompt = 'Reply as: {"verdict": "good" or "bad", "why": "your reasons"}' """,
