@@ -3,7 +3,6 @@
 import ast
 import os
 import re
-import subprocess
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -16,6 +15,7 @@ from typing import Any
 import rignore
 
 from schemalint.discovery import notebooks
+from schemalint.discovery.files import tracked_files
 from schemalint.edits import EditRefused
 from schemalint.finding import relative
 from schemalint.rewrite.bindings import Comprehension, Function
@@ -237,14 +237,8 @@ def repository_root(path: Path) -> Path:
 
 
 def _tracked(root: Path) -> list[Path]:
-    # A repository's settings may name a monitor to run, and a hook's variables another index.
-    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z"]
-    variables = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    with suppress(OSError):
-        listing = subprocess.run(command, cwd=root, env=variables, capture_output=True).stdout
-        paths = (Path(name) for name in os.fsdecode(listing).split("\0") if name)
-        return [root / path for path in paths if _NOT_THE_USERS.isdisjoint(path.parts)]
-    return []
+    paths = map(Path, tracked_files(root) or ())
+    return [path for path in paths if _NOT_THE_USERS.isdisjoint(path.relative_to(root).parts)]
 
 
 def _not_ignored(root: Path) -> list[Path]:
