@@ -367,7 +367,7 @@ class CallGraph:
         setup: list[Site] = []
         for value in self._values.of(callee):
             if isinstance(value, External):
-                names.append(value.dotted)
+                names.append(value.dotted.removesuffix(".__init__"))
                 setup += value.calls
             elif isinstance(value, Site):
                 names += self.dotted_names(value)

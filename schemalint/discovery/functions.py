@@ -84,9 +84,11 @@ class FunctionReader:
         return field and _as_text(replace(field, description=" ".join(texts) if texts else None))
 
     def _is_injected(self, declared: Declaration) -> bool:
-        parts = filter(
-            None, [declared.annotation and unquoted(declared.annotation), declared.value]
-        )
+        annotation = declared.annotation and unquoted(declared.annotation)
+        parts = [part for part in (annotation, declared.value) if part]
+        if annotation and isinstance(annotation.node, ast.Subscript):
+            is_optional = last_name(annotation.node) in ("Optional", "Union")
+            parts += map(unquoted, type_arguments(annotation) if is_optional else ())
         nodes = (node for part in parts for node in ast.walk(self._values.literal(part).node))
         names = [last_name(node) for node in nodes if isinstance(node, ast.Name | ast.Attribute)]
         is_own = declared.annotation and self._values.literal(declared.annotation).is_class

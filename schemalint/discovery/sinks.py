@@ -210,7 +210,9 @@ class Sinks:
         for site, is_text in dict.fromkeys(each for seed in seeds for each in self._ahead(*seed)):
             # A template turns what it is given into text.
             keyword = getattr(site.parent.node, "arg", None)
-            is_filled = last_name(site.parent.node) in TEMPLATING
+            is_filled = (
+                last_name(site.parent.parent.node if keyword else site.parent.node) in TEMPLATING
+            )
             is_filled |= keyword is not None and keyword not in self.arguments
             if (is_text or is_filled) and (prompt := prompt_taking(site)):
                 yield site, is_text, prompt
@@ -230,10 +232,13 @@ class Sinks:
             is_text |= name in (*TO_TEXT, *TEMPLATING)
             is_text |= isinstance(outer.node, ast.FormattedValue)
             is_text |= isinstance(getattr(outer.node, "op", None), ast.Mod)
+            is_spread = getattr(site.parent.node, "arg", "") is None and not self._graph.is_large
             for each in self._following(site, outer, name):
                 if (each, is_text) not in seen:
                     seen.add((each, is_text))
-                    found.append((each, is_text, hops + (each.scope is not site.scope)))
+                    found.append(
+                        (each, is_text, hops + (each.scope is not site.scope and not is_spread))
+                    )
         return [(site, is_text) for site, is_text, _ in found]
 
     def _following(self, site: Site, outer: Site, callee: str) -> Iterable[Site]:
@@ -343,7 +348,10 @@ class Sinks:
                 where = followed_by(_IS_SET if is_key else "=(?!=)", signs)
                 where = _outside_decorators if file in self._web_files and is_telling else where
                 in_classes = module.in_classes(word, _is_set_in_class) if is_telling else []
-                for site in dict.fromkeys((*module.sites(word, where=where), *in_classes)):
+                defaults = module.sites(word, where=_is_defaulted) if is_key else []
+                for site in dict.fromkeys(
+                    (*module.sites(word, where=where), *in_classes, *defaults)
+                ):
                     yield from self._keyed(site, word)
 
     def _signs(self, word: str, known: list[KnownCall], file: str) -> tuple[str, ...] | None:
@@ -463,6 +471,10 @@ def _outside_decorators(module: Module, at: int, end: int) -> object:
     after = end + len(module.rest_of_call(end) or b"")
     is_route = followed_by(r"@|(?:async )?def ")(module, at, after)
     return followed_by(_IS_SET)(module, at, end) and not is_route
+
+
+def _is_defaulted(module: Module, at: int, _: int) -> bool:
+    return module.text[max(at - 60, 0) : at].rstrip(b"\"'( \n").endswith(b".setdefault")
 
 
 def _is_set_in_class(module: Module, at: int, end: int) -> object:

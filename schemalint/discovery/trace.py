@@ -209,8 +209,10 @@ class Tracer:
             guesses += is_guess and hops > 0
             barren += is_member or is_parameter
             is_far = is_guess and (guesses > reach.steps or hops + is_member > reach.hops)
+            # What an unheard-of key of a tool holds, such as an id, is no missing schema.
+            may_miss = bool(demand.keys) or not (demand.is_vague and demand.depth > 0)
             if is_far or ((is_member or is_parameter) and barren > (patience or reach.barren)):
-                is_open = True
+                is_open |= may_miss
                 continue
             steps = self._steps(place, demand)
             if is_parameter and frames and frames[-1][0] is place.parent.parent:
@@ -226,7 +228,7 @@ class Tracer:
                 frames, hops = (), hops + is_guess
             for step in steps:
                 if step is _OPEN:
-                    is_open = True
+                    is_open |= may_miss
                 elif step.is_origin:
                     found[step.place, step.demand] = None
                     barren = barren if type(node) is ast.Constant else 0
@@ -633,6 +635,10 @@ class Tracer:
         if name == "cast" or (name in TRANSPARENT and (given or keywords)):
             defaults = (v for k, v in keywords if k in ("default", "default_factory"))
             yield from (Edge(s, demand) for s in (*given[name == "cast" :][:1], *defaults))
+        elif name in ("zip", "enumerate") and isinstance(call.node.func, ast.Name):
+            for position, source in enumerate(given[: None if name == "zip" else 1], name != "zip"):
+                item = (row := demand.into(ANY_KEY)) and row.into(position)
+                yield from [Edge(source, item.under(ANY_KEY))] if item else ()
         elif name == "getattr" and isinstance(label := given[1:] and self._key(given[1]), str):
             yield from self._attribute(given[0], label, demand) if label != COMPUTED else [_OPEN]
             yield from (Edge(default, demand) for default in given[2:])
@@ -718,13 +724,16 @@ def _short_of_prompts(steps: list[Edge]) -> list[Edge]:
 
 
 def _edit_depth(read: Site) -> int:
-    """Measure `schema["key"] = ...`, `schema.pop(...)`, and `adapt(schema)` as a statement."""
+    """Measure `schema["key"] = ...`, `schema.pop(...)`, `adapt(schema)` and `x = adapt(x)`."""
     site, depth = read, 0
     while isinstance(site.parent.node, ast.Subscript) and site.parent.node.value is site.node:
         site, depth = site.parent, depth + 1
     if depth and not isinstance(site.node.ctx, ast.Load):
         return depth
-    outer = site.parent.node
-    if isinstance(outer, ast.Call) and isinstance(site.parent.parent.node, ast.Expr):
+    outer, statement = site.parent.node, site.parent.parent.node
+    targets = map(last_name, getattr(statement, "targets", ()))
+    if isinstance(outer, ast.Call | ast.Dict) and not depth and last_name(read.node) in targets:
+        return 1
+    if isinstance(outer, ast.Call) and isinstance(statement, ast.Expr):
         return 0 if last_name(outer) in ("print", "validate", "debug", "info") else depth + 1
     return depth + 1 if isinstance(outer, ast.Attribute) and outer.attr in _MUTATORS else 0

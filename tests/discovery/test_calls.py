@@ -130,6 +130,17 @@ def test_a_schema_changed_on_the_way_is_not_taken_as_raw(project):
     assert project.schemas()["Ticket"].calls[0].repair == "framework"
 
 
+def test_a_schema_that_is_replaced_by_an_adapted_one_is_not_taken_as_raw(project):
+    project.using_ticket(f"""
+        import ollama
+        def close(given): return {{**given, "additionalProperties": False}}
+        schema = {SCHEMA}
+        schema = close(schema)
+        ollama.chat(format=schema)
+    """)
+    assert [call.repair for call in project.schemas()["Ticket"].calls] == ["framework"]
+
+
 def test_users_add_calls(project):
     project.using_ticket("import acme\nacme.ask('Hi', shape=Ticket)")
     entry = {"functions": ["acme.ask"], "arguments": ["shape"], "provider": "gemini"}

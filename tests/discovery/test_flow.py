@@ -39,6 +39,11 @@ FLOWS = {
     "retry by position": f"{RETRY}def ask(text, shape): {SEND}(shape)\nretry(ask, 'Hi', Ticket)",
     "retry of the call": f"{RETRY}retry({SEND}, Ticket)",
     "retry of an SDK": f"{RETRY}retry(client.responses.parse, input='Hi', text_format=Ticket)",
+    "numbered": f"for number, (name, shape) in enumerate(zip(names, [Ticket])): {SEND}(shape)",
+    "default option": "def ask(**k):\n    k.setdefault('response_format', Ticket)\n    run(**k)",
+    "base class": "import agents\nclass A(agents.Agent):\n"
+    "    def __init__(self): super().__init__(output_type=Ticket)",
+    "template": "PROMPT = 'Use {schema}'\nsay(PROMPT.format(schema=Ticket.model_json_schema()))",
     "thread": f"import asyncio\ndef ask(shape): {SEND}(shape)\nasyncio.to_thread(ask, Ticket)",
     "callback": f"def ask(shape): {SEND}(shape)\ndef run(then): then(Ticket)\nrun(ask)",
     "options": """

@@ -56,7 +56,14 @@ def test_a_tool_that_is_found_hides_no_other(project):
 
 
 @pytest.mark.parametrize(
-    "given", ["tools=None", "tools=[]", "tools=openai.omit", "response_format={'type': 'text'}"]
+    "given",
+    [
+        "tools=[{'type': 'file_search', 'stores': [vendor.ID]}]",
+        "tools=None",
+        "tools=[]",
+        "tools=openai.omit",
+        "response_format={'type': 'text'}",
+    ],
 )
 def test_an_argument_that_holds_no_schema_is_not_shown(project, given):
     assert listed(project, CLIENT + CREATE.format(given)) == []
