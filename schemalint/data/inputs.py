@@ -173,18 +173,21 @@ def from_conversations(table: Table, column: Column, system: Column | None) -> I
     files = Files(table.folder)
 
     def read(cell: Any) -> str | list[Turn]:
-        turns = as_turns(cell)
-        if turns is None and isinstance(as_structure(cell), str):
-            return as_text(cell)
-        if turns is None or any(turn["role"] not in ROLES for turn in turns):
-            raise ValueError("expected turns, each with a role (system, user, assistant or tool)")
-        return [_with_attachments(t, files) for t in turns if t["content"] or t["role"] != "system"]
+        return as_text(cell) if isinstance(as_structure(cell), str) else read_turns(cell, files)
 
     rows = table.each(column.title, read, column.cells, _as_text_hint(column.title))
     for row, cell in zip(rows, system.cells if system else (), strict=False):
         if isinstance(row, list) and not is_blank(cell):
             row[:0] = system_turns(as_structure(cell) if as_object(cell) else cell)
     return Inputs.of(rows)
+
+
+def read_turns(cell: Any, files: Files | None = None) -> list[Turn]:
+    """A conversation or a request body as `Item.messages` holds it. Raises ValueError."""
+    turns, files = as_turns(cell), files or Files(None)
+    if turns is None or any(turn["role"] not in ROLES for turn in turns):
+        raise ValueError("expected turns, each with a role (system, user, assistant or tool)")
+    return [_with_attachments(t, files) for t in turns if t["content"] or t["role"] != "system"]
 
 
 def _from_arguments(columns: Mapping[str, Column]) -> Inputs:

@@ -33,6 +33,10 @@ class Assertion(str):
         return self.lower() in text.lower() if self.kind == "icontains" else self in text
 
 
+def is_object(label: Any) -> bool:
+    return isinstance(label, dict) and not isinstance(label, Entries)
+
+
 def label_paths(label: Any, parent: str = "") -> Iterator[str]:
     """The dotted path of every key in a label, through its objects and lists."""
     if isinstance(label, list):

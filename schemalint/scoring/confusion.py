@@ -3,16 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 from typing import Any
 
 from schemalint.data.values import is_empty
 from schemalint.scoring.outcome import (
     LabelToCheck,
     Outcome,
-    answer_of,
     as_amount,
     as_class,
+    at,
     classes_of,
     leaves,
 )
@@ -47,12 +46,6 @@ class Predictions:
 
     field: str
     points: list[tuple[float, float, Outcome]]
-    unanswered: int
-
-    @property
-    def bias(self) -> float:
-        """How much too high the answers are, on average."""
-        return fmean(given - true for true, given, _ in self.points)
 
 
 def confusions(outcomes: Iterable[Outcome]) -> list[Confusion]:
@@ -70,9 +63,9 @@ def predictions(outcomes: Iterable[Outcome]) -> list[Predictions]:
     for path, labelled in _by_field(outcomes).items():
         given = [(label, outcome) for label, outcome in labelled if not is_empty(label)]
         if all(type(label) in (int, float) for label, _ in given):
-            pairs = [(as_amount(label), as_amount(answer_of(o, path)), o) for label, o in given]
+            pairs = [(as_amount(label), as_amount(at(o.values, path)), o) for label, o in given]
             points = [(x, y, o) for x, y, o in pairs if x is not None and y is not None]
-            found += [Predictions(path, points, len(given) - len(points))] if points else []
+            found += [Predictions(path, points)] if points else []
     return found
 
 
@@ -90,7 +83,7 @@ def labels_to_check(sides: Sequence[Sequence[Outcome]]) -> list[LabelToCheck]:
         if len(outcomes) < 2 or any(outcome.values is None for outcome in outcomes):
             continue
         for path, label in leaves(outcomes[0].expected):
-            answers = [answer_of(outcome, path) for outcome in outcomes]
+            answers = [at(outcome.values, path) for outcome in outcomes]
             is_wrong = all(outcome.fields.get(path, 1) < 1 for outcome in outcomes)
             if is_wrong and len(set(map(as_class, answers))) == 1:
                 found.append(LabelToCheck(row=row, field=path, label=label, answer=answers[0]))
@@ -122,7 +115,7 @@ def _are_classes(path: str, labelled: Sequence[tuple[Any, Outcome]]) -> bool:
 def _cells(
     path: str, labelled: Sequence[tuple[Any, Outcome]]
 ) -> dict[tuple[str, str], list[Outcome]]:
-    values = [answer_of(outcome, path) for _, outcome in labelled] + [v for v, _ in labelled]
+    values = [at(outcome.values, path) for _, outcome in labelled] + [v for v, _ in labelled]
     spelling = {as_class(v): str(v) for v in values if isinstance(v, str) and not is_empty(v)}
     cells = defaultdict(list)
     for _, outcome in labelled:

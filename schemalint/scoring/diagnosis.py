@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from jsonschema import Draft202012Validator, ValidationError
+from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
 from schemalint.data.values import is_empty
@@ -13,7 +13,7 @@ from schemalint.llm.records import Failure
 from schemalint.scoring import symptoms
 from schemalint.scoring.outcome import Diagnosis, Outcome
 from schemalint.scoring.symptoms import Cause as Cause
-from schemalint.scoring.symptoms import Pattern, WrongValue, patterns
+from schemalint.scoring.symptoms import Pattern, ReplyInspector, WrongValue, patterns
 from schemalint.targets.shapes import Shape, Shapes
 from schemalint.targets.variant import Variant
 
@@ -93,7 +93,8 @@ _ADVICE = {
 
 def _remedy(cause: Cause, paths: Sequence[str], shapes: Shapes) -> str:
     """Leaves out what the schema does already, going by the field that shows the cause most."""
-    field, top = _field_at(paths[0] if paths else "", shapes), shapes.properties(shapes.root)
+    _, field = _follow(shapes, paths[0].split(".") if paths else ())
+    top = shapes.properties(shapes.root)
     is_list = any(option.get("type") == "array" for option in shapes.options(field))
     reasons = any(shapes.holds_thought(name, top[name]) for name in list(top)[:-1])
     return _ADVICE[cause][1].format(
@@ -105,13 +106,6 @@ def _remedy(cause: Cause, paths: Sequence[str], shapes: Shapes) -> str:
     )
 
 
-def _field_at(path: str, shapes: Shapes) -> Shape:
-    shape = shapes.root
-    for name in path.split("."):
-        shape = (shapes.properties(shape) or shapes.properties(shapes.entries(shape))).get(name, {})
-    return shape
-
-
 _EXAMPLES = 3
 _REFUSAL = re.compile(
     r"\bI( am|.m)? ?(can.?t|cannot|can not|won.t|will not|unable to|not able to) "
@@ -120,13 +114,10 @@ _REFUSAL = re.compile(
 )
 
 
-# A cause, and the fields that show it.
-_Finding = tuple[Cause, list[str]]
-
-
 @dataclass(frozen=True)
-class _Explained:
-    outcome: Outcome
+class _Finding:
+    """A cause, and the fields that show it."""
+
     cause: Cause
     paths: list[str]
     detail: str = ""
@@ -134,23 +125,32 @@ class _Explained:
 
 def cause_of(outcome: Outcome, variant: Variant) -> Cause | None:
     """The likeliest reason for a wrong answer, from that answer alone. None for a right one."""
-    found = _explain_all([outcome], variant)
-    return found[0].cause if found else None
+    found = diagnose([outcome.model_copy()], variant)
+    return Cause(found[0].cause) if found else None
 
 
 def diagnose(outcomes: Iterable[Outcome], variant: Variant) -> list[Diagnosis]:
     """Set each wrong answer's `cause`, and count them, the commonest first and `other` last."""
+    outcomes, inspector = list(outcomes), ReplyInspector(variant.shapes)
+    wrong = [(outcome, inspector.mistakes(outcome)) for outcome in outcomes if not outcome.correct]
+    shared: dict[WrongValue, Pattern] = {}
+    for pattern in patterns(outcomes, {m: o for o, own in wrong if o.values for m in own}):
+        shared = dict.fromkeys(pattern.mistakes, pattern) | shared
     groups = defaultdict(list)
-    for found in _explain_all(list(outcomes), variant):
-        found.outcome.cause = found.cause.value
-        groups[found.cause].append(found)
+    for outcome, own in wrong:
+        found = _explain(outcome, variant, own)
+        if found.cause is Cause.OTHER and (known := [m for m in own if m in shared]):
+            first = max(known, key=lambda mistake: len(shared[mistake].mistakes))
+            found = _Finding(shared[first].cause, [first.path], shared[first].detail)
+        outcome.cause = found.cause.value
+        groups[found.cause].append((outcome, found))
     order = sorted(groups, key=lambda cause: (cause is Cause.OTHER, -len(groups[cause])))
     return [_diagnosis(cause, groups[cause], variant.shapes) for cause in order]
 
 
-def _diagnosis(cause: Cause, group: list[_Explained], shapes: Shapes) -> Diagnosis:
-    paths = Counter(path for found in group for path in dict.fromkeys(found.paths) if path)
-    details = Counter(found.detail for found in group if found.detail).most_common(_EXAMPLES)
+def _diagnosis(cause: Cause, group: list[tuple[Outcome, _Finding]], shapes: Shapes) -> Diagnosis:
+    paths = Counter(path for _, found in group for path in dict.fromkeys(found.paths) if path)
+    details = Counter(found.detail for _, found in group if found.detail).most_common(_EXAMPLES)
     fields = [path for path, _ in paths.most_common()]
     return Diagnosis(
         cause=cause.value,
@@ -158,68 +158,44 @@ def _diagnosis(cause: Cause, group: list[_Explained], shapes: Shapes) -> Diagnos
         remedy=_remedy(cause, fields, shapes),
         count=len(group),
         fields=fields,
-        examples=[each.outcome for each in group[:_EXAMPLES]],
+        examples=[outcome for outcome, _ in group[:_EXAMPLES]],
     )
 
 
-def _explain_all(outcomes: list[Outcome], variant: Variant) -> list[_Explained]:
-    inspector = symptoms.ReplyInspector(variant.shapes)
-    mistakes = [_mistakes(outcome, inspector) for outcome in outcomes]
-    owners = {m: o for o, found in zip(outcomes, mistakes, strict=True) if o.values for m in found}
-    shared: dict[WrongValue, Pattern] = {}
-    for pattern in patterns(outcomes, owners):
-        shared = dict.fromkeys(pattern.mistakes, pattern) | shared
-
-    def explained(outcome: Outcome, own: list[WrongValue]) -> _Explained:
-        cause, paths = _explain(outcome, variant, own)
-        if cause is Cause.OTHER and (known := [m for m in own if m in shared]):
-            first = max(known, key=lambda mistake: len(shared[mistake].mistakes))
-            return _Explained(outcome, shared[first].cause, [first.path], shared[first].detail)
-        return _Explained(outcome, cause, paths)
-
-    pairs = zip(outcomes, mistakes, strict=True)
-    return [explained(outcome, own) for outcome, own in pairs if not outcome.correct]
-
-
-def _mistakes(outcome: Outcome, inspector: symptoms.ReplyInspector) -> list[WrongValue]:
-    is_readable = outcome.failure in (None, Failure.OFF_SCHEMA) and not outcome.correct
-    return inspector.mistakes(outcome) if is_readable else []
-
-
 def _explain(outcome: Outcome, variant: Variant, mistakes: list[WrongValue]) -> _Finding:
+    shapes = variant.shapes
+    if positions := [m.path for m in mistakes if symptoms.gave_position(m, outcome.input)]:
+        return _Finding(Cause.POSITION, positions)
     match outcome.failure:
         case None:
-            return _explain_valid(outcome, variant.shapes, mistakes)
+            return _explain_valid(outcome, shapes, mistakes)
         case Failure.CUT_OFF:
-            return _explain_cut_off(outcome, variant.shapes)
+            return _explain_cut_off(outcome, shapes)
         case Failure.INVALID_JSON if _REFUSAL.search(outcome.reply.text[:300]):
-            return Cause.REFUSAL, []
+            return _Finding(Cause.REFUSAL, [])
         case Failure.OFF_SCHEMA:
-            return _explain_off_schema(outcome, variant, mistakes)
+            errors = Draft202012Validator(variant.json_schema).iter_errors(outcome.parsed)
+            steps = (best_match([error]).absolute_path for error in errors)
+            return _Finding(Cause.OFF_SCHEMA, [_follow(shapes, each)[0] for each in steps])
         case failure:
-            return Cause(failure.value), []
+            return _Finding(Cause(failure.value), [])
 
 
 def _explain_valid(outcome: Outcome, shapes: Shapes, mistakes: list[WrongValue]) -> _Finding:
-    disorders = symptoms.ReplyInspector(shapes).disorders(outcome)
-    thoughts = [thought for mistake in mistakes for thought in mistake.thoughts]
-    signs: list[_Finding] = [
-        (Cause.POSITION, _positions(mistakes, outcome)),
-        (Cause.KEY_ORDER, [p for d in disorders if d.reasoning_fell_behind for p in d.paths]),
-        (Cause.INVENTED_VALUE, [m.path for m in mistakes if is_empty(m.expected)]),
-        (
-            Cause.ANSWER_IN_REASONING,
-            [m.path for m in mistakes if symptoms.answer_was_in_reasoning(m, outcome.input)],
-        ),
-        (Cause.REASONING_CUT_OFF, [t.path for t in thoughts if symptoms.is_unfinished(t)]),
-        (Cause.MISSED_VALUE, [m.path for m in mistakes if is_empty(m.actual)]),
-        (Cause.KEY_ORDER, [path for disorder in disorders for path in disorder.paths]),
+    arrived = shapes.by_attribute(outcome.parsed, shapes.root)
+    late = list(symptoms.late_keys(shapes, arrived, shapes.root))
+    reasoned = [m.path for m in mistakes if symptoms.answer_was_in_reasoning(m, outcome.input)]
+    unfinished = [t.path for m in mistakes for t in m.thoughts if t.is_unfinished]
+    signs = [
+        _Finding(Cause.KEY_ORDER, [path for path, is_reasoning in late if is_reasoning]),
+        _Finding(Cause.INVENTED_VALUE, [m.path for m in mistakes if is_empty(m.expected)]),
+        _Finding(Cause.ANSWER_IN_REASONING, reasoned),
+        _Finding(Cause.REASONING_CUT_OFF, unfinished),
+        _Finding(Cause.MISSED_VALUE, [m.path for m in mistakes if is_empty(m.actual)]),
+        _Finding(Cause.KEY_ORDER, [path for path, _ in late]),
     ]
-    return next((sign for sign in signs if sign[1]), (Cause.OTHER, [m.path for m in mistakes]))
-
-
-def _positions(mistakes: list[WrongValue], outcome: Outcome) -> list[str]:
-    return [mistake.path for mistake in mistakes if symptoms.gave_position(mistake, outcome.input)]
+    other = _Finding(Cause.OTHER, [m.path for m in mistakes])
+    return next((sign for sign in signs if sign.paths), other)
 
 
 def _explain_cut_off(outcome: Outcome, shapes: Shapes) -> _Finding:
@@ -229,24 +205,16 @@ def _explain_cut_off(outcome: Outcome, shapes: Shapes) -> _Finding:
     begun = [name for key in keys if (name := shapes.find_field(shapes.root, key))]
     open_fields = begun[-1:] or list(fields)[:1]
     if any(shapes.holds_thought(name, fields[name]) for name in open_fields):
-        return Cause.REASONING_CUT_OFF, open_fields
-    return Cause.CUT_OFF, begun[-1:]
+        return _Finding(Cause.REASONING_CUT_OFF, open_fields)
+    return _Finding(Cause.CUT_OFF, begun[-1:])
 
 
-def _explain_off_schema(outcome: Outcome, variant: Variant, mistakes: list[WrongValue]) -> _Finding:
-    shapes = variant.shapes
-    if positions := _positions(mistakes, outcome):
-        return Cause.POSITION, positions
-    errors = Draft202012Validator(variant.json_schema).iter_errors(outcome.parsed)
-    return Cause.OFF_SCHEMA, [_field_path(best_match([error]), shapes) for error in errors]
-
-
-def _field_path(error: ValidationError, shapes: Shapes) -> str:
+def _follow(shapes: Shapes, steps: Iterable[str | int]) -> tuple[str, Shape]:
+    """The dotted path and the shape of the field that some keys lead to, through any lists."""
     names, shape = [], shapes.root
-    for step in error.absolute_path:
-        if isinstance(step, int):
-            shape = shapes.entries(shape)
-        elif name := shapes.find_field(shape, step):
+    for step in steps:
+        holder = shape if shapes.properties(shape) else shapes.entries(shape)
+        if isinstance(step, str) and (name := shapes.find_field(holder, step)):
             names.append(name)
-            shape = shapes.properties(shape)[name]
-    return ".".join(names)
+            shape = shapes.properties(holder)[name]
+    return ".".join(names), shape

@@ -3,11 +3,14 @@
 import difflib
 import re
 from abc import ABC, abstractmethod
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from statistics import fmean, median_low
-from typing import Any, Self
+from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from schemalint.data.item import Item
 from schemalint.data.values import is_empty
@@ -18,35 +21,44 @@ from schemalint.scoring.outcome import (
     FAILED,
     MetricInfo,
     Outcome,
-    answer_of,
     as_amount,
     as_class,
     at,
     classes_of,
     leaves,
 )
-from schemalint.scoring.resampling import Observation
+from schemalint.scoring.resampling import Observation, Weighted, jackknife
 from schemalint.scoring.scorer import Scorer, unknown_field
 from schemalint.scoring.statistics import ALPHA, Groups, Paired, group_codes
 
 # Outcomes, or what `Metric.observe` kept of them.
 Sample = Sequence[Outcome | Observation | None]
+Seen = list[Observation]
 
-_UNKNOWN = Paired(gain=0.0, low=-1.0, high=1.0, p_value=1.0, fixed=0, broken=0)
+# What a metric may need of a field, and whether the field's labels give it.
+_NEEDS: dict[str, Callable[[list[Any]], bool]] = {
+    "labels": bool,
+    "one label for each item": lambda labels: not any(isinstance(x, list | dict) for x in labels),
+    "lists": lambda labels: any(isinstance(x, list) for x in labels),
+    "numbers": lambda labels: {as_amount(x) is None for x in labels if not is_empty(x)} == {False},
+}
 
 
 @dataclass(frozen=True)
-class Metric(ABC):
+class Metric:
     """An item counts unless it has no label for the field, so never because a reply failed."""
 
-    info: MetricInfo = field(default_factory=MetricInfo)
+    title: ClassVar[str]
+    needs: ClassVar[str] = "labels"
 
-    @abstractmethod
+    info: MetricInfo = field(default_factory=MetricInfo)
+    labels: Sequence[Any] = field(default=(), repr=False)  # the field's, in the whole data
+    scorer: Scorer = field(default_factory=Scorer, compare=False)
+
     def observe(self, outcome: Outcome) -> Observation | None:
         """All that the metric needs of an outcome, or None if the item does not count."""
-
-    @abstractmethod
-    def _merit(self, label: Any, answer: Any) -> float: ...
+        label = at(outcome.expected, self._path, ABSENT)
+        return None if label is ABSENT else self._observe(label, outcome)
 
     def item_score(self, outcome: Outcome) -> float:
         """One item's part in the metric, from 0 to 1 and the higher the better, to steer by."""
@@ -54,30 +66,19 @@ class Metric(ABC):
         return 1.0 if seen is None else self._merit(*seen)
 
     def value(self, sample: Sample) -> float:
-        return self._value(seen) if (seen := self._observed(sample)) else 0.0
+        seen = list(filter(None, map(self._seen, sample)))
+        return self._value(seen) if seen else 0.0
 
-    def interval(self, sample: Sample, groups: Groups = None) -> tuple[float, float]:
-        """`groups` has one for each item of the sample. By default they are the outcomes' own."""
-        seen, _, codes = self._counted(sample, sample, groups)
-        return self._interval(seen, codes) if seen else (0.0, 1.0)
+    def interval(self, sample: Sample) -> tuple[float, float]:
+        seen, _, groups = self._counted(sample, sample, None)
+        return self._interval(seen, groups) if seen else (0.0, 1.0)
 
     def compare(
         self, baseline: Sample, other: Sample, alpha: float = ALPHA, groups: Groups = None
     ) -> Paired:
-        """Two answers to the same items, in the same order. The test is two-sided."""
+        """Test two answers to the same items. By default the groups are the outcomes' own."""
         before, after, codes = self._counted(baseline, other, groups)
-        return self._compare(before, after, codes, alpha) if before else _UNKNOWN
-
-    def _counted(
-        self, baseline: Sample, other: Sample, groups: Groups
-    ) -> tuple[list[Observation], list[Observation], list[int]]:
-        """Both sides' observations of the items that count, and the numbers of their groups."""
-        if groups is None:
-            groups = [each.group if isinstance(each, Outcome) else None for each in other]
-        rows = zip(map(self._seen, baseline), map(self._seen, other), groups, strict=True)
-        kept = [(before, after, group) for before, after, group in rows if before and after]
-        codes = group_codes([row[2] for row in kept], len(kept)).tolist()
-        return [row[0] for row in kept], [row[1] for row in kept], codes
+        return self._compare(before, after, codes, alpha) if before else statistics.paired([], [])
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         """For the outcomes of a schema that has other `names` for the top-level fields."""
@@ -85,44 +86,50 @@ class Metric(ABC):
         path = names.get(top, top) + dot + rest
         return replace(self, info=self.info.model_copy(update={"field": path or None}))
 
-    def _value(self, sample: list[Observation]) -> float:
-        return fmean(self._merits(sample))
-
-    def _interval(self, sample: list[Observation], groups: list[int]) -> tuple[float, float]:
-        return statistics.interval(self._merits(sample), groups)
-
-    def _compare(
-        self, baseline: list[Observation], other: list[Observation], groups: list[int], alpha: float
-    ) -> Paired:
-        return statistics.paired(
-            self._merits(baseline), self._merits(other), alpha=alpha, groups=groups
-        )
-
-    def _merits(self, sample: list[Observation]) -> list[float]:
-        return [self._merit(*seen) for seen in sample]
-
-    def _seen(self, each: Outcome | Observation | None) -> Observation | None:
-        return self.observe(each) if isinstance(each, Outcome) else each
-
-    def _observed(self, sample: Sample) -> list[Observation]:
-        return [seen for seen in map(self._seen, sample) if seen]
-
     @property
     def _path(self) -> str:
         return self.info.field or ""
 
-    def _label(self, outcome: Outcome) -> Any:
-        return at(outcome.expected, self._path, ABSENT)
+    def _seen(self, each: Outcome | Observation | None) -> Observation | None:
+        return self.observe(each) if isinstance(each, Outcome) else each
+
+    def _counted(self, one: Sample, other: Sample, groups: Groups) -> tuple[Seen, Seen, list[int]]:
+        """Both sides' observations of the items that count, and the numbers of their groups."""
+        if groups is None:
+            groups = [each.group if isinstance(each, Outcome) else None for each in other]
+        rows = zip(map(self._seen, one), map(self._seen, other), groups, strict=True)
+        kept = [(before, after, group) for before, after, group in rows if before and after]
+        codes = group_codes([row[2] for row in kept], len(kept)).tolist()
+        return [row[0] for row in kept], [row[1] for row in kept], codes
+
+    def _observe(self, label: Any, outcome: Outcome) -> Observation | None:
+        return classes_of(outcome, self._path)
+
+    def _merit(self, label: Any, answer: Any) -> float:
+        return float(label == answer)
+
+    def _merits(self, sample: Seen) -> list[float]:
+        return [self._merit(*seen) for seen in sample]
+
+    def _value(self, sample: Seen) -> float:
+        return fmean(self._merits(sample))
+
+    def _interval(self, sample: Seen, groups: list[int]) -> tuple[float, float]:
+        return statistics.interval(self._merits(sample), groups)
+
+    def _compare(self, baseline: Seen, other: Seen, groups: list[int], alpha: float) -> Paired:
+        before, after = self._merits(baseline), self._merits(other)
+        return statistics.paired(before, after, alpha=alpha, groups=groups)
 
 
-@dataclass(frozen=True)
 class Accuracy(Metric):
     """The mean score of the items, which may come from the user's function, or of one field."""
 
+    title = "accuracy"
+
     def observe(self, outcome: Outcome) -> Observation | None:
-        if not self._path:
-            return None, outcome.score
-        return (None, outcome.fields[self._path]) if self._path in outcome.fields else None
+        score = outcome.fields.get(self._path) if self._path else outcome.score
+        return None if score is None else (None, score)
 
     def _merit(self, label: None, answer: float) -> float:
         return answer
@@ -131,141 +138,134 @@ class Accuracy(Metric):
 ACCURACY = Accuracy()
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Resampled(Metric):
+class _Resampled(Metric, ABC):
     """A figure of the whole sample.
 
     As for a mean, made-up items stand for the rare cases that a small sample misses.
     """
 
-    estimator: resampling.Estimator
-    lowest: float = 0.0
+    estimator: ClassVar[resampling.Estimator]
+    lowest = 0.0
 
     @abstractmethod
-    def _extremes(self, sample: list[Observation]) -> list[tuple[Observation, Observation]]:
-        """The made-up items, each with a right answer and with a wrong one."""
+    def _made_up(self, sample: Seen) -> tuple[Seen, Seen]:
+        """The made-up items with right answers, and the same with wrong ones."""
 
-    def _value(self, sample: list[Observation]) -> float:
-        return resampling.estimate(self.estimator, sample)
+    def _figure(self, sample: Seen) -> Weighted:
+        return type(self).estimator(*zip(*sample, strict=True))
 
-    def _interval(self, sample: list[Observation], groups: list[int]) -> tuple[float, float]:
-        added = [seen for pair in self._extremes(sample) for seen in pair]
-        low, high = resampling.jackknife_interval(
-            self.estimator, *_padded(sample, groups, 2 * added)
-        )
+    def _value(self, sample: Seen) -> float:
+        return float(self._figure(sample)(np.ones((1, len(sample))))[0])
+
+    def _interval(self, sample: Seen, groups: list[int]) -> tuple[float, float]:
+        right, wrong = self._made_up(sample)
+        padded, groups = _padded(sample, groups, 2 * (right + wrong))
+        low, high, _ = jackknife(self._figure(padded), groups, ALPHA)
         value = self._value(sample)
         return max(min(low, value), self.lowest), min(max(high, value), 1.0)
 
-    def _compare(
-        self, baseline: list[Observation], other: list[Observation], groups: list[int], alpha: float
-    ) -> Paired:
-        extremes = self._extremes(baseline)
-        right, wrong = [pair[0] for pair in extremes], [pair[1] for pair in extremes]
+    def _compare(self, baseline: Seen, other: Seen, groups: list[int], alpha: float) -> Paired:
+        right, wrong = self._made_up(baseline)
         before, all_groups = _padded(baseline, groups, right + wrong)
         after, _ = _padded(other, groups, wrong + right)
-        low, high, p_value = resampling.jackknife_gain(
-            self.estimator, before, after, all_groups, alpha
-        )
+        old, new = self._figure(before), self._figure(after)
+        low, high, p_value = jackknife(lambda w: new(w) - old(w), all_groups, alpha)
         if p_value < alpha:
-            swapping = resampling.permutation_test(self.estimator, baseline, other, groups)
-            p_value = max(p_value, swapping)
-        changes = [b - a for a, b in zip(self._merits(baseline), self._merits(other), strict=True)]
+            p_value = max(p_value, resampling.swap_test(self._figure(baseline + other), groups))
+        changes = np.subtract(self._merits(other), self._merits(baseline))
         gain = self._value(other) - self._value(baseline)
-        return statistics.reconciled(
-            gain, low, high, p_value, changes, alpha, limit=1 - self.lowest
-        )
+        return statistics.reconciled(gain, low, high, p_value, changes, alpha, 1 - self.lowest)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Agreement(_Resampled):
-    """Macro-F1 or kappa. `costs` says what a mistake on each label weighs when steering."""
+def _padded(sample: Seen, groups: list[int], added: Seen) -> tuple[Seen, list[int]]:
+    """The sample and its groups, with a group of the usual size for each made-up item."""
+    count = max(groups) + 1
+    extra = list(enumerate(added, count)) * round(len(sample) / count)
+    return sample + [seen for _, seen in extra], groups + [group for group, _ in extra]
 
-    costs: Mapping[str, float] = field(default_factory=dict)
 
-    def observe(self, outcome: Outcome) -> Observation | None:
-        return None if self._label(outcome) is ABSENT else classes_of(outcome, self._path)
+class Kappa(_Resampled):
+    title = "kappa"
+    needs = "one label for each item"
+    estimator: ClassVar[resampling.Estimator] = resampling.kappa
+    lowest = -1.0
 
-    def _merit(self, label: str, answer: str) -> float:
-        missed = self.costs.get(label, 1.0)
-        return 1.0 if label == answer else 1 - (missed + self.costs.get(answer, missed)) / 2
-
-    def _extremes(self, sample: list[Observation]) -> list[tuple[Observation, Observation]]:
+    def _made_up(self, sample: Seen) -> tuple[Seen, Seen]:
         counts = Counter(label for label, _ in sample)
         rarest = min(sorted(counts), key=counts.__getitem__)
-        return [((rarest, rarest), (rarest, FAILED))]
+        return [(rarest, rarest)], [(rarest, FAILED)]
 
 
-@dataclass(frozen=True, kw_only=True)
-class MacroF1(Agreement):
-    estimator: resampling.Estimator = resampling.macro_f1
+class MacroF1(Kappa):
+    title = "macro-F1"
+    estimator = resampling.macro_f1
+    lowest = 0.0
 
-    def _interval(self, sample: list[Observation], groups: list[int]) -> tuple[float, float]:
+    @cached_property
+    def _costs(self) -> dict[str, float]:
+        """A mistake costs less the commoner its label is. Rarer than average counts as 1."""
+        counts = Counter(map(as_class, self.labels))
+        return {label: min(len(self.labels) / len(counts) / n, 1.0) for label, n in counts.items()}
+
+    def _merit(self, label: str, answer: str) -> float:
+        missed = self._costs.get(label, 1.0)
+        return 1.0 if label == answer else 1 - (missed + self._costs.get(answer, missed)) / 2
+
+    def _interval(self, sample: Seen, groups: list[int]) -> tuple[float, float]:
         """The F1 of a label with few items runs low, by about this much in simulation."""
         (low, high), value = super()._interval(sample, groups), self._value(sample)
         counts = Counter(label for label, _ in sample).values()
         return low, min(high + value * (1 - value) * fmean(0.5 / (n + 1) for n in counts), 1.0)
 
 
-def _is_and_says(metric: Metric, outcome: Outcome) -> Observation | None:
-    """Whether the item has the metric's label, and the reply gives it. A failed reply errs."""
-    path, wanted = metric.info.field or "", as_class(metric.info.label)
-    if (label := at(outcome.expected, path, ABSENT)) is ABSENT:
-        return None
-    answer = answer_of(outcome, path)
-    if isinstance(label, list) or isinstance(answer, list):
-        true, given = (wanted in map(as_class, _entries(side)) for side in (label, answer))
-    else:
-        true, given = (name == wanted for name in classes_of(outcome, path))
-    return true, not true if outcome.values is None else given
+class _OfOneLabel(Metric):
+    def _observe(self, label: Any, outcome: Outcome) -> Observation | None:
+        """Whether the item has the metric's label, and the reply gives it. A failed reply errs."""
+        wanted, answer = as_class(self.info.label), at(outcome.values, self._path)
+        if isinstance(label, list) or isinstance(answer, list):
+            true, given = (wanted in map(as_class, _entries(side)) for side in (label, answer))
+        else:
+            true, given = (name == wanted for name in classes_of(outcome, self._path))
+        return true, not true if outcome.values is None else given
 
 
-@dataclass(frozen=True)
-class Recall(Metric):
-    def observe(self, outcome: Outcome) -> Observation | None:
-        seen = _is_and_says(self, outcome)
+class Recall(_OfOneLabel):
+    title = "recall"
+
+    def _observe(self, label: Any, outcome: Outcome) -> Observation | None:
+        seen = super()._observe(label, outcome)
         return seen if seen and seen[0] else None
 
-    def _merit(self, label: bool, answer: bool) -> float:
-        return float(answer)
+
+class LabelF1(_OfOneLabel, _Resampled):
+    title = "F1"
+    estimator: ClassVar[resampling.Estimator] = resampling.f1
+
+    def _made_up(self, sample: Seen) -> tuple[Seen, Seen]:
+        return [(True, True), (False, False)], [(True, False), (False, True)]
 
 
-@dataclass(frozen=True, kw_only=True)
-class LabelF1(_Resampled):
-    estimator: resampling.Estimator = resampling.f1
-
-    def observe(self, outcome: Outcome) -> Observation | None:
-        return _is_and_says(self, outcome)
-
-    def _merit(self, label: bool, answer: bool) -> float:
-        return float(label == answer)
-
-    def _extremes(self, sample: list[Observation]) -> list[tuple[Observation, Observation]]:
-        return [((True, True), (True, False)), ((False, False), (False, True))]
-
-
-@dataclass(frozen=True, kw_only=True)
 class Precision(LabelF1):
-    estimator: resampling.Estimator = resampling.precision
+    title = "precision"
+    estimator = resampling.precision
 
     def _merit(self, label: bool, answer: bool) -> float:
         return 0.75 if label and not answer else float(label == answer)
 
-    def _interval(self, sample: list[Observation], groups: list[int]) -> tuple[float, float]:
+    def _interval(self, sample: Seen, groups: list[int]) -> tuple[float, float]:
         given = [index for index, (_, answer) in enumerate(sample) if answer]
         return statistics.interval([float(sample[i][0]) for i in given], [groups[i] for i in given])
 
 
-@dataclass(frozen=True, kw_only=True)
 class ListF1(_Resampled):
     """Over the entries of all the items. A failed reply is as long as its label, and all wrong."""
 
-    estimator: resampling.Estimator = resampling.list_f1
-    scorer: Scorer = field(default_factory=Scorer)
+    title = "F1 over entries"
+    needs = "lists"
+    estimator = resampling.list_f1
 
-    def observe(self, outcome: Outcome) -> Observation | None:
-        if (label := self._label(outcome)) is ABSENT:
-            return None
-        wanted, given = _entries(label), _entries(answer_of(outcome, self._path))
+    def _observe(self, label: Any, outcome: Outcome) -> Observation:
+        wanted, given = _entries(label), _entries(at(outcome.values, self._path))
         if outcome.values is None:
             return len(wanted), (0, max(len(wanted), 1))
         if outcome.fields.get(self._path, 0) >= 1:
@@ -275,118 +275,92 @@ class ListF1(_Resampled):
     def _merit(self, label: int, answer: Sequence[int]) -> float:
         return 2 * answer[0] / (label + answer[1]) if label + answer[1] else 1.0
 
-    def _extremes(self, sample: list[Observation]) -> list[tuple[Observation, Observation]]:
+    def _made_up(self, sample: Seen) -> tuple[Seen, Seen]:
         usual = max(round(fmean(length for length, _ in sample)), 1)
-        return [((usual, (usual, usual)), (usual, (0, usual)))]
+        return [(usual, (usual, usual))], [(usual, (0, usual))]
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Numeric(Metric):
-    """A reply with no number gets the end of the labels' `scale` that is furthest from its own."""
+    """A reply with no number gets the end of the labels' range that is furthest from its label."""
 
-    scale: tuple[float, float]
+    needs = "numbers"
 
-    def observe(self, outcome: Outcome) -> Observation | None:
-        if (label := as_amount(self._label(outcome))) is None:
-            return None
-        answer = as_amount(answer_of(outcome, self._path))
-        return label, self._furthest(label) if answer is None else answer
+    @cached_property
+    def _ends(self) -> tuple[float, float]:
+        numbers = [number for number in map(as_amount, self.labels) if number is not None]
+        return min(numbers), max(numbers)
 
-    def _merit(self, label: float, answer: float) -> float:
-        return max(1 - abs(label - answer) / (self.scale[1] - self.scale[0]), 0.0)
+    @property
+    def range(self) -> float:
+        return self._ends[1] - self._ends[0]
 
     def _furthest(self, label: float) -> float:
-        return max(self.scale, key=lambda end: abs(end - label))
+        return max(self._ends, key=lambda end: abs(end - label))
+
+    def _observe(self, label: Any, outcome: Outcome) -> Observation | None:
+        true, given = as_amount(label), as_amount(at(outcome.values, self._path))
+        return None if true is None else (true, self._furthest(true) if given is None else given)
+
+    def _merit(self, label: float, answer: float) -> float:
+        return max(1 - abs(label - answer) / self.range, 0.0)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Correlation(_Numeric, _Resampled):
-    lowest: float = -1.0
+class Spearman(_Numeric, _Resampled):
+    title = "Spearman correlation"
+    estimator: ClassVar[resampling.Estimator] = resampling.spearman
+    lowest = -1.0
 
-    def _extremes(self, sample: list[Observation]) -> list[tuple[Observation, Observation]]:
+    def _made_up(self, sample: Seen) -> tuple[Seen, Seen]:
         label = median_low(label for label, _ in sample)
-        return [((label, label), (label, self._furthest(label)))]
+        return [(label, label)], [(label, self._furthest(label))]
 
 
-@dataclass(frozen=True, kw_only=True)
+class WeightedKappa(Spearman):
+    title = "weighted kappa"
+    estimator = resampling.weighted_kappa
+
+
 class MeanAbsoluteError(_Numeric):
     """Errors become scores from 0 to 1 in units of the largest one, for the tests on scores."""
 
-    def _value(self, sample: list[Observation]) -> float:
-        return fmean(abs(label - answer) for label, answer in sample)
+    title = "mean absolute error"
 
-    def _interval(self, sample: list[Observation], groups: list[int]) -> tuple[float, float]:
+    def _value(self, sample: Seen) -> float:
+        return fmean(_errors(sample))
+
+    def _interval(self, sample: Seen, groups: list[int]) -> tuple[float, float]:
         # Errors are skewed, so the sample's largest is seldom the largest there is.
-        unit = self._unit(sample)
-        unit = max(unit, min(2 * unit, self.scale[1] - self.scale[0]))
-        low, high = statistics.interval(
-            [abs(label - answer) / unit for label, answer in sample], groups
-        )
+        unit = max(_errors(sample)) or self.range
+        unit = max(unit, min(2 * unit, self.range))
+        low, high = statistics.interval([error / unit for error in _errors(sample)], groups)
         return low * unit, high * unit
 
-    def _compare(
-        self, baseline: list[Observation], other: list[Observation], groups: list[int], alpha: float
-    ) -> Paired:
-        unit = self._unit(baseline + other)
-        test = statistics.paired(
-            *([1 - abs(label - answer) / unit for label, answer in s] for s in (baseline, other)),
-            alpha=alpha,
-            groups=groups,
-        )
+    def _compare(self, baseline: Seen, other: Seen, groups: list[int], alpha: float) -> Paired:
+        unit = max(_errors(baseline + other)) or self.range
+        before, after = ([1 - e / unit for e in _errors(side)] for side in (baseline, other))
+        test = statistics.paired(before, after, alpha=alpha, groups=groups)
         return replace(test, gain=test.gain * unit, low=test.low * unit, high=test.high * unit)
 
-    def _unit(self, sample: list[Observation]) -> float:
-        return max(abs(label - answer) for label, answer in sample) or self.scale[1] - self.scale[0]
 
-
-def _padded(
-    sample: list[Observation], groups: list[int], added: list[Observation]
-) -> tuple[list[Observation], list[int]]:
-    """The sample and its groups, with a group of the usual size for each made-up item."""
-    count = max(groups) + 1
-    extra = list(enumerate(added, count)) * round(len(sample) / count)
-    return sample + [seen for _, seen in extra], groups + [group for group, _ in extra]
+def _errors(sample: Seen) -> list[float]:
+    return [abs(label - answer) for label, answer in sample]
 
 
 def _entries(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-_Labels = list[Any]  # of one field
-
-
-def _are_classes(labels: _Labels) -> bool:
-    return not any(isinstance(label, list | dict) for label in labels)
-
-
-def _are_numbers(labels: _Labels) -> bool:
-    given = [label for label in labels if not is_empty(label)]
-    return bool(given) and all(as_amount(label) is not None for label in given)
-
-
-def _are_lists(labels: _Labels) -> bool:
-    return any(isinstance(label, list) for label in labels)
-
-
-@dataclass(frozen=True)
-class _Kind:
-    title: str
-    needs: str
-    suits: Callable[[_Labels], bool] = bool
-    of_a_label: bool = False
-
-
-_KINDS = {
-    "accuracy": _Kind("accuracy", "labels"),
-    "macro-f1": _Kind("macro-F1", "one label for each item", _are_classes),
-    "kappa": _Kind("kappa", "one label for each item", _are_classes),
-    "precision": _Kind("precision", "labels", of_a_label=True),
-    "recall": _Kind("recall", "labels", of_a_label=True),
-    "f1": _Kind("F1", "labels", of_a_label=True),
-    "list-f1": _Kind("F1 over entries", "lists", _are_lists),
-    "mae": _Kind("mean absolute error", "numbers", _are_numbers),
-    "spearman": _Kind("Spearman correlation", "numbers", _are_numbers),
-    "weighted-kappa": _Kind("weighted kappa", "numbers", _are_numbers),
+_KINDS: dict[str, type[Metric]] = {
+    "accuracy": Accuracy,
+    "macro-f1": MacroF1,
+    "kappa": Kappa,
+    "precision": Precision,
+    "recall": Recall,
+    "f1": LabelF1,
+    "list-f1": ListF1,
+    "mae": MeanAbsoluteError,
+    "spearman": Spearman,
+    "weighted-kappa": WeightedKappa,
 }
 _SPELLINGS = {
     "f1-macro": "macro-f1",
@@ -410,72 +384,49 @@ def metric_for(spec: str | None, items: Iterable[Item], scorer: Scorer | None = 
         raise SchemalintError(f"unknown --metric {spec!r}: use one of {', '.join(_KINDS)}")
     if name == "accuracy" and not path and not label:
         return ACCURACY
-    fields = _labels_by_field(items)
-    if _KINDS[name].of_a_label and path and not label and path not in fields:
-        path, label = None, path
-    if name == "f1" and not label and _are_lists(fields.get(path) or _all(fields.values())):
-        name = "list-f1"
-    if label and not _KINDS[name].of_a_label:
-        raise SchemalintError(f"{name} is not about one label: use --metric {name}:FIELD")
-    path = _field(name, path, label, fields)
-    label = _label(name, path, label, fields[path]) if _KINDS[name].of_a_label else None
-    info = MetricInfo(
-        name=f"{name}:{path}" + (f"={label}" if label else ""),
-        title=f"{_KINDS[name].title} of " + (f"{path} = {label}" if label else path),
-        field=path,
-        label=label,
-        is_rate=name not in ("kappa", "weighted-kappa", "spearman", "mae"),
-        is_mean=name in ("accuracy", "recall", "mae"),
-        lower_is_better=name == "mae",
-    )
-    return _build(name, info, fields[path], scorer or Scorer())
-
-
-def _build(name: str, info: MetricInfo, labels: _Labels, scorer: Scorer) -> Metric:
-    match name:
-        case "macro-f1":
-            return MacroF1(info, costs=_costs(labels))
-        case "kappa":
-            return Agreement(info, estimator=resampling.kappa, lowest=-1.0)
-        case "list-f1":
-            return ListF1(info, scorer=scorer)
-        case "mae":
-            return MeanAbsoluteError(info, scale=_scale(info, labels))
-        case "spearman" | "weighted-kappa":
-            estimator = resampling.spearman if name == "spearman" else resampling.weighted_kappa
-            return Correlation(info, estimator=estimator, scale=_scale(info, labels))
-    plain: dict[str, Callable[[MetricInfo], Metric]] = {
-        "accuracy": Accuracy,
-        "precision": Precision,
-        "recall": Recall,
-        "f1": LabelF1,
-    }
-    return plain[name](info)
-
-
-def _labels_by_field(items: Iterable[Item]) -> dict[str, _Labels]:
-    fields = defaultdict(list)
+    fields: dict[str, list[Any]] = {}
     for item in items:
-        for path, label in (item.labels | dict(leaves(item.labels))).items():
-            fields[path].append(label)
-    return dict(fields)
-
-
-def _field(name: str, path: str | None, label: str | None, fields: Mapping[str, _Labels]) -> str:
-    kind = _KINDS[name]
+        for key, value in (item.labels | dict(leaves(item.labels))).items():
+            fields.setdefault(key, []).append(value)
+    if issubclass(_KINDS[name], _OfOneLabel) and path and not label and path not in fields:
+        path, label = None, path
     if path and path not in fields:
         raise unknown_field("--metric", path, fields)
-    suited = [each for each in ([path] if path else fields) if kind.suits(fields[each])]
+    fields = {path: fields[path]} if path else fields
+    if name == "f1" and not label and any(map(_NEEDS["lists"], fields.values())):
+        name = "list-f1"
+    kind = _KINDS[name]
+    if label and not issubclass(kind, _OfOneLabel):
+        raise SchemalintError(f"{name} is not about one label: use --metric {name}:FIELD")
+    path = _field(name, path, label, fields)
+    label = _label(name, path, label, fields[path]) if issubclass(kind, _OfOneLabel) else None
+    info = MetricInfo(
+        name=f"{name}:{path}" + (f"={label}" if label else ""),
+        title=f"{kind.title} of " + (f"{path} = {label}" if label else path),
+        field=path,
+        label=label,
+        is_rate=kind is not Kappa and kind.needs != "numbers",
+        is_mean=not issubclass(kind, _Resampled),
+        lower_is_better=kind is MeanAbsoluteError,
+    )
+    metric = kind(info, fields[path], scorer or Scorer())
+    if isinstance(metric, _Numeric) and not metric.range:
+        raise SchemalintError(f"every label of {path} is the same: use another --metric")
+    return metric
+
+
+def _field(name: str, path: str | None, label: str | None, fields: Mapping[str, list[Any]]) -> str:
+    kind = _KINDS[name]
+    suited = [each for each, labels in fields.items() if _NEEDS[kind.needs](labels)]
     if not suited:
         subject = f"{path} does not hold" if path else "no labelled field holds"
         raise SchemalintError(f"{name} needs {kind.needs}, which {subject}: use another --metric")
-    if kind.of_a_label and len(suited) > 1:
-        wanted = as_class(label or True)
-        suited = [each for each in suited if wanted in _classes(fields[each])] or suited
-    if kind.suits is _are_classes:  # free text and amounts are not what was meant
+    if issubclass(kind, _OfOneLabel):
+        suited = [n for n in suited if as_class(label or True) in _classes(fields[n])] or suited
+    if issubclass(kind, Kappa):  # free text and amounts are not what was meant
         suited = [n for n in suited if len(_classes(fields[n])) <= len(fields[n]) / 2] or suited
     if len(suited) > 1:
-        ending = f"={label or 'LABEL'}" if kind.of_a_label else ""
+        ending = f"={label or 'LABEL'}" if issubclass(kind, _OfOneLabel) else ""
         raise SchemalintError(
             f"say which field the metric is about, as in --metric {name}:{suited[0]}{ending} "
             f"(the choices are {', '.join(suited)})"
@@ -483,9 +434,8 @@ def _field(name: str, path: str | None, label: str | None, fields: Mapping[str, 
     return suited[0]
 
 
-def _label(name: str, path: str, label: str | None, labels: _Labels) -> str:
-    classes = _classes(labels)
-    wanted = as_class(label or True)
+def _label(name: str, path: str, label: str | None, labels: list[Any]) -> str:
+    classes, wanted = _classes(labels), as_class(label or True)
     if wanted not in classes:
         near = difflib.get_close_matches(wanted, classes) or list(classes)[:8]
         problem = f"no item has the label {label!r}" if label else f"{name} is about one label"
@@ -496,24 +446,7 @@ def _label(name: str, path: str, label: str | None, labels: _Labels) -> str:
     return classes[wanted]
 
 
-def _classes(labels: _Labels) -> dict[str, str]:
+def _classes(labels: list[Any]) -> dict[str, str]:
     """Each class, those in lists too, with its spelling in the data."""
-    flat = _all(label if isinstance(label, list) else [label] for label in labels)
+    flat = (each for label in labels for each in (label if isinstance(label, list) else [label]))
     return {as_class(label): label if isinstance(label, str) else as_class(label) for label in flat}
-
-
-def _all(lists: Iterable[_Labels]) -> _Labels:
-    return [each for labels in lists for each in labels]
-
-
-def _costs(labels: _Labels) -> dict[str, float]:
-    """A mistake costs macro-F1 less the commoner its label is. Rarer than average counts as 1."""
-    counts = Counter(map(as_class, labels))
-    return {label: min(len(labels) / len(counts) / count, 1.0) for label, count in counts.items()}
-
-
-def _scale(info: MetricInfo, labels: _Labels) -> tuple[float, float]:
-    numbers = {number for label in labels if (number := as_amount(label)) is not None}
-    if len(numbers) < 2:
-        raise SchemalintError(f"every label of {info.field} is the same: use another --metric")
-    return min(numbers), max(numbers)

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from schemalint.data.values import Entries, as_number, canonical, is_empty
+from schemalint.data.values import as_number, canonical, is_empty, is_object
 from schemalint.llm.records import Failure, Reply
 from schemalint.llm.secrets import ShownRequest
 
@@ -94,7 +94,7 @@ _LARGEST = 1e100  # keeps sums of squares finite
 def leaves(labels: Mapping[str, Any], parent: str = "") -> Iterator[tuple[str, Any]]:
     """Each label with its dotted path. Objects are entered, and lists are not."""
     for name, label in labels.items():
-        if isinstance(label, dict) and not isinstance(label, Entries):
+        if is_object(label):
             yield from leaves(label, f"{parent}{name}.")
         else:
             yield parent + name, label
@@ -106,10 +106,6 @@ def at(data: Any, path: str, default: Any = None) -> Any:
         return default
     top, _, rest = path.partition(".")
     return data[path] if path in data else at(data.get(top), rest, default)
-
-
-def answer_of(outcome: Outcome, path: str) -> Any:
-    return at(outcome.values, path)
 
 
 def as_class(value: Any) -> str:
@@ -126,7 +122,7 @@ def classes_of(outcome: Outcome, path: str) -> tuple[str, str]:
     true = as_class(at(outcome.expected, path))
     if outcome.values is None:
         return true, FAILED
-    return true, true if outcome.fields.get(path, 0) >= 1 else as_class(answer_of(outcome, path))
+    return true, true if outcome.fields.get(path, 0) >= 1 else as_class(at(outcome.values, path))
 
 
 def as_amount(value: Any) -> float | None:

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from schemalint.data.item import Item
 from schemalint.scoring.outcome import Regression
-from schemalint.scoring.scorer import Scorer, unknown_field
+from schemalint.scoring.scorer import Scorer, require_fields
 from schemalint.scoring.statistics import ALPHA, paired
 
 # A guard errs on the side of the field: this two-sided p-value is 10% one-sided.
@@ -49,14 +49,7 @@ def broken_guards(
 
 def check_guards(guards: Sequence[str], items: Iterable[Item]) -> None:
     """Refuse a guard on a field that has no score, before any call is paid for."""
-    scored: set[str] = set()
-    for item in items:
-        if scored.issuperset(guards):
-            return
-        scored.update(Scorer().score(item, None).fields)
-    for name in guards:
-        if name not in scored:
-            raise unknown_field("--guard", name, scored)
+    require_fields("--guard", set(guards), (Scorer().score(item, None).fields for item in items))
 
 
 def _regression(

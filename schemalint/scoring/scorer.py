@@ -5,7 +5,7 @@ import hashlib
 import inspect
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from itertools import accumulate, compress
@@ -20,10 +20,10 @@ from schemalint.data.item import Item
 from schemalint.data.tables import spread
 from schemalint.data.values import (
     Assertion,
-    Entries,
     as_number,
     canonical,
     is_empty,
+    is_object,
     label_paths,
     normalize,
 )
@@ -58,7 +58,10 @@ class Matching:
         wanted, given = as_number(expected), as_number(actual)
         if wanted is None or given is None:
             return bool(expected == actual)
-        return self._same_number(wanted, given)
+        try:
+            return abs(wanted - given) * (1 - _ROUNDING) <= self._allowance(wanted)
+        except OverflowError:
+            return wanted == given
 
     def describe(self, label: Any) -> str:
         """How a label like this one is compared, in words."""
@@ -87,7 +90,8 @@ class Matching:
         if all(type(value) is str for value in wanted + given):
             table[np.ix_(rows, columns)] = self._same_texts(wanted, given)
         elif all(type(v) in (int, float) and abs(v) < _EXACT_IN_A_FLOAT for v in wanted + given):
-            table[np.ix_(rows, columns)] = self._same_numbers(wanted, given)
+            gaps = np.abs(np.subtract.outer(wanted, given, dtype=float)) * (1 - _ROUNDING)
+            table[np.ix_(rows, columns)] = gaps <= np.c_[list(map(self._allowance, wanted))]
         else:
             return None
         return table
@@ -101,17 +105,6 @@ class Matching:
         ratios = process.cdist(wanted, given, scorer=fuzz.token_sort_ratio, dtype=np.float64)
         return ratios >= 100 * self.similarity
 
-    def _same_numbers(self, wanted: list[float], given: list[float]) -> NDArray[np.bool_]:
-        allowed = np.array([self._allowance(number) for number in wanted])[:, None]
-        gaps = np.abs(np.subtract.outer(wanted, given, dtype=float))
-        return gaps * (1 - _ROUNDING) <= allowed
-
-    def _same_number(self, expected: float, actual: float) -> bool:
-        try:
-            return abs(expected - actual) * (1 - _ROUNDING) <= self._allowance(expected)
-        except OverflowError:
-            return expected == actual
-
     def _allowance(self, expected: float) -> float:
         relative = self.relative
         if relative is None:
@@ -121,10 +114,7 @@ class Matching:
 
 def parse_settings(spec: str) -> dict[str, Any]:
     """Read a comparison such as `fuzzy:0.9` or `ordered,exact` as `Matching` settings."""
-    settings: dict[str, Any] = {}
-    for part in spec.split(","):
-        settings |= _parse_setting(part)
-    return settings
+    return {key: value for part in spec.split(",") for key, value in _parse_setting(part).items()}
 
 
 def _parse_setting(spec: str) -> dict[str, Any]:
@@ -182,12 +172,8 @@ class Scorer:
 
     def compares_prose(self, path: str) -> bool:
         """Whether the user said how the text at this dotted path is to be compared."""
-        outer = (
-            self._settings.get(p, {}) for p in [EVERY_FIELD, *accumulate(path.split("."), dotted)]
-        )
-        return self._function is not None or any(
-            "exact_text" in s or "function" in s for s in outer
-        )
+        said = self._settings_for(path)
+        return self._function is not None or "exact_text" in said or "function" in said
 
     def describe(self, items: Sequence[Item]) -> str:
         """A sentence that says how each labelled field is compared."""
@@ -196,7 +182,7 @@ class Scorer:
         def visit(label: Any, path: str, how: Matching, order: str) -> None:
             if isinstance(label, dict) and (how.function is None or not path):
                 for name, value in label.items():
-                    inner = dotted(path, name) if _is_object(label) else path
+                    inner = dotted(path, name) if is_object(label) else path
                     visit(value, inner, self._comparison(inner, how), order)
             elif isinstance(label, list) and how.function is None:
                 for entry in label:
@@ -215,14 +201,8 @@ class Scorer:
 
     def check(self, items: Iterable[Item]) -> None:
         """Refuse a comparison for a field that no item labels, before any call is paid for."""
-        unseen = set(self._settings) - {EVERY_FIELD}
-        labelled: set[str] = set()
-        for item in items:
-            if unseen <= labelled:
-                return
-            labelled.update(label_paths(item.labels))
-        for path in sorted(unseen - labelled):
-            raise unknown_field("--compare", path, labelled)
+        paths = (label_paths(item.labels) for item in items)
+        require_fields("--compare", self._settings.keys() - {EVERY_FIELD}, paths)
 
     def score(self, item: Item, values: dict[str, Any] | None) -> Score:
         """Score a reply's values. None stands for a reply that could not be validated."""
@@ -240,13 +220,10 @@ class Scorer:
 
     def right_entries(self, path: str, expected: list[Any], actual: list[Any]) -> int:
         """How many entries of the list at `path` are wholly right, each for a label of its own."""
-        how = self._default
-        for parent in accumulate(path.split("."), dotted):
-            how = self._comparison(parent, how)
-        how = replace(how, function=None)  # it takes whole lists
+        how = Matching(**self._settings_for(path) | {"function": None})  # That takes whole lists.
         if how.ordered:
             pairs = zip(expected, actual, strict=False)
-            return sum(self._compare(wanted, given, path, how) >= 1 for wanted, given in pairs)
+            return sum(self.compare(wanted, given, path, how) >= 1 for wanted, given in pairs)
         right = self.table(expected, actual, path, how) >= 1
         return sum(bool(right[pair]) for pair in best_pairs(right))
 
@@ -254,13 +231,13 @@ class Scorer:
         self, expected: Sequence[Any], actual: Sequence[Any], path: str, how: Matching
     ) -> Array:
         """The score of every answer against every label, with a row for each label."""
-        objects = all(map(_is_object, expected)) and all(isinstance(a, dict) for a in actual)
+        objects = all(map(is_object, expected)) and all(isinstance(a, dict) for a in actual)
         if objects and how.function is None:
             return self._table_of_objects(expected, actual, path, how)
         (labels, rows), (answers, columns) = _distinct(expected), _distinct(actual)
         if how.function is None and (table := how.table(labels, answers)) is not None:
             return table[np.ix_(rows, columns)]
-        scores = [[self._compare(e, a, path, how) for a in answers] for e in labels]
+        scores = [[self.compare(e, a, path, how) for a in answers] for e in labels]
         return np.reshape(scores, (len(labels), len(answers)))[np.ix_(rows, columns)]
 
     def _table_of_objects(
@@ -287,15 +264,21 @@ class Scorer:
             how = self._comparison(path, inherited)
             answered = isinstance(values, dict)
             actual = values.get(name) if answered else None
-            yield path, self._compare(expected, actual, path, how) if answered else 0.0
-            if _is_object(expected) and how.function is None:
+            yield path, self.compare(expected, actual, path, how) if answered else 0.0
+            if is_object(expected) and how.function is None:
                 inner = {} if answered and actual is None else actual
                 yield from self._field_scores(expected, inner, path, how)
+
+    def _settings_for(self, path: str) -> dict[str, Any]:
+        """A field has the settings of all that hold it, unless it has its own."""
+        outer = [EVERY_FIELD, *accumulate(path.split("."), dotted)]
+        return {key: value for p in outer for key, value in self._settings.get(p, {}).items()}
 
     def _comparison(self, path: str, inherited: Matching) -> Matching:
         return replace(inherited, **self._settings[path]) if path in self._settings else inherited
 
-    def _compare(self, expected: Any, actual: Any, path: str, how: Matching) -> float:
+    def compare(self, expected: Any, actual: Any, path: str, how: Matching) -> float:
+        """The score of the value at a dotted path."""
         if how.function is not None:
             return _as_score(_call(how.function, expected, actual), how.function)
         if isinstance(expected, dict) and isinstance(actual, dict):
@@ -310,12 +293,12 @@ class Scorer:
         self, expected: dict[str, Any], actual: dict[str, Any], parent: str, how: Matching
     ) -> float:
         scores = []
-        for name in expected if _is_object(expected) else expected | actual:
+        for name in expected if is_object(expected) else expected | actual:
             wanted, given = expected.get(name), actual.get(name)
             # Fields that are rightly empty earn nothing, or an empty object would score well.
             if not (is_empty(wanted) and is_empty(given)):
                 path = dotted(parent, name)
-                scores.append(self._compare(wanted, given, path, self._comparison(path, how)))
+                scores.append(self.compare(wanted, given, path, self._comparison(path, how)))
         return _mean(scores)
 
     def _compare_lists(
@@ -325,11 +308,22 @@ class Scorer:
             return float(not expected and not actual)
         if how.ordered:
             pairs = zip(expected, actual, strict=False)
-            total = sum(self._compare(wanted, given, path, how) for wanted, given in pairs)
+            total = sum(self.compare(wanted, given, path, how) for wanted, given in pairs)
         else:
             table = self.table(expected, actual, path, how)
             total = sum(float(table[pair]) for pair in best_pairs(table))
         return total / max(len(expected), len(actual))
+
+
+def require_fields(flag: str, wanted: Set[str], labelled: Iterable[Iterable[str]]) -> None:
+    """`labelled` gives each item's fields, and is read only until all the `wanted` are seen."""
+    seen: set[str] = set()
+    for paths in labelled:
+        seen.update(paths)
+        if wanted <= seen:
+            return
+    if wanted:
+        raise unknown_field(flag, min(wanted - seen), seen)
 
 
 def unknown_field(flag: str, path: str, labelled: Iterable[str]) -> SchemalintError:
@@ -408,10 +402,6 @@ def _source(function: ScoreFunction) -> str:
         return inspect.getsource(function)
     except (OSError, TypeError):
         return _name(function)
-
-
-def _is_object(label: Any) -> bool:
-    return isinstance(label, dict) and not isinstance(label, Entries)
 
 
 def dotted(parent: str, name: str) -> str:

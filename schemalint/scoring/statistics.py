@@ -37,14 +37,6 @@ class Paired:
     def is_better(self) -> bool:
         return self.low > 0
 
-    @property
-    def is_worse(self) -> bool:
-        return self.high < 0
-
-    def is_no_worse(self, margin: float) -> bool:
-        """The test of non-inferiority: the interval rules out a loss of `margin` or more."""
-        return self.low > -margin
-
 
 def paired(
     baseline: Sequence[float],
@@ -129,7 +121,7 @@ def smallest_confirmable_gain(n: int) -> float | None:
 
 
 def items_to_rule_out(margin: float, changed: float = 0.0) -> int:
-    """About how many items `is_no_worse` needs, if a share of them has `changed` either way."""
+    """About how many items rule out a loss of `margin`, if a share has `changed` either way."""
     z_squared = 4.0  # a little over 1.96 squared, as Student's t is
     linear = z_squared * changed
     return math.ceil((linear + math.sqrt(linear**2 + 8 * z_squared * margin**2)) / (2 * margin**2))

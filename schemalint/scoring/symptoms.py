@@ -9,8 +9,8 @@ from enum import StrEnum
 from statistics import median
 from typing import Any, TypeVar
 
-from schemalint.data.item import Item
 from schemalint.data.values import as_number, is_empty, normalize
+from schemalint.llm.records import Failure
 from schemalint.scoring.outcome import Outcome, as_amount, as_class, leaves
 from schemalint.scoring.scorer import Matching, Scorer, best_pairs, dotted
 from schemalint.scoring.statistics import ALPHA, sign_test
@@ -47,11 +47,11 @@ class Cause(StrEnum):
 
 @dataclass(frozen=True)
 class Thought:
-    """The text of a reasoning field, and the most characters that it may have."""
+    """The text of a reasoning field. It is unfinished if empty, at its bound or in mid-sentence."""
 
     path: str
     text: str
-    limit: int | None
+    is_unfinished: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,14 +66,6 @@ class WrongValue:
     choices: list[Any]  # the field's labels, if it has a closed list
 
 
-@dataclass(frozen=True)
-class Disorder:
-    """An object whose keys arrived out of the schema's order."""
-
-    paths: list[str]
-    reasoning_fell_behind: bool
-
-
 class ReplyInspector:
     """Walks replies to one schema. Paths are made of attribute names."""
 
@@ -83,15 +75,11 @@ class ReplyInspector:
 
     def mistakes(self, outcome: Outcome) -> list[WrongValue]:
         values = outcome.values or self._shapes.by_attribute(outcome.parsed, self._shapes.root)
-        if not isinstance(values, dict):
+        if outcome.failure not in (None, Failure.OFF_SCHEMA) or not isinstance(values, dict):
             return []
         found = self._mistakes(outcome.expected, values, self._shapes.root, "", [], [])
         # The run's own scores know of tolerances and scoring functions.
         return [mistake for mistake in found if not _passed(mistake.path, outcome.fields)]
-
-    def disorders(self, outcome: Outcome) -> list[Disorder]:
-        arrived = self._shapes.by_attribute(outcome.parsed, self._shapes.root)
-        return list(self._disorders(arrived, self._shapes.root, ""))
 
     def _mistakes(
         self,
@@ -106,7 +94,7 @@ class ReplyInspector:
             return
         if isinstance(expected, dict) and isinstance(actual, dict) and expected:
             fields = self._shapes.properties(shape)
-            thoughts = thoughts + self._thoughts(actual, fields, path)
+            thoughts = [*thoughts, *self._thoughts(actual, fields, path)]
             lists = lists + [value for value in actual.values() if isinstance(value, list)]
             for name, label in expected.items():
                 inner = fields.get(name, {})
@@ -117,50 +105,40 @@ class ReplyInspector:
             inner = self._shapes.entries(shape)
             for label, entry in _aligned(expected, actual):
                 yield from self._mistakes(label, entry, inner, path, thoughts, lists)
-        elif _score(expected, actual) < 1:
+        elif Scorer().compare(expected, actual, "", Matching()) < 1:
             closed = [c for option in self._shapes.options(shape) if (c := choices(option))]
             offered = [labels for labels in closed if actual not in labels]
             allowed = [label for labels in closed for label in labels]
             allowed = allowed or ([True, False] if isinstance(actual, bool) else [])
             yield WrongValue(path, expected, actual, thoughts, lists + offered, allowed)
 
-    def _thoughts(
-        self, values: dict[str, Any], fields: dict[str, Shape], path: str
-    ) -> list[Thought]:
+    def _thoughts(self, values: dict[str, Any], fields: Shape, path: str) -> Iterator[Thought]:
         if path not in self._thought_fields:
             names = [n for n, shape in fields.items() if self._shapes.holds_thought(n, shape)]
             self._thought_fields[path] = names
-        return [
-            Thought(dotted(path, name), _text_of(values[name]), self._limit(fields[name]))
-            for name in self._thought_fields[path]
-            if name in values and name in fields
-        ]
+        for name in self._thought_fields[path]:
+            if name in values and name in fields:
+                text, options = _text_of(values[name]), self._shapes.options(fields[name])
+                is_full = any(len(text) >= option.get("maxLength", math.inf) for option in options)
+                is_cut = is_empty(text) or bool(_UNFINISHED.search(text.rstrip()))
+                yield Thought(dotted(path, name), text, is_full or is_cut)
 
-    def _limit(self, shape: Shape) -> int | None:
-        return next((o["maxLength"] for o in self._shapes.options(shape) if "maxLength" in o), None)
 
-    def _disorders(self, value: Any, shape: Shape, path: str) -> Iterator[Disorder]:
-        if isinstance(value, list):
-            for entry in value:
-                yield from self._disorders(entry, self._shapes.entries(shape), path)
-            return
-        fitting = [
-            option["properties"]
-            for option in self._shapes.options(shape)
-            if isinstance(value, dict) and value.keys() <= option.get("properties", {}).keys()
-        ]
-        if not value or not fitting:
-            return
-        fields, arrived = fitting[0], list(value)
-        planned = [name for name in fields if name in value]
-        if arrived != planned:
-            late = [name for name in planned if arrived.index(name) > planned.index(name)]
-            yield Disorder(
-                [dotted(path, name) for name in late],
-                any(self._shapes.holds_thought(name, fields[name]) for name in late),
-            )
+def late_keys(
+    shapes: Shapes, value: Any, shape: Shape, path: str = ""
+) -> Iterator[tuple[str, bool]]:
+    """Each key that arrived later than the schema puts it, and whether reasoning was late there."""
+    for entry in value if isinstance(value, list) else ():
+        yield from late_keys(shapes, entry, shapes.entries(shape), path)
+    objects = [option.get("properties", {}) for option in shapes.options(shape)]
+    for fields in [f for f in objects if isinstance(value, dict) and value.keys() <= f.keys()][:1]:
+        arrived, planned = list(value), [name for name in fields if name in value]
+        late = [name for place, name in enumerate(planned) if arrived.index(name) > place]
+        is_reasoning = any(shapes.holds_thought(name, fields[name]) for name in late)
+        yield from ((dotted(path, name), is_reasoning) for name in late)
         for name in planned:
-            yield from self._disorders(value[name], fields[name], dotted(path, name))
+            if isinstance(value[name], list | dict):
+                yield from late_keys(shapes, value[name], fields[name], dotted(path, name))
 
 
 def gave_position(mistake: WrongValue, question: str) -> bool:
@@ -187,28 +165,19 @@ def answer_was_in_reasoning(mistake: WrongValue, question: str) -> bool:
     """Whether the reasoning reached the label, as opposed to quoting it from the input."""
     text = " ".join(thought.text for thought in mistake.thoughts)
     if (number := as_number(mistake.expected)) is not None:
-        reached = [_same(number, found) for found in _numbers_in(text)]
-        quoted = any(_same(number, found) for found in _numbers_in(question))
-        return any(reached[-1:] if quoted else reached)
+        reached, quoted = (
+            [_same(number, found.replace(",", "")) for found in _NUMBER.findall(each)]
+            for each in (text, question)
+        )
+        return any(reached[-1:] if any(quoted) else reached)
     if not isinstance(mistake.expected, str) or is_empty(mistake.expected):
         return False
     return _last_mention(mistake.expected, text) > _last_mention(str(mistake.actual), text)
 
 
-def is_unfinished(thought: Thought) -> bool:
-    """Whether reasoning is absent, ran into its bound, or ends in the middle of a sentence."""
-    if thought.limit is not None and len(thought.text) >= thought.limit:
-        return True
-    return is_empty(thought.text) or bool(_UNFINISHED.search(thought.text.rstrip()))
-
-
 def _holds(option: Any, expected: Any) -> bool:
     parts = option.values() if isinstance(option, dict) else [option]
     return any(_same(expected, part) for part in parts)
-
-
-def _numbers_in(text: str) -> list[str]:
-    return [found.replace(",", "") for found in _NUMBER.findall(text)]
 
 
 def _last_mention(value: str, text: str) -> int:
@@ -234,10 +203,6 @@ def _aligned(expected: list[Any], actual: list[Any]) -> list[tuple[Any, Any]]:
         *((label, actual[pairs[i]] if i in pairs else None) for i, label in enumerate(expected)),
         *((None, actual[i]) for i in sorted(set(range(len(actual))) - set(pairs.values()))),
     ]
-
-
-def _score(expected: Any, actual: Any) -> float:
-    return Scorer().score(Item("", {"value": expected}), {"value": actual}).value
 
 
 def _passed(path: str, scores: dict[str, float]) -> bool:
@@ -281,9 +246,11 @@ def patterns(
 
 
 def _in_numbers(path: str, wrong: list[WrongValue]) -> Iterator[Pattern]:
-    for factor, found in _grouped(wrong, _factor):
+    amounts = {m: (as_amount(m.expected), as_amount(m.actual)) for m in wrong}
+    pairs = {m: (x, y) for m, (x, y) in amounts.items() if x is not None and y is not None}
+    for factor, found in _grouped(list(pairs), lambda m: _factor(*pairs[m])):
         yield Pattern(Cause.WRONG_SCALE, f"{path} is {factor:g} times its label", found)
-    gaps = {m: given - true for m in wrong for true, given in _numbers(m)}
+    gaps = {m: given - true for m, (true, given) in pairs.items()}
     high, low = ([m for m in gaps if sign * gaps[m] > 0] for sign in (1, -1))
     if sign_test(len(high), len(low)) < ALPHA:
         side, found = ("high", high) if len(high) > len(low) else ("low", low)
@@ -322,18 +289,10 @@ def _in_text(mistake: WrongValue) -> Cause | None:
     return Cause.WRONG_FORM if is_part else None
 
 
-def _factor(mistake: WrongValue) -> float | None:
+def _factor(true: float, given: float) -> float | None:
     """The answer over its label, if that is -1 or a power of ten."""
-    for true, given in _numbers(mistake):
-        for factor in (-1, *(10.0**power for power in range(-9, 10) if power)):
-            if true and math.isclose(given, true * factor, rel_tol=1e-6):
-                return factor
-    return None
-
-
-def _numbers(mistake: WrongValue) -> list[tuple[float, float]]:
-    true, given = as_amount(mistake.expected), as_amount(mistake.actual)
-    return [] if true is None or given is None else [(true, given)]
+    factors = (-1, *(10.0**power for power in range(-9, 10) if power)) if true else ()
+    return next((f for f in factors if math.isclose(given, true * f, rel_tol=1e-6)), None)
 
 
 def _field_labelled(mistake: WrongValue, outcome: Outcome) -> str | None:
