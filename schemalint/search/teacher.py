@@ -12,11 +12,10 @@ from schemalint.callers.built_prompt import BuiltPrompt
 from schemalint.callers.caller import Send
 from schemalint.callers.replies import Reading
 from schemalint.compare.result import TeacherLabels
-from schemalint.data.inputs import Column, from_conversations
+from schemalint.data.inputs import read_turns
 from schemalint.data.item import Item
 from schemalint.data.labels import as_label
 from schemalint.data.prose import compared_fields
-from schemalint.data.tables import Table
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import Client, RequestRejected, UnsupportedMode
 from schemalint.llm.records import Mode, Price
@@ -173,8 +172,6 @@ class Teacher:
         if (request := await request_for(self._task, item, lead_in)) is None:
             return None
         asked = Item(text_of(request), {}, item.row)
-        with suppress(SchemalintError):
-            column = Column("", [request["body"]])
-            turns = from_conversations(Table("", [item.row], {}), column, None).messages[0]
-            return replace(asked, messages=turns)
+        with suppress(ValueError):
+            return replace(asked, messages=read_turns(request["body"]))
         return asked
