@@ -20,16 +20,22 @@ _EVERYDAY = 20_000  # The dictionary counts a few thousand words more often than
 _CJK = "\u3040-\u9fff"  # Each Chinese or Japanese character counts as a word.
 _WORD = re.compile(rf"[{_CJK}]|[^\W_{_CJK}]+")
 _DATE = re.compile(r"\b(\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4})\b")
+_ADDRESS = re.compile(r"@|\w[./_]\w")  # an e-mail or web address, a handle or a file's name
 _IDENTIFIERS = {
     "e-mail addresses": re.compile(r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+"),
     "web addresses": re.compile(r"\b(?:https?://|www\.)\S+"),
     "street addresses": re.compile(
         r"\b\d+\w?,? (?:[^\W\d]+ ){1,3}(?:street|st|road|rd|avenue|ave|lane|drive|boulevard|blvd)\b"
-        r"|\b\w+(?:stra(?:ss|ß)e|straat|gatan|weg|vej) \d+|\b\d+,? (?:rue|calle|rua) \w+",
+        r"|\b\w+(?:stra(?:ss|ß)e|str\.|straat|gatan|weg|vej) \d+|\b\d+,? (?:rue|calle|rua) \w+"
+        r"|(?-i:\b\d+\w?,? (?:[A-Z][a-z]+|\d+[a-z]{2}) [A-Z][a-z]+)"  # 5 Elm Close
+        r"|(?-i:\b(?:Via|Calle|Rua|Avenida|Box) (?:\w+ ){0,3}\d+|\b[A-Z]{1,2}\d\w? \d[A-Z]{2}\b)",
         re.I,
     ),
     "phone or account numbers": re.compile(r"\d(?:[ ()./-]{0,2}\d){6,}|\d{5,}|[A-Z]{2}-?\d{4,}"),
 }
+# An account may have any form, so an item's text of this many digits is private, unless a year.
+_MOST_DIGITS = 3
+_YEAR = re.compile(r"\b(?:19|20)\d\d\b")
 
 
 def words_of(text: str) -> list[str]:
@@ -43,6 +49,10 @@ def texts_in(value: Any) -> Iterator[str]:
             yield from texts_in(entry)
     elif value is not None and not isinstance(value, bool):
         yield str(value)
+
+
+def _is_number(text: str) -> bool:
+    return sum(map(str.isdigit, _YEAR.sub("", text))) > _MOST_DIGITS
 
 
 def identifiers(text: str) -> dict[str, str]:
@@ -66,18 +76,28 @@ class Privacy:
         self._holders: defaultdict[str, set[int]] = defaultdict(set)
         self._capitalised: set[str] = set()
         self._lower_case: set[str] = set()
+        copied: defaultdict[str, list[bool]] = defaultdict(list)
         for index, item in items.items():
             inputs = dict.fromkeys([item.input, asked.get(index, "")])
             parts = [*inputs, *texts_in(item.labels)]
             phrases = [_phrase(words_of(part)) for part in parts]
             self._texts[index] = "|".join(phrases)
+            for label in filter(_capitalised, texts_in(item.labels)):
+                copied[label].append(_phrase(words_of(label)) in "|".join(phrases[: len(inputs)]))
             self._wholes[index] = {phrase for phrase in phrases if len(phrase.strip()) > 2}
             self._identifiers[index] = identifiers("\n".join(parts))
             for word in self._texts[index].split():
                 self._holders[word].add(index)
             for text in inputs:
                 self._capitalised.update(_capitalised(text))
-                self._lower_case.update(filter(str.islower, _WORD.findall(text)))
+                # An address spells a name in lower case, which does not make it a common word.
+                prose = " ".join(part for part in text.split() if not _ADDRESS.search(part))
+                self._lower_case.update(filter(str.islower, _WORD.findall(prose)))
+        # A label such as "Mark Brown" is a name if each of its inputs has it, in whatever case.
+        names = (_WORD.findall(label) for label, is_copied in copied.items() if all(is_copied))
+        pairs = [p for words in names for p in _runs(words, 2) if all(w[0].isupper() for w in p)]
+        self._named = {_phrase(pair).casefold() for pair in pairs}
+        self._in_names = {word.casefold() for pair in pairs for word in pair}
         # One that most items hold, such as the company's own address, relates nobody.
         counts = Counter(each for found in self._identifiers.values() for each in found)
         self._everyones = {each for each, count in counts.items() if count > len(items) / 2}
@@ -97,11 +117,13 @@ class Privacy:
         """Whether an edit may name a label's value, or a word, that these items hold."""
         text = str(value)
         has_name = any(self._is_full_name(pair) for pair in _runs(words_of(text), 2))
-        return self.are_unrelated(holders) and not (has_name or identifiers(text))
+        is_private = has_name or identifiers(text) or _is_number(text)
+        return self.are_unrelated(holders) and not is_private
 
     def is_name(self, word: str) -> bool:
-        """Whether the inputs write it with a capital inside a sentence, and never without."""
-        return word in self._capitalised and word not in self._lower_case
+        """Whether it is a part of a name in a label, or the inputs always give it a capital."""
+        is_named = word in self._in_names and not _is_everyday(word)
+        return is_named or (word in self._capitalised and word not in self._lower_case)
 
     def quoted_by(self, text: str) -> set[int]:
         """The items whose own names, numbers, values or phrases the text repeats."""
@@ -110,7 +132,7 @@ class Privacy:
         rare = {word for word in words if not self.are_unrelated(self._holders.get(word, ()))}
         suspects = [[word] for word in rare if word in names or not self._is_ordinary(word)]
         # The dictionary has many names, so two of its less common words together are suspect too.
-        odd = {word for word in rare if _dictionary().get(word, 0) < _EVERYDAY}
+        odd = {word for word in rare if not _is_everyday(word)}
         suspects += [pair for pair in _runs(words, 2) if odd.issuperset(pair) or _is_cjk(pair)]
         suspects += _runs(words, QUOTED_WORDS)
         own = _phrase(words)
@@ -118,8 +140,10 @@ class Privacy:
         for phrase in {*map(_phrase, suspects), *wholes}:
             if phrase not in self._public and not self.are_unrelated(holders := self._with(phrase)):
                 found |= holders
-        for pair in filter(self._is_full_name, _runs(words, 2)):
-            found |= self._with(_phrase(pair))
+        private = [*filter(self._is_full_name, _runs(words, 2))]
+        private += [words_of(part) for part in text.split() if _is_number(part)]
+        for phrase in map(_phrase, private):
+            found |= set() if phrase in self._public else self._with(phrase)
         return found
 
     def _with(self, phrase: str) -> set[int]:
@@ -133,14 +157,18 @@ class Privacy:
         """A person or a place stays private, however many items name it."""
         phrase = _phrase(pair)
         is_unusual = all(word not in self._lower_case and word.isalpha() for word in pair)
-        is_name = is_unusual and self.is_name(pair[1]) and phrase not in self._public
-        return is_name and bool(self._with(phrase))
+        is_name = (is_unusual and self.is_name(pair[1])) or phrase in self._named
+        return is_name and phrase not in self._public and bool(self._with(phrase))
 
 
 @cache
 def _dictionary() -> Mapping[str, int]:
     """English words, with how often each is used."""
     return SpellChecker().word_frequency.dictionary
+
+
+def _is_everyday(word: str) -> bool:
+    return _dictionary().get(word, 0) >= _EVERYDAY
 
 
 def _capitalised(text: str) -> set[str]:
