@@ -130,13 +130,13 @@ def _change_in_call(
         data = _data(saved, None, None)
         target = find_target(saved.schemas[0], data, options)
         task = stack.enter_context(open_task(target, data, options, unlabelled=True))
+        edited = "" if is_applied else _edited_files(saved, task)
+        if "request" not in task.caller.identity:  # It shows no request unless it may connect.
+            return edited
         sides = checked_sides(task, result, None)
         if is_applied:  # The program as it stands is then the challenger.
             best = [pair.best for pair in result.items if "body" in pair.best.request]
             sides = [(sides[0][0], best)]
-        edited = "" if is_applied else _edited_files(saved, task)
-        if "request" not in task.caller.identity:  # It shows no request unless it may connect.
-            return edited
         return wait_for(_first_change(task, sides, _stores(stack, run_dir), edited))
 
 

@@ -82,6 +82,8 @@ def _write(
         return
     target.check_unchanged()
     rewrite = target.rewrite(chosen.edits)
+    if result.measured == "call":
+        say("Running your function on the stored replies, to check the verdict.", err=True)
     changed = change_since(run_dir, result)
     show_outcome(result, rewrite.plan, changed)
     if quoted := what_is_quoted([each for each in result.evidence if each.edit in chosen.edits]):

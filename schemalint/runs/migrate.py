@@ -8,6 +8,7 @@ import sqlite3
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from schemalint.data.groups import input_digest
@@ -91,11 +92,30 @@ def _decisions(old: dict[str, Any], calls: int, cost: float) -> dict[str, Any]:
     for result in (old.get("result"), old.get("whole-result")):
         # The first version could seal a result on a part of the held-out items.
         if result and result["holdout"]["n"] == (old.get("checked") or old.get("held-out")):
-            return kept | {"search-1/result": result}
+            return kept | {"search-1/result": search_result(result)}
     if sizes := old.get("check-size") or ("held-out" in old and [old["held-out"]]):
         attempt = {"before": [calls, cost], "checked": sizes[0], "held_out": sizes[-1]}
         kept["search-1/attempt"] = attempt
     return kept
+
+
+def search_result(data: dict[str, Any]) -> dict[str, Any]:
+    """A result, with the figures that the first version left for its reports to work out."""
+    if "regressions" in data:
+        return data
+    with suppress(LookupError, TypeError, AttributeError):  # Its reader names the damage.
+        before, after = (data["holdout"][f"{side}_fields"] for side in ("baseline", "best"))
+        data["regressions"] = [
+            {"field": name, "baseline": rate, "best": after.get(name, 0), "p_value": None}
+            for name, rate in before.items()
+            if round(after.get(name, 0) - rate, 9) < 0
+        ]
+        for side in ("baseline", "best") if data["items"] else ():
+            replies = [pair[side]["reply"] for pair in data["items"]]
+            names = ("input_tokens", "output_tokens", "seconds", "cost")
+            columns = {name: [reply[name] for reply in replies] for name in names}
+            data[f"{side}_call"] = {k: None if None in v else fmean(v) for k, v in columns.items()}
+    return data
 
 
 def later_tests(folder: Path, store: Database, run: str) -> None:

@@ -1,6 +1,7 @@
 """How a run's task was given, less any secret, so that `label` and `confirm` can reopen it."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields
@@ -11,10 +12,12 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from schemalint.callers.own_function.caller import files_used
-from schemalint.callers.own_function.endpoints import state_of
+from schemalint.callers.own_function.endpoints import settings_in, state_of
+from schemalint.callers.own_function.program import environment_of
 from schemalint.config import load_config
 from schemalint.data.formats import read_text
 from schemalint.errors import SchemalintError
+from schemalint.rewrite.files import read_source
 from schemalint.runs.flags import NamedTask, flags_of, refuse_unknown, stem
 from schemalint.runs.options import Origin, RunOptions
 from schemalint.runs.run_file import RUN_FILE, RunFile
@@ -29,6 +32,10 @@ _NOT_KEPT = {"out", "max_calls", "max_cost", "storage", "origin", "agree"}
 _OF_A_REQUEST = (
     *("call", "replay", "model", "api-base", "mode", "max-tokens", "temperature", "shots"),
     *("prompt", "prompt-file", "template", "template-file", "input"),
+)
+_QUOTED = re.compile(r"""["'](\w+)["']""")
+_OF_A_MODEL = re.compile(
+    r"(^|_)(MODEL|LLM|DEPLOYMENT|TEMPERATURE)(_|$)|_(BASE_URL|API_BASE|ENDPOINT)$", re.I
 )
 
 
@@ -46,6 +53,7 @@ class SavedTask(BaseModel):
     origin: Origin = Origin()
     read_from_origin: dict[str, str] = {}  # what `_read_from` gave when the run was made
     files: dict[str, str] = {}  # a digest of each file that the user's function used
+    variables: dict[str, str] | None = None  # what `variables_now` gave
 
     @staticmethod
     def read(run_dir: Path) -> "SavedTask":
@@ -91,9 +99,34 @@ class SavedTask(BaseModel):
         return f"you have edited {' and '.join(edited)}" if edited else ""
 
     def edited_files(self) -> str:
-        """Which of the function's files the user has edited since the run, or "" if none."""
+        """Which of the function's files or variables have changed since the run, or "" if none."""
         edited = [path for path, state in self.files.items() if state_of([path]) != state]
-        return f"you have edited {', '.join(edited[:5])}" if edited else ""
+        if edited:
+            return f"you have edited {', '.join(edited[:5])}"
+        # A variable that is unset now does not count, since this may be another shell.
+        then, now = self.variables, self.variables_now()
+        edited = [] if then is None else [name for name in now if then.get(name) != now[name]]
+        return f"the environment has another {', '.join(edited[:5])}" if edited else ""
+
+    def variables_now(self) -> dict[str, str]:
+        """A digest of each environment variable that the function names, or an SDK may read."""
+        code = [Path(path) for path in self.files if path.endswith(".py") and Path(path).is_file()]
+        if not code:
+            return {}
+        named = {name for path in code for name in _QUOTED.findall(read_source(path).text)}
+        start = Path(self.options.get("call", "").rpartition(":")[0] or code[0])
+        return {
+            name: digest(value.rpartition("@")[2])  # An address may start with a password.
+            for name, value in settings_in(environment_of(start.resolve())).items()
+            if name in named or _OF_A_MODEL.search(name)
+        }
+
+
+def _is_database(path: str) -> bool:
+    """A SQLite file changes whenever the service is used, which is no edit of its call."""
+    with suppress(OSError), Path(path.removesuffix("-wal")).open("rb") as file:
+        return file.read(6) == b"SQLite"
+    return False
 
 
 def _read_from(origin: Origin) -> dict[str, str]:
@@ -136,12 +169,13 @@ def save_task(task: Task, against: Sequence[Target] = (), own: object = None) ->
         identity=task.identity("confirm"),
         origin=task.options.origin,
         read_from_origin=_read_from(task.options.origin),
-        files={path: state_of([path]) for path in used},
+        files={path: state_of([path]) for path in used if not _is_database(path)},
     )
     if run := RunFile.read(out):
         kept = SavedTask.model_validate(run.task) if run.task else saved
         if kept.identity == saved.identity and not kept.edited_files():
             saved.files = kept.files | saved.files  # A command that makes no call reads fewer.
+        saved.variables = saved.variables_now()
         run.task = saved.model_dump(mode="json")
         run.write(out)
 

@@ -9,11 +9,13 @@ import json
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
 from schemalint.callers.caller import Answer, NeedsConnection
 from schemalint.callers.own_function.answers import carries
-from schemalint.callers.own_function.caller import for_trials
+from schemalint.callers.own_function.caller import for_trials, was_held_back
 from schemalint.data.item import Item
 from schemalint.llm.endpoint import RequestRejected, UnsupportedMode
 from schemalint.llm.records import Reply, Request
@@ -26,6 +28,11 @@ from schemalint.scoring.outcome import Outcome
 
 CHANGED = "The call has changed since the run"
 _CLOCK_OR_ID = re.compile(r"[\w-]*\d[\w-]*")
+_DAY = re.compile(
+    r"(?:\b(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day,? \(?)?"
+    r"(\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}|(?:\d\d? [A-Z][a-z]+|[A-Z][a-z]+ \d\d?,?) \d{4})"
+    r"(?:[T, ]+\d\d?:\d\d(?::\d\d)?(?: [AP]M)?)?(?:,? \(?[A-Z][a-z]{2,5}day\b)?"
+)
 
 
 class _NotStored(Exception):
@@ -56,7 +63,9 @@ async def find_change(
             changes = await asyncio.gather(*(rerun.change_in(each, stores) for each in batch))
             for outcome, change in zip(batch, changes, strict=True):
                 if change:
-                    return edited_files if await rerun.varies(outcome, stores[0]) else change
+                    is_unknown = was_held_back(setup.caller)
+                    is_unknown = is_unknown or await rerun.varies(outcome, stores[0])
+                    return edited_files if is_unknown else change
         except NeedsConnection:
             return edited_files
     return ""
@@ -96,7 +105,9 @@ class _Rerun:
         caller = for_trials(self.setup.caller)
 
         async def send(request: Request) -> Reply:
-            if (reply := stored_reply(store, caller.client, request)) is None:
+            reply = stored_reply(store, caller.client, request)
+            reply = reply or stored_reply(store, caller.client, _backdated(request, outcome))
+            if reply is None:
                 raise _NotStored(request)
             return reply
 
@@ -137,6 +148,23 @@ class _Rerun:
         """The labelled fields alone, since another may hold the time or a new id."""
         values = answer.reading.values if isinstance(answer, Answer) else answer.values
         return _text(values and [values.get(name) for name in outcome.expected or self.fields])
+
+
+def _backdated(request: Request, outcome: Outcome) -> Request:
+    """The request as it was on the day of the outcome, if it names the present day."""
+    then = (found[0] for found in _DAY.finditer(_text(outcome.request.get("body"))))
+    now = datetime.now(UTC)
+    days = [now + timedelta(hours=zone) for zone in (-12, 0, 14)]
+
+    def earlier(found: re.Match[str]) -> str:
+        old, numbers = next(then, found[0]), set(map(int, re.findall(r"\d+", found[1])))
+        is_today = any(numbers <= {day.year, day.month, day.day} for day in days)
+        return old if is_today else found[0]
+
+    request = copy(request)  # It keeps its address.
+    if "body" in request:
+        request["body"] = json.loads(_DAY.sub(earlier, _text(request["body"])))
+    return request
 
 
 def _steady_part(request: Request) -> str:

@@ -211,6 +211,7 @@ def _own_function(
         price=options.price,
         timeout=options.timeout,
         needs_price=options.max_cost is not None,
+        max_calls=options.max_calls,
         notify=notify,
     )
     if options.model not in (RunOptions.model, caller.client.model):

@@ -143,3 +143,14 @@ def test_a_native_driver_reaches_its_database_too(service, postgres_url, monkeyp
         shown = service.run("eval", "--dry-run")["first_request"]
     assert shown["body"]["messages"][0]["content"].startswith("Acme: Case")
     assert not provider.requests
+
+
+def test_trial_rows_through_an_unknown_api_are_counted_and_capped(service):
+    code = "def solve(text):\n    unknown_api(text)\n    return 1\n"
+    with Provider() as provider:
+        service.write(provider, code, header=HEADER)
+        service.run("eval", "--max-calls", 2, status=2)
+        assert len(provider.headers) == 2
+        for _ in range(2):
+            result = service.run("eval", "--limit", 5, "--max-calls", 50)
+            assert result["calls"] == len(provider.headers)

@@ -232,3 +232,53 @@ def test_a_run_in_a_shared_database_is_checked_too(provider, postgres_url, tmp_p
     edit("service.py", "def solve", "# A comment.\ndef solve")
     Path("prompt.txt").write_text("Translate: ")
     assert "one of its steps" in command("apply", "run", "--yes", status=2)
+
+
+def small_search(provider, folder, monkeypatch, code):
+    monkeypatch.chdir(folder)
+    (service := Service(folder)).write(provider, code)
+    assert service.run("optimize", "--max-calls", 90, "--proposer", "none")["edits"]
+    provider.requests.clear()
+
+
+def test_a_new_day_in_the_prompt_is_no_change(provider, tmp_path, monkeypatch):
+    code = """
+    from datetime import date, timedelta
+    def solve(text):
+        day = date.today() - timedelta(int(os.environ.get("DAYS_AGO", 0)))
+        told = f"Today is {day:%A, %B %d, %Y} ({day}). Offers end on 2001-02-03. {text}"
+        return Reply.model_validate_json(ask(told))
+    """
+    with monkeypatch.context() as earlier:
+        earlier.setenv("DAYS_AGO", "40")
+        small_search(provider, tmp_path, monkeypatch, code)
+    edit("service.py", "2001", "2002")
+    assert "differs in `messages`" in command("apply", "run", "--yes", status=2)
+    edit("service.py", "2002", "2001")
+    assert "the rewrite that was measured" in command("apply", "run", "--yes")
+    assert provider.requests == []
+
+
+@pytest.mark.parametrize("if_down", ["raise", "notes = ''"])
+def test_a_function_that_retrieves_first_is_judged_by_its_files_and_settings(
+    provider, tmp_path, monkeypatch, if_down
+):
+    code = f"""
+    import sqlite3
+    log = sqlite3.connect("log.db", isolation_level=None)
+    log.execute("create table if not exists asked(text)")
+    def solve(text):
+        log.execute("insert into asked values (?)", [text])
+        try:
+            notes = urllib.request.urlopen(os.environ["URL"] + "/search", b"{{}}").read()
+        except OSError:
+            {if_down}
+        return Reply.model_validate_json(ask(f"{{notes}} {{text}}", model=os.getenv("ENGINE", "a")))
+    """
+    small_search(provider, tmp_path, monkeypatch, code)
+    settings = Path(".env").read_text()
+    Path(".env").write_text(settings + "ENGINE=b\n")
+    assert "has another ENGINE" in command("apply", "run", "--yes", status=2)
+    Path(".env").write_text(settings + "UNUSED=1\n")
+    assert "the rewrite that was measured" in command("apply", "run", "--yes")
+    assert provider.requests == []

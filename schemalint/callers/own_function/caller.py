@@ -173,6 +173,7 @@ def function_caller(
     price: Price | None,
     timeout: float,
     needs_price: bool,
+    max_calls: int | None,
     notify: Callable[[str], None],
 ) -> "OwnFunction":
     """Find out how the function asks a model. Nothing is sent unless the user agrees."""
@@ -181,7 +182,7 @@ def function_caller(
     items = dataset.items or dataset.unlabelled
     trials: list[tuple[Item, Transcript]] = []
     blocked: list[str] = []
-    for item in items[:: max(len(items) // TRIAL_ROWS, 1)][:TRIAL_ROWS]:
+    for item in items[:: max(len(items) // TRIAL_ROWS, 1)][:TRIAL_ROWS][:max_calls]:
         found = program.probe((), function.arguments(item), {})
         blocked += found.blocked
         if found.blocked and program.ask_to_connect(found.blocked[0]):
@@ -263,7 +264,7 @@ def _unseen(
     calls = WholeCalls(program, code, files)
     for item, trial in trials:
         if not trial.blocked:
-            calls.keep(function.arguments(item), trial)
+            calls.keep(item.input, function.arguments(item), trial)
     identity = {"function": program.name, "code": code, "files": files}
     return UnseenFunction(
         function,
@@ -410,6 +411,11 @@ class UnseenFunction(OwnFunction):
     connects: bool = False
     untried: bool = False  # it was stopped on its way to a request, since nothing may be sent
 
+    async def begin(self, items: Sequence[Item], send: Send) -> None:
+        if self.connects:  # Its trial calls may have been charged for.
+            await self.client.count_trials(send)
+        await super().begin(items, send)
+
     def request(self, variant: Variant, item: Item) -> Request:
         return self.client.request(
             self._overlay(variant), item.input, self.function.arguments(item)
@@ -452,6 +458,12 @@ def for_trials(caller: Caller) -> Caller:
 def files_used(caller: Caller) -> list[str]:
     """The project's code, and the files that the user's function has read so far."""
     return caller.function.program.files_used() if isinstance(caller, OwnFunction) else []
+
+
+def was_held_back(caller: Caller) -> bool:
+    """Whether the function was kept from a connection, and so may not have asked as it would."""
+    program = caller.function.program if isinstance(caller, OwnFunction) else None
+    return bool(program and program.was_blocked and not program.may_connect)
 
 
 def _edited(target: Target, variant: Variant) -> Overlay:

@@ -149,18 +149,21 @@ class WholeCalls:
         self.model = f"{program.name}()"
         self.addresses: dict[str, str] = {}
         self._program, self._code = program, code
-        settings = sorted(
-            (name, value)
-            for name, value in program.environment.items()
-            if not (is_credential(name) or _OF_THE_SESSION.fullmatch(name))
-        )
-        self._place = digest([files, settings])
+        self._place = digest([files, sorted(settings_in(program.environment).items())])
         self._opening = secrets.token_hex(8)  # marks the answers that were got just now
-        self._kept: dict[str, Transcript] = {}
+        self._kept: dict[str, tuple[WholeCall, Transcript]] = {}
 
-    def keep(self, arguments: Mapping[str, Any], trial: Transcript) -> None:
+    def keep(self, input: str, arguments: dict[str, Any], trial: Transcript) -> None:
         """A trial call that ran to its end is that row's call, so that it is not paid for twice."""
-        self._kept[repr(((), arguments))] = trial
+        self._kept[repr(((), arguments))] = self.request((), input, arguments), trial
+
+    async def count_trials(self, send: Send) -> None:
+        """Put the trial calls on the run's account, whether or not it needs their answers."""
+        for key, (call, _) in list(self._kept.items()):
+            await self.current_reply(call, send)
+            if key in self._kept:  # The store had this row's answer, but it was asked again.
+                call["trial"] = self._opening
+                await send(call)
 
     def place(self, request: Request) -> str:
         return self._place
@@ -189,8 +192,8 @@ class WholeCalls:
         assert isinstance(request, WholeCall)
         started = time.perf_counter()
         overlay, arguments = request.overlay, request.arguments
-        transcript = self._kept.pop(repr((overlay, arguments)), None)
-        transcript = transcript or await self._program.call(overlay, arguments, self.send)
+        kept = self._kept.pop(repr((overlay, arguments)), None)
+        transcript = kept[1] if kept else await self._program.call(overlay, arguments, self.send)
         seconds, end, survey = time.perf_counter() - started, transcript.end, transcript.survey
         read = sorted({*survey.files_read, *survey.project_files}) if survey else []
         # An exception may be an outage, which the next command should not inherit.
@@ -209,6 +212,15 @@ class WholeCalls:
 
     def close(self) -> None:
         """The workers belong to the caller."""
+
+
+def settings_in(environment: Mapping[str, str]) -> dict[str, str]:
+    """The variables that may shape a request."""
+    return {
+        name: value
+        for name, value in environment.items()
+        if not (is_credential(name) or _OF_THE_SESSION.fullmatch(name))
+    }
 
 
 def state_of(paths: Iterable[str]) -> str:

@@ -87,10 +87,11 @@ class Program:
         self.name = name
         self.at_once = 1
         self.may_connect = False  # until the user agrees to spend, or a real call shows it
+        self.was_blocked = False
         self.reuses_trial_workers = True
         self.parameters = m.Imported([], [])
         self.survey = m.Survey()  # of the probes before `settle`
-        self.environment = _environment(path.resolve())
+        self.environment = environment_of(path.resolve())
         self._timeout, self._notify, self._agree = timeout, notify, agree
         self._launcher = Launcher(self.environment)
         search_path = [each for each in sys.path if each]
@@ -303,6 +304,7 @@ class Program:
                 if not transcript.blocked:
                     worker.active_at = time.monotonic()
                 transcript.blocked.append(said.action)
+                self.was_blocked = True
 
     def _take_survey(self, worker: Worker, transcript: Transcript) -> None:
         """A survey takes a while, so once the code is settled few calls have one."""
@@ -407,6 +409,7 @@ class Program:
             problem = f"can't import {self.name} from {self._load.path}:\n{loaded.traceback}"
             raise ImportFailed(problem, worker.blocked)
         self.parameters = loaded
+        self.was_blocked |= bool(worker.blocked)
         self._imported.add(kind.overlay)
         return worker
 
@@ -431,7 +434,7 @@ def _response_in(reply: Reply) -> m.Response:
     return m.Response(reply.status, headers, content)
 
 
-def _environment(path: Path) -> dict[str, str]:
+def environment_of(path: Path) -> dict[str, str]:
     """Ours, over the `.env` files of the working directory and of the folders above `path`."""
     found = dict(os.environ)
     for folder in (Path.cwd(), *path.parents):
