@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -125,7 +126,11 @@ class Tree:
         """In a hidden or an ignored folder, only the files that git tracks are listed."""
         if folder not in self._listed:
             repository = next((up for up in (folder, *folder.parents) if _has_git(up)), None)
-            tracked = tracked_files(folder, _GLOBS) if repository else []
+            has_index = (
+                repository
+                and (repository / ".git").is_file() | (repository / ".git/index").exists()
+            )
+            tracked = tracked_files(folder, _GLOBS) if has_index else []
             walked = self._walk(folder, self._config.respect_gitignore and tracked is not None)
             files = set(islice(walked, MAX_PROJECT_FILES + 1))
             if len(files) > MAX_PROJECT_FILES:
@@ -150,16 +155,22 @@ class Tree:
                 self._roots.add(str(path.parent))
             return self._is_skipped(path) or (name[0] == "." and not name.endswith(_WALKED))
 
-        walker = rignore.walk(
-            top,
+        is_in_git = any(map(_has_git, (top, *top.parents)))
+        walk = partial(
+            rignore.walk,
             ignore_hidden=False,
             read_ignore_files=False,
             read_git_ignore=respect_gitignore,
             read_global_git_ignore=False,
             read_git_exclude=False,
-            require_git=any(map(_has_git, (top, *top.parents))),
-            should_exclude_entry=is_left_out,
+            require_git=is_in_git,
         )
+        # An ignored folder that is asked for by name is read all the same.
+        obeys_parents = False
+        with suppress(OSError, ValueError):
+            if not _has_git(top) and (is_in_git or project_root(top) != top):
+                obeys_parents = top in walk(top.parent, max_depth=1)
+        walker = walk(top, read_parents_ignores=obeys_parents, should_exclude_entry=is_left_out)
         while True:
             try:
                 files = (file for file in map(str, walker) if file.endswith(_WALKED))

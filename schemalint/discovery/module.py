@@ -231,6 +231,7 @@ class Module:
 
     def members(self, owner: Site) -> list[Site]:
         """Return the statements of a class that stand in parts of their own."""
+        self._sought.add("def")
         numbers = self._member_parts(owner)
         return [site for n in numbers for site in self._parse(n) if site.parent is owner]
 

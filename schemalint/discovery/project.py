@@ -1,5 +1,6 @@
 """The files of one project, each with a summary that says whether it is worth opening."""
 
+import marshal
 import os
 import signal
 import sys
@@ -47,7 +48,7 @@ class Summary(NamedTuple):
     stamp: str  # While this is the same and not empty, so is the content.
     digest: str
     words: str  # These are the file's distinct words, between spaces.
-    parts: list[tuple[Any, ...]]
+    parts: bytes  # These are marshalled, since most runs need those of few files.
     shapes: list[int]
     problem: Problem | None
 
@@ -80,7 +81,11 @@ class Project:
             summary = vars(self).get("summaries", {}).get(file)
             if summary and summary.digest != _digest(text, problem):
                 summary, self._is_torn = None, True
-            outline = FileOutline(summary.parts, summary.shapes) if summary else _outline(text)
+            outline = (
+                FileOutline(marshal.loads(summary.parts), summary.shapes)
+                if summary
+                else _outline(text)
+            )
             self._modules[file] = Module(file, text, outline)
             self._modules[file].problem = problem
         return self._modules[file]
@@ -184,7 +189,8 @@ class Project:
         if sum(bool(part[3]) for part in outline.parts) <= _FEW_PARTS and words & _SCHEMA_SIGNS:
             tree = parse(text, Path(file))
             problem = tree if isinstance(tree, Problem) else None
-        return Summary(stamp, digest, b" ".join(words).decode(), *outline, problem)
+        listed, parts = b" ".join(words).decode(), marshal.dumps(outline.parts)
+        return Summary(stamp, digest, listed, parts, outline.shapes, problem)
 
     @cached_property
     def _index(self) -> dict[str, list[str]]:

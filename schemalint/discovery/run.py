@@ -1,6 +1,8 @@
 """Discovery from paths to results. The analysis is imported late, since the cache may spare it."""
 
-from collections.abc import Mapping, Sequence
+import gc
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from schemalint.config import Config
@@ -10,6 +12,8 @@ from schemalint.discovery.files import Tree, absolute, project_root
 from schemalint.discovery.project import Project
 from schemalint.errors import SchemalintError
 from schemalint.schema.model import Discovery, Place, Problem, Schema, Unresolved
+
+_MOST_KEPT = 2_000_000  # So many objects may be left uncollected.
 
 
 def discover(
@@ -42,7 +46,8 @@ def discover(
         if python:
             every = [*tree.python_files(root), *python]
             project = Project(root, every, _by_file(sources), cache.of(root), fork)
-            whole = _analysed(project, config)
+            with _without_collecting() if fork else nullcontext():
+                whole = _analysed(project, config)
             schemas |= whole.by_place
             problems += (each for each in whole.problems if str(each.place.path) in here)
             unresolved += (each for each in whole.unresolved if str(each.place.path) in here)
@@ -58,6 +63,23 @@ def discover(
         tuple(map(Path, sorted(checked))),
         tuple(sorted(set(unresolved), key=lambda each: (each.place, each.call.via))),
     )
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Millions of syntax nodes stay in use to the end. They are freed only for another analysis."""
+    if gc.get_freeze_count() > _MOST_KEPT:
+        gc.unfreeze()
+        gc.collect()
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if gc.get_count()[0] > _MOST_KEPT // 4:
+            gc.freeze()
+        if was_enabled:
+            gc.enable()
 
 
 def _analysed(project: Project, config: Config) -> Discovery:

@@ -140,6 +140,18 @@ def test_only_a_change_that_may_matter_is_analysed(project, analysed):
     assert (len(project.check()), analysed) == (1, [])
 
 
+def test_a_method_added_to_a_base_in_another_file_is_seen(project, monkeypatch):
+    monkeypatch.setattr(projects, "SHORT_FILE", 0)
+    base = (
+        "from pydantic import BaseModel\ndef idle(): ...\nclass Base(BaseModel):\n    answer: int\n"
+    )
+    project.write("base.py", base)
+    project.write("app.py", f"from base import Base\nclass A(Base):\n    x: str\n{SEND}(A)")
+    assert "answer-before-reasoning" not in project.rules()
+    project.write("base.py", f"{base}    def show(self): ...\n    reasoning: str\n")
+    assert "answer-before-reasoning" in project.rules()
+
+
 def test_an_edit_that_keeps_the_size_and_the_time_is_seen(project, monkeypatch):
     path = project.write("app.py", ANSWER_FIRST)
     monkeypatch.setattr(projects.time, "time_ns", lambda: 2**63)

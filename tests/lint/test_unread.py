@@ -40,6 +40,20 @@ def test_ignored_files_are_read_when_git_cannot_say_which_it_tracks(project, git
     assert len(project.check()) == 1
 
 
+@pytest.mark.parametrize("ignored", ["*", "vendor/", "vendor/**"])
+def test_an_ignored_folder_is_read_when_it_is_named(project, git, ignored):
+    project.write(".gitignore", ignored)
+    project.write("vendor/judge/app.py", ANSWER_FIRST)
+    assert (len(project.check()), len(project.check("vendor/judge"))) == (0, 1)
+
+
+def test_the_rules_of_outer_folders_hold_in_a_named_one(project, git):
+    project.write(".gitignore", "old.py")
+    project.write("app/old.py", ANSWER_FIRST)
+    project.write("app/new.py", ANSWER_FIRST)
+    assert [finding["path"] for finding in project.check("app")] == ["app/new.py"]
+
+
 def test_a_file_of_another_kind_is_not_counted_as_checked(project):
     project.write("judge.ts", "import { z } from 'zod'\n")
     project.write("Dockerfile", "FROM python\n")
