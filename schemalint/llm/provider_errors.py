@@ -6,7 +6,6 @@ pass on the errors of the providers behind them.
 
 import json
 import math
-import os
 import re
 import time
 from collections.abc import Iterator, Mapping
@@ -21,6 +20,7 @@ from schemalint.llm.endpoint import (
     TransientError,
 )
 from schemalint.llm.records import Reply, Request
+from schemalint.llm.secrets import redact
 
 
 class _Signs:
@@ -106,10 +106,6 @@ _MESSAGE_KEYS = ("message", "Message", "error", "detail", "msg", "raw", "origina
 _ECHO_KEYS = ("input", "failed_generation", "flagged_input", "debug")
 _WAIT = re.compile(r"(?:try again|retry) (?:in|after) ((?:[\d.]+ ?(?:ms|h|m|s))+)", re.I)
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_SECRET_VARIABLE = re.compile("KEY|TOKEN|SECRET|PASSWORD")
-_SECRET_TEXT = re.compile(
-    r"\b(?:sk-|AIza)[\w*.-]{6,}|(?<=Bearer )[\w.~+/=-]{8,}|(?<=key=)[\w-]+|(?<=://)[^/@\s]+(?=@)"
-)
 _NO_TEMPERATURE = re.compile(
     r"unsupported (?:value|parameter)\W+temperature|temperature\W+(?:is deprecated|is not supp)",
     re.I,
@@ -210,14 +206,6 @@ def excerpt(text: str) -> str:
     """A provider's own words, on one line and without keys."""
     text = " ".join(redact(text).encode(errors="replace").decode().split())
     return text if len(text) <= _MAX_EXCERPT else f"{text[:_MAX_EXCERPT]}..."
-
-
-def redact(text: str) -> str:
-    """Providers echo a bad key, whole or in part, and an address may hold a password."""
-    for name, value in os.environ.items():
-        if _SECRET_VARIABLE.search(name) and len(secret := value.strip()) >= 8:
-            text = text.replace(secret, "[redacted]")
-    return _SECRET_TEXT.sub("[redacted]", text)
 
 
 def _fields(data: Any, key: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:

@@ -15,7 +15,7 @@ from schemalint.llm import prompts
 from schemalint.llm.embedded import grammars
 from schemalint.llm.endpoint import Input, Shot, UnsupportedMode
 from schemalint.llm.records import Mode, Request
-from schemalint.llm.text_pattern import pattern_for
+from schemalint.llm.text_format import pattern_for
 from schemalint.schema.json_tree import Node, choices, resolve, transform, without
 
 TOOL_MODES = (Mode.TOOL, Mode.STRICT_TOOL)

@@ -20,10 +20,11 @@ from schemalint.llm.embedded.server import LocalModel
 from schemalint.llm.endpoint import Client, FatalProviderError
 from schemalint.llm.places import place_of
 from schemalint.llm.pricing import Tariff, tariff_for, tariff_from
-from schemalint.llm.provider_errors import excerpt, lost, redact, timed_out, unreachable
+from schemalint.llm.provider_errors import excerpt, lost, timed_out, unreachable
 from schemalint.llm.providers import COMPATIBLE_PREFIX
 from schemalint.llm.records import Price, Reply, Request
 from schemalint.llm.same_model import client_like
+from schemalint.llm.secrets import redact
 from schemalint.llm.wire_formats import FORMATS, Body, WireFormat, format_of
 from schemalint.llm.wire_formats.apis import OpenAIChat, OpenAIResponses
 
@@ -83,11 +84,8 @@ class ReplayClient:
         notify: Callable[[str], None] = lambda notice: None,
     ) -> None:
         """`logged` holds each body with its URL, or "". That is only read, and never called."""
-        if model and is_local(model) and api_base:
-            raise SchemalintError("--api-base needs --model NAME: the model that the server runs")
+        check_address(api_base, model)
         self._local = LocalModel(model, notify) if model and is_local(model) else None
-        if api_base:
-            check_address(api_base)
         self._model, self._api_base, self._price, self._timeout = model, api_base, price, timeout
         self._destinations: dict[tuple[str, str], _Destination] = {}
         for body, url in logged:
@@ -128,8 +126,7 @@ class ReplayClient:
         (name, _), to = next(iter(self._destinations.items()))
         wire, price = FORMATS[name], to.tariff.price if to.tariff else None
         address, key = self._access(to)
-        url = wire.url(address, to.model, {})
-        return client_like(wire, url, to.model, key, price, self._timeout)
+        return client_like(wire, wire.url(address, to.model), to.model, key, price, self._timeout)
 
     def prepare(self) -> None:
         if self._local:
@@ -151,7 +148,7 @@ class ReplayClient:
             body = {**body, "store": False}
         where = f"{to.model} at {redact(address)}"
         headers = {"Content-Type": "application/json", **wire.headers(key, body)}
-        url = wire.url(address, to.model, body)
+        url = wire.url(address, to.model)
 
         async def post() -> RawResponse:
             try:

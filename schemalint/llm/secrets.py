@@ -1,5 +1,6 @@
-"""Keeps the keys that a request's body holds out of everything that is shown or saved."""
+"""Keeps keys out of all that is shown or saved: requests, addresses and providers' errors."""
 
+import os
 import re
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -26,6 +27,10 @@ _FOR_THE_MODEL = {"messages", "contents", "input", "schema", "input_schema"}
 # A server's address may hold its key as a password, in its path or in its query.
 _ADDRESS = re.compile(r"([a-z][a-z0-9+.-]*://)(?:[^/@\s]*@)?([^/?#\s]*)(\S*)", re.I)
 _PLAIN_PATH = re.compile(r"(/[a-z][a-z_.-]{0,19}\d?)*/?")
+_SECRET_VARIABLE = re.compile("KEY|TOKEN|SECRET|PASSWORD")
+_SECRET_TEXT = re.compile(
+    r"\b(?:sk-|AIza)[\w*.-]{6,}|(?<=Bearer )[\w.~+/=-]{8,}|(?<=key=)[\w-]+|(?<=://)[^/@\s]+(?=@)"
+)
 
 
 def hide_secrets(request: Request) -> Request:
@@ -45,6 +50,14 @@ def without_secrets(text: str, request: Request) -> str:
         if len(secret) >= _LEAST_LENGTH:
             text = text.replace(secret.removeprefix("Bearer "), HIDDEN)
     return text
+
+
+def redact(text: str) -> str:
+    """Providers echo a bad key, whole or in part, and an address may hold a password."""
+    for name, value in os.environ.items():
+        if _SECRET_VARIABLE.search(name) and len(secret := value.strip()) >= 8:
+            text = text.replace(secret, HIDDEN)
+    return _SECRET_TEXT.sub(HIDDEN, text)
 
 
 def _secrets(

@@ -1,11 +1,14 @@
-"""The layout of the `text` and `regex` modes: a `name: value` line for each field."""
+"""The layout of the `text` and `regex` modes: a `name: value` line for each field.
+
+This module describes it to a model, reads it back, and gives the pattern that enforces it.
+"""
 
 import json
 import re
 from typing import Any
 
 from schemalint.llm.endpoint import UnsupportedMode
-from schemalint.schema.json_tree import Node, alternatives, choices, resolve, transform
+from schemalint.schema.json_tree import Node, alternatives, choices, resolve, transform, without
 
 _NUMBER = re.compile(r"(?<![\w.])-?\$?(?:\d{1,3}(?:,\d{3})+|\d{1,300})(?:\.\d+)?")
 _BULLET = re.compile(r"^\s*(?:[-*•]|\d{1,3}[.)])\s+")
@@ -13,6 +16,16 @@ _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 _NULLS = ("", "null", "none", "n/a")
 _DECORATION = " \t\r\n*`\"'"
 _UNREAD = object()
+
+_INTEGER = r"-?(?:0|[1-9][0-9]{0,15})"
+_SCALARS = {
+    "integer": _INTEGER,
+    "number": _INTEGER + r"(?:\.[0-9]{1,15})?",
+    "boolean": "(?:true|false)",
+    "null": "null",
+}
+_JSON_CHARACTER = r'(?:[^"\\\x00-\x1f]|\\["\\nt])'
+_MAX_DEPTH = 8
 
 
 def fields_of(schema: Node) -> dict[str, Node]:
@@ -59,7 +72,7 @@ def _kind(node: Node) -> str:
             return str(kind)
         case "string":
             return str(node.get("format", "text"))
-    untitled = transform(node, lambda part: {k: v for k, v in part.items() if k != "title"})
+    untitled = transform(node, lambda part: without(part, "title"))
     return f"JSON with the schema {compact(untitled)}"
 
 
@@ -186,3 +199,65 @@ def _json(section: str, node: Node) -> list[Any]:
         return [json.JSONDecoder().raw_decode(body)[0]]
     except (ValueError, RecursionError):
         return []
+
+
+def pattern_for(schema: Node) -> str:
+    """It enforces types, labels and lengths, in the syntax that Python and Rust share."""
+    lines = [
+        f"{_escape(name)}: {_value_pattern(node, schema, depth=0)}"
+        for name, node in fields_of(schema).items()
+    ]
+    # A model that has more to say would otherwise have to say it inside the last value.
+    return r"\n".join(lines) + r"\n?"
+
+
+def _value_pattern(node: Node, root: Node, depth: int) -> str:
+    """A field's own text is bare. Anything deeper is JSON."""
+    if depth > _MAX_DEPTH:
+        raise UnsupportedMode("a regular expression can't describe a recursive schema")
+    return _either([_branch_pattern(branch, root, depth) for branch in alternatives(node, root)])
+
+
+def _branch_pattern(node: Node, root: Node, depth: int) -> str:
+    kind = node.get("type")
+    if values := choices(node):
+        spelled = [json.dumps(v, ensure_ascii=False) if depth else spell(v) for v in values]
+        return _either([_escape(text) for text in spelled])
+    if kind in _SCALARS:
+        return _SCALARS[kind]
+    if kind == "string":
+        length = _repeat(node.get("minLength", 0), node.get("maxLength"))
+        return f'"{_JSON_CHARACTER}{length}"' if depth else rf"[^\n]{length}"
+    if kind == "array" and "prefixItems" in node:
+        parts = [_value_pattern(part, root, depth + 1) for part in node["prefixItems"]]
+        return rf"\[{', '.join(parts)}\]"
+    if kind == "array":
+        return _array_pattern(node, _value_pattern(node.get("items", {}), root, depth + 1))
+    if "properties" in node:
+        members = [
+            f"{_escape(compact(name))}: {_value_pattern(child, root, depth + 1)}"
+            for name, child in node["properties"].items()
+        ]
+        return rf"\{{{', '.join(members)}\}}"
+    raise UnsupportedMode("a regular expression can't describe a dict or a field of any type")
+
+
+def _array_pattern(node: Node, item: str) -> str:
+    least, most = node.get("minItems", 0), node.get("maxItems")
+    if most == 0:
+        return r"\[\]"
+    items = f"{item}(?:, {item}){_repeat(max(least - 1, 0), most and most - 1)}"
+    return rf"\[{items}\]" if least else rf"\[(?:{items})?\]"
+
+
+def _repeat(least: int, most: int | None) -> str:
+    return f"{{{least},{'' if most is None else most}}}"
+
+
+def _either(patterns: list[str]) -> str:
+    return patterns[0] if len(patterns) == 1 else f"(?:{'|'.join(patterns)})"
+
+
+def _escape(text: str) -> str:
+    """Unlike `re.escape`, escapes only what every engine takes as an escape."""
+    return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text).replace("\n", r"\n")

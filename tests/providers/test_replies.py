@@ -12,7 +12,7 @@ from schemalint.callers.recovery import coerce, reask_request, repair
 from schemalint.callers.replies import read_reply
 from schemalint.llm import text_format
 from schemalint.llm.records import Failure, Mode, Reply
-from schemalint.llm.text_pattern import pattern_for
+from schemalint.llm.text_format import pattern_for
 from tests.providers.wire import Step, variant_of
 
 

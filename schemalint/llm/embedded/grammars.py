@@ -3,7 +3,7 @@
 import json
 
 from schemalint.llm.records import Mode, Request
-from schemalint.llm.text_pattern import pattern_for
+from schemalint.llm.text_format import pattern_for
 from schemalint.schema.json_tree import Node, transform
 
 _START = "%llguidance {}\nstart: "

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import quote
 
 from schemalint.llm.records import Usage
 from schemalint.llm.wire_formats.base import Body, Event, ReplyParts, WireFormat
@@ -24,6 +23,7 @@ class OpenAIChat(OpenAIFormat):
 
     name = "openai-chat"
     path = "(/deployments/(?P<model>[^/]+))?(/chat)?/completions|:(streamR|r)awPredict"
+    route = "/chat/completions"
     conversation = ("messages", "prompt")
     marks = ("messages",)
     limits = ("max_completion_tokens", "max_tokens")
@@ -34,9 +34,6 @@ class OpenAIChat(OpenAIFormat):
         "guided_json",
     )
     tools = ("tools.*.function.parameters", "functions.*.parameters")
-
-    def url(self, address: str, model: str, body: Body) -> str:
-        return f"{address}/chat/completions"
 
     def error_in(self, event: Event) -> Any:
         return first(event, "error", "choices.*.error", "x_groq.error")
@@ -96,14 +93,12 @@ class OpenAIResponses(OpenAIFormat):
 
     name = "openai-responses"
     path = "/responses"
+    route = "/responses"
     conversation = ("input", "prompt", "previous_response_id", "conversation")
     marks = ("model", "text.format", "tools", "instructions")
     limits = ("max_output_tokens",)
     responses = ("text.format.schema",)
     tools = ("tools.*.parameters", "tools.*.tools.*.parameters")
-
-    def url(self, address: str, model: str, body: Body) -> str:
-        return f"{address}/responses"
 
     def error_in(self, event: Event) -> Any:
         return first(event, "error", "response.error") or (event.get("type") == "error" and event)
@@ -146,7 +141,7 @@ class AnthropicMessages(WireFormat):
     def serves(self, path: str, body: Body) -> bool:
         return super().serves(path, body) and "max_tokens" in body
 
-    def url(self, address: str, model: str, body: Body) -> str:
+    def url(self, address: str, model: str) -> str:
         return f"{address.removesuffix('/v1')}/v1/messages"
 
     def headers(self, key: str | None, body: Body) -> dict[str, str]:
@@ -207,7 +202,7 @@ class Gemini(WireFormat):
     address_variables = ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_BASE")
     address = "https://generativelanguage.googleapis.com"
 
-    def url(self, address: str, model: str, body: Body) -> str:
+    def url(self, address: str, model: str) -> str:
         version = "" if re.search(r"/v1\w*(/|$)", address) else "/v1beta"
         return f"{address}{version}/models/{model}:generateContent"
 
@@ -264,6 +259,7 @@ class OllamaChat(WireFormat):
 
     name = "ollama-chat"
     path = "/api/(chat|generate)"
+    route = "/api/chat"
     conversation = ("messages", "prompt")
     marks = ("format", "options", "keep_alive", "think", "messages.*.images")
     limits = ("options.num_predict",)
@@ -276,9 +272,6 @@ class OllamaChat(WireFormat):
 
     def serves(self, path: str, body: Body) -> bool:
         return super().serves(path, body) and "model" in body
-
-    def url(self, address: str, model: str, body: Body) -> str:
-        return f"{address}/api/chat"
 
     def answer(self, body: Body, events: list[Event]) -> ReplyParts:
         answer = ReplyParts(text="".join(every(events, "*.message.content", "*.response")))
@@ -309,6 +302,7 @@ class _Bedrock(WireFormat):
 class BedrockConverse(_Bedrock):
     name = "bedrock-converse"
     path = "/model/(?P<model>.+)/converse(-stream)?"
+    route = "/model/{model}/converse"
     conversation = ("messages", "promptVariables")
     marks = ("modelId", "inferenceConfig", "toolConfig", "outputConfig.textFormat")
     limits = ("inferenceConfig.maxTokens", "inferenceConfig.max_new_tokens")
@@ -317,9 +311,6 @@ class BedrockConverse(_Bedrock):
 
     def resembles(self, body: Body) -> bool:
         return super().resembles(body) and "model" not in body
-
-    def url(self, address: str, model: str, body: Body) -> str:
-        return f"{address}/model/{quote(model, safe='')}/converse"
 
     def answer(self, body: Body, events: list[Event]) -> ReplyParts:
         texts = every(events, "*.output.message.content.*.text", "*.contentBlockDelta.delta.text")
@@ -351,6 +342,7 @@ _CHATS = (AnthropicMessages(), BedrockConverse(), OpenAIChat())
 class BedrockInvoke(_Bedrock):
     name = "bedrock-invoke"
     path = "/model/(?P<model>.+)/invoke(-with-response-stream)?"
+    route = "/model/{model}/invoke"
     conversation = ("messages", "prompt", "inputText")
     limits = (
         *(pattern for chat in _CHATS for pattern in chat.limits),
@@ -364,9 +356,6 @@ class BedrockInvoke(_Bedrock):
 
     def resembles(self, body: Body) -> bool:
         return str(body.get("anthropic_version")).startswith("bedrock") or "schemaVersion" in body
-
-    def url(self, address: str, model: str, body: Body) -> str:
-        return f"{address}/model/{quote(model, safe='')}/invoke"
 
     def answer(self, body: Body, events: list[Event]) -> ReplyParts:
         answers = (chat.answer(body, events) for chat in _CHATS if "messages" in body)

@@ -4,10 +4,13 @@ import base64
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import accumulate
+from operator import getitem
 from typing import Any, ClassVar, Literal
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from schemalint.llm.endpoint import TransientError
 from schemalint.llm.provider_errors import excerpt, read_error
@@ -38,7 +41,7 @@ class SchemaSlot:
     path: Path
     strict: bool
     schema: Node  # as JSON Schema, however the body spells it
-    spell: Callable[[Node], Any] = field(default=lambda schema: schema, compare=False, repr=False)
+    spell: Callable[[Node], Any] = field(compare=False, repr=False)
 
     @property
     def mode(self) -> Mode:
@@ -105,6 +108,7 @@ class WireFormat(ABC):
     key_variables: ClassVar[tuple[str, ...]]
     address_variables: ClassVar[tuple[str, ...]]
     address: ClassVar[str | None]
+    route: ClassVar[str]  # what follows the address in a URL
 
     def serves(self, path: str, body: Body) -> bool:
         return bool(re.search(f"(?:{self.path})$", path) and body.keys() & self.conversation)
@@ -123,10 +127,18 @@ class WireFormat(ABC):
         return int(limit) if isinstance(limit, int | float) and limit > 0 else None
 
     def schemas(self, body: Body) -> list[SchemaSlot]:
-        return [
-            *self._slots(body, "response", self.responses),
-            *self._slots(body, "tool", self.tools),
-        ]
+        slots = []
+        for pattern in (*self.responses, *self.tools):
+            kind: Kind = "response" if pattern in self.responses else "tool"
+            for path, spelled in find(body, pattern):
+                schema, spell = self.dialect(spelled)
+                if isinstance(schema, dict):
+                    # The objects that hold the schema, nearest first, and without the body.
+                    around = list(accumulate(path[:-1], getitem, initial=body))[:0:-1]
+                    name = first(around, "*.name") or schema.get("title") or "response"
+                    strict = first(around, "*.strict") is True
+                    slots.append(SchemaSlot(str(name), kind, path, strict, schema, spell))
+        return slots
 
     def read(
         self,
@@ -147,7 +159,7 @@ class WireFormat(ABC):
             said = without_secrets(content.decode(errors="replace"), body)
             return read_error(status, headers, said, where)
         try:
-            events = events_in(content)
+            events = _events_in(content)
             if error := next(filter(None, map(self.error_in, events)), None):
                 return read_error(status, headers, json.dumps({"error": error}), where)
             answer = self.answer(body, events)
@@ -164,8 +176,8 @@ class WireFormat(ABC):
     @abstractmethod
     def answer(self, body: Body, events: list[Event]) -> ReplyParts: ...
 
-    @abstractmethod
-    def url(self, address: str, model: str, body: Body) -> str: ...
+    def url(self, address: str, model: str) -> str:
+        return address + self.route.format(model=quote(model, safe=""))
 
     def headers(self, key: str | None, body: Body) -> dict[str, str]:
         return {"Authorization": f"Bearer {key}"} if key else {}
@@ -176,27 +188,12 @@ class WireFormat(ABC):
     def dialect(self, spelled: Any) -> tuple[Any, Callable[[Node], Any]]:
         """The JSON Schema that a value in a body stands for, and the way back."""
         if isinstance(spelled, str) and spelled.lstrip().startswith("{"):
-            try:
+            with suppress(ValueError):
                 return json.loads(spelled), json.dumps
-            except ValueError:
-                pass
         return spelled, lambda schema: schema
 
-    def _slots(self, body: Body, kind: Kind, patterns: Iterable[str]) -> Iterable[SchemaSlot]:
-        for pattern in patterns:
-            for path, spelled in find(body, pattern):
-                schema, spell = self.dialect(spelled)
-                if not isinstance(schema, dict):
-                    continue
-                around: list[Any] = [body]
-                for step in path[:-1]:
-                    around.append(around[-1][step])
-                name = first(around[:0:-1], "*.name") or schema.get("title") or "response"
-                strict = first(around[:0:-1], "*.strict") is True
-                yield SchemaSlot(str(name), kind, path, strict, schema, spell)
 
-
-def events_in(content: bytes) -> list[Event]:
+def _events_in(content: bytes) -> list[Event]:
     """The JSON objects in a response body. Raises ValueError if it has no known framing."""
     if content.startswith(b"\0"):  # the high byte of a frame's length
         return list(_aws_events(content))
