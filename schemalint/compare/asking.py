@@ -79,16 +79,15 @@ class RenamingScorer(Scorer):
 
     def __init__(self, scorer: Scorer, names: Mapping[str, str]) -> None:
         super().__init__()
-        self._scorer = scorer
-        self._own = names
-        self._first = {own: first for first, own in names.items()}
+        self._scorer, self._names = scorer, names
 
     def score(self, item: Item, values: dict[str, Any] | None) -> Score:
         if not item.labels:
             return Score(float(values is not None), {})
-        item = replace(item, labels=_renamed(item.labels, self._first))
-        score = self._scorer.score(item, values and values | _renamed(values, self._first))
-        return Score(score.value, _renamed(score.fields, self._own))
+        item = replace(item, labels=by_first_names(item.labels, self._names))
+        values = values and values | by_first_names(values, self._names)
+        score = self._scorer.score(item, values)
+        return Score(score.value, _renamed(score.fields, self._names))
 
 
 def relabelled(item: Item, names: Mapping[str, str]) -> Item:
@@ -100,17 +99,21 @@ def relabelled(item: Item, names: Mapping[str, str]) -> Item:
 
 def as_first(outcome: Outcome, names: Mapping[str, str]) -> Outcome:
     """The outcome under the task's field names. `names` are those of its own side or cell."""
-    first = {own: name for name, own in names.items() if own != name}
-    if not first:
+    if all(name == own for name, own in names.items()):
         return outcome
     update = {
-        "expected": _renamed(outcome.expected, first),
-        "values": outcome.values and _renamed(outcome.values, first),
-        "fields": _renamed(outcome.fields, first),
+        "expected": by_first_names(outcome.expected, names),
+        "values": outcome.values and by_first_names(outcome.values, names),
+        "fields": by_first_names(outcome.fields, names),
     }
     return outcome.model_copy(update=update)
 
 
-def _renamed(values: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
+def by_first_names(values: Mapping[str, T], names: Mapping[str, str]) -> dict[str, T]:
+    """Values that go by a side's dotted paths, under the task's."""
+    return _renamed(values, {own: first for first, own in names.items()})
+
+
+def _renamed(values: Mapping[str, T], names: Mapping[str, str]) -> dict[str, T]:
     parts = ((path.partition("."), value) for path, value in values.items())
     return {names.get(top, top) + dot + rest: value for (top, dot, rest), value in parts}

@@ -32,7 +32,7 @@ from schemalint.runs.dispatcher import Dispatcher
 from schemalint.runs.flags import at_least
 from schemalint.runs.ledger import Limits
 from schemalint.runs.measure import Setup, rescored
-from schemalint.runs.store import Store
+from schemalint.runs.store import LATER, Store
 from schemalint.runs.task import Notify, Task, ignore
 from schemalint.scoring.outcome import Outcome
 from schemalint.stored import digest
@@ -82,7 +82,12 @@ class Contest:
 
     @property
     def folder(self) -> Path:
-        return self.run_dir / record.FOLDER
+        return self.run_dir / LATER
+
+    @property
+    def is_part(self) -> bool:
+        """Whether a review left out some edits of a rewrite that the run confirmed."""
+        return self.standing.verdict == "improved" and self.edits != self.standing.edits
 
     @cached_property
     def key(self) -> str:

@@ -7,7 +7,6 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import compress
-from statistics import fmean
 
 from schemalint.compare.asking import RenamingScorer, Side, as_first, ask, relabelled, together
 from schemalint.compare.comparison import Marks, compare, marks
@@ -15,13 +14,13 @@ from schemalint.compare.gate import Gate
 from schemalint.compare.plan import GridPlan, PlannedCell
 from schemalint.compare.rates import labelled, rates, slice_rates, spreads, total_cost
 from schemalint.compare.record import forget_verdicts, outdates_verdicts
-from schemalint.compare.rescue import Rescue
-from schemalint.compare.result import Cell, Difference, EvalResult, Lead, Ranking
+from schemalint.compare.rescue import rescue
+from schemalint.compare.result import Cell, Difference, EvalResult, Lead, Ranking, call_figures
 from schemalint.data.item import Item
 from schemalint.data.prose import compared_fields
 from schemalint.errors import SchemalintError
 from schemalint.llm.embedded.model_files import is_local
-from schemalint.llm.endpoint import Endpoint, RequestRejected, UnsupportedMode
+from schemalint.llm.endpoint import RequestRejected, UnsupportedMode
 from schemalint.runs.disagreement import differ
 from schemalint.runs.dispatcher import BudgetSpent, Dispatcher, require_price
 from schemalint.runs.ledger import Limits
@@ -55,7 +54,9 @@ async def run_grid(plan: GridPlan, on_progress: OnProgress | None = None) -> Eva
     gate = Gate(plan)
     with plan.open_store() as store:
         plan.save()
-        _price_earlier_calls(store, clients)
+        prices = [client.price for client in clients if client.price is not None]
+        if len(prices) == len(clients):
+            store.ledger.price_unpriced(max(p.input for p in prices), max(p.output for p in prices))
         for client in clients:
             if store.is_empty and not is_local(client.model):
                 client.prepare()  # a key that is missing for any model stops the run unpaid
@@ -71,6 +72,12 @@ async def run_grid(plan: GridPlan, on_progress: OnProgress | None = None) -> Eva
             raise SchemalintError(cells[0].reason)
         outcomes = {position: each.outcomes for position, each in ran.items()}
         _compare_with_first(plan, cells, outcomes)
+        notices = list(plan.notices)
+        if run.rejections:
+            notices.append(
+                "requests that the provider rejected count as refusals: "
+                f"{len(run.rejections)} ({min(run.rejections)})"
+            )
         result = EvalResult(
             seed=options.seed,
             measured=plan.task.caller.kind,
@@ -83,7 +90,7 @@ async def run_grid(plan: GridPlan, on_progress: OnProgress | None = None) -> Eva
             spreads=spreads(cells),
             ranking=_rank(plan, cells, _fair_marks(plan, cells, outcomes)),
             gate=gate.judge(cells, {position: each.final for position, each in ran.items()}),
-            notices=[*plan.notices, *run.rejection_notices(), *gate.notices],
+            notices=[*notices, *gate.notices],
         )
         if result.gate and result.gate.checks and result.calls == calls_before:
             result.notices.append(
@@ -94,25 +101,17 @@ async def run_grid(plan: GridPlan, on_progress: OnProgress | None = None) -> Eva
         return result
 
 
-def _price_earlier_calls(store: Store, clients: Sequence[Endpoint]) -> None:
-    prices = [client.price for client in clients if client.price is not None]
-    if len(prices) == len(clients):
-        store.ledger.price_unpriced(max(p.input for p in prices), max(p.output for p in prices))
-
-
 class _Run:
+    """Measures cells, and reports how far it has come."""
+
     def __init__(self, plan: GridPlan, store: Store, on_progress: OnProgress | None) -> None:
-        self._plan = plan
-        self._store = store
-        self._on_progress = on_progress
-        self._rejections: list[str] = []
-        self._done = 0
-        self._reasked = 0
-        self._total = len(plan.cells) * len(plan.items)
+        self._plan, self._store, self._on_progress = plan, store, on_progress
+        self._done, self._reasked, self._total = 0, 0, len(plan.cells) * len(plan.items)
         self._reported_at = 0.0
+        self.rejections: list[str] = []
 
     async def measure_model(self, dispatcher: Dispatcher) -> list[_Measured]:
-        cells = self._plan.cells_of(dispatcher.client.model)
+        cells = [cell for cell in self._plan.cells if cell.blank.model == dispatcher.client.model]
         try:
             await self._plan.task.caller.begin(self._plan.items, dispatcher.call)
             return await together(self._measure(dispatcher, cell) for cell in cells)
@@ -140,48 +139,38 @@ class _Run:
         sliced = plan.task.options.slice_column is not None
         measured = _summarize(cell, outcomes, metric, sliced=sliced)
         scorer = RenamingScorer(scorer, schema.names)
-        rescue = Rescue(dispatcher, cell.setup, scorer, plan.grid, self._count_reask)
-        steps, final = await rescue.run(items, outcomes)
+        answered = zip(items, outcomes, strict=True)
+        steps, final = await rescue(
+            dispatcher, cell.setup, scorer, plan.grid, answered, self._count_reask
+        )
         if steps:
             measured.recovery, measured.recovered = steps, rates(final, metric)
-            self._report()
+            self._report(now=True)
         renamed = partial(as_first, names=schema.names)
         return _Measured(measured, [*map(renamed, outcomes)], [*map(renamed, final)])
 
     def _count(self, item: Item, rejection: RequestRejected | None) -> None:
         if rejection is not None:
-            self._rejections.append(f"item {item.row}: {rejection}")
+            self.rejections.append(f"item {item.row}: {rejection}")
         self._done += 1
-        if self._done == self._total or self._report_is_due():
-            self._report()
+        self._report(now=self._done == self._total)
 
     def _count_reask(self) -> None:
         self._reasked += 1
-        if self._report_is_due():
-            self._report()
+        self._report()
 
-    def _report_is_due(self) -> bool:
-        return time.monotonic() - self._reported_at > PROGRESS_SECONDS
-
-    def _report(self) -> None:
-        self._reported_at = time.monotonic()
-        if self._on_progress is not None:
+    def _report(self, *, now: bool = False) -> None:
+        if self._on_progress and (now or time.monotonic() - self._reported_at > PROGRESS_SECONDS):
+            self._reported_at = time.monotonic()
             status = f"{self._done:,} of {self._total:,} replies scored"
             if self._reasked:
                 status += f", {self._reasked:,} asked again"
             self._on_progress(self._store.calls, self._store.cost, status)
 
-    def rejection_notices(self) -> list[str]:
-        if not self._rejections:
-            return []
-        count, example = len(self._rejections), min(self._rejections)
-        return [f"requests that the provider rejected count as refusals: {count} ({example})"]
-
 
 def _summarize(cell: PlannedCell, outcomes: list[Outcome], metric: Metric, *, sliced: bool) -> Cell:
     for outcome in labelled(outcomes):
         outcome.merit = metric.item_score(outcome)
-    replies = [outcome.reply for outcome in outcomes]
     paid_for = {outcome.input: outcome.reply for outcome in outcomes}  # duplicates share a call
     failures = Counter(outcome.failure.value for outcome in outcomes if outcome.failure)
     return cell.blank.model_copy(
@@ -189,10 +178,7 @@ def _summarize(cell: PlannedCell, outcomes: list[Outcome], metric: Metric, *, sl
             **dict(rates(outcomes, metric)),
             "slices": slice_rates(outcomes, metric) if sliced else {},
             "failures": dict(failures.most_common()),
-            "input_tokens": fmean(reply.input_tokens for reply in replies),
-            "output_tokens": fmean(reply.output_tokens for reply in replies),
-            "seconds": fmean(reply.seconds for reply in replies),
-            "requests": fmean(outcome.requests for outcome in outcomes),
+            **dict(call_figures(outcomes)),
             "cost": total_cost(reply.cost for reply in paid_for.values()),
             "diagnosis": diagnose(outcomes, cell.setup.variant),
             "outcomes": outcomes,

@@ -1,15 +1,16 @@
 """Everything about an `eval` that is settled before a call is made."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
+from pathlib import Path
+from typing import Literal
 
 from schemalint.callers.built_prompt import BuiltPrompt, reasoning_field
 from schemalint.callers.caller import Caller
 from schemalint.compare.asking import relabelled
-from schemalint.compare.location import DefaultOut, locate
 from schemalint.compare.options import Grid
 from schemalint.compare.rates import grid_metric
 from schemalint.compare.result import Cell
@@ -19,10 +20,12 @@ from schemalint.data.item import Item
 from schemalint.data.split import draw
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import Endpoint, Shot
+from schemalint.runs import migrate
 from schemalint.runs.flags import refuse_set
 from schemalint.runs.measure import Setup
 from schemalint.runs.options import RunOptions
 from schemalint.runs.reuse import Reuse
+from schemalint.runs.run_file import RunFile, runs_beside
 from schemalint.runs.saved_task import save_task
 from schemalint.runs.store import Store
 from schemalint.runs.task import Notify, Task, client_for, ignore, open_task
@@ -31,6 +34,9 @@ from schemalint.scoring.metrics import ACCURACY, Metric
 from schemalint.stored import digest
 from schemalint.targets.target import Target
 from schemalint.targets.variant import Variant
+
+DefaultOut = Callable[[object], Path]  # the directory for these settings
+_DrawnBy = Literal["content", "position"]
 
 _OF_A_BUILT_PROMPT = ("modes", "prompts", "shots", "repair", "coerce", "reasks")
 # Default run directories are named after these keys of each cell, so they must never change.
@@ -88,9 +94,6 @@ class GridPlan:
         grid = replace(self.grid, fresh=False, fail_under=None, baseline=None, write_baseline=False)
         save_task(self.task, [schema.target for schema in self.schemas[1:]], grid)
 
-    def cells_of(self, model: str) -> list[PlannedCell]:
-        return [cell for cell in self.cells if cell.blank.model == model]
-
     @property
     def fingerprint(self) -> str:
         """Of the whole grid, where `identity` lets a run gain cells."""
@@ -136,8 +139,36 @@ def open_grid(
         notices = list(task.dataset.notices)
         schemas = _match_schemas(targets, task.dataset.fields, options.labels, notices)
         given = replace(task, options=replace(own, labels=options.labels))
-        plan = partial(_plan, given, callers, schemas, grid, _identity(task), notices)
-        yield locate(plan, default_out)
+        plan_by = partial(_plan, given, callers, schemas, grid, _identity(task), notices)
+        plan, runs = _placed(plan_by("content"), default_out, "content")
+        # A sample drawn by content outlasts added rows. But a run that drew by position goes on
+        # doing so, since other shots would void all its replies. So does one in a shared database,
+        # whose workers may have no directory in common to tell them.
+        by_position = options.storage is not None or any(run.draw == "position" for run in runs)
+        if by_position and grid.baseline is None:
+            plan, _ = _placed(plan_by("position"), default_out, "position")
+        yield plan
+
+
+def _placed(
+    plan: GridPlan, default_out: DefaultOut | None, by: _DrawnBy
+) -> tuple[GridPlan, list[RunFile]]:
+    """The plan in its directory, and the run there, or else those that it may go on from."""
+    options, source, beside = plan.task.options, plan.task.source, []
+    if (out := options.out) is None and default_out is not None:
+        out = default_out([plan.fingerprint, options.api_base])
+        beside = [pair for pair in runs_beside(out) if pair[1].address in (None, source["address"])]
+    others = {
+        path: run
+        for path, run in beside
+        if run.address or migrate.is_named_for(path, options.api_base, plan.fingerprint_with)
+    }
+    own = None
+    with suppress(OSError):  # The store says what is wrong with the directory.
+        own = None if out is None else RunFile.read(out)
+    reuse = Reuse(plan.fingerprint, source, by, plan.grid.fresh, others)
+    placed = replace(plan, task=plan.task if out is None else plan.task.stored_in(out), reuse=reuse)
+    return placed, [own] if own else [run for _, run in beside]
 
 
 def _identity(task: Task) -> dict[str, str]:
@@ -158,7 +189,7 @@ def _plan(
     grid: Grid,
     identity: dict[str, str],
     notices: list[str],
-    stable: bool,
+    by: _DrawnBy,
 ) -> GridPlan:
     options, dataset = task.options, task.dataset
     items, examples = draw(
@@ -166,7 +197,7 @@ def _plan(
         examples=max(grid.shots, default=0),
         limit=grid.limit,
         seed=options.seed,
-        by_columns=dataset.inputs if stable else None,
+        by_columns=dataset.inputs if by == "content" else None,
     )
     if examples:
         numbers = ", ".join(str(item.row) for item in examples)
@@ -275,15 +306,11 @@ def _match(variant: Variant, labelled: list[str], labels: Mapping[str, str]) -> 
                 "and the first does not use that column"
             )
     missing = [name for name in labelled if name not in names]
-    taken = {*names.values(), *_reasoning_fields(variant)}
-    spare = [field for field in fields if field not in taken]
+    answers = (field.name for field in variant.schema.root.fields if not field.is_reasoning)
+    spare = [field for field in answers if field not in names.values()]
     if len(missing) == len(spare) == 1:
         names[missing[0]] = spare[0]
     return names
-
-
-def _reasoning_fields(variant: Variant) -> list[str]:
-    return [field.name for field in variant.schema.root.fields if field.is_reasoning]
 
 
 def _titles(targets: Sequence[Target]) -> Iterable[str]:

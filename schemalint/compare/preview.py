@@ -3,16 +3,14 @@
 from dataclasses import dataclass, field
 
 from schemalint.compare.gate import Gate
-from schemalint.compare.plan import GridPlan, PlannedCell
+from schemalint.compare.plan import GridPlan
 from schemalint.compare.rates import total_cost
-from schemalint.data.item import Item
 from schemalint.errors import SchemalintError
-from schemalint.llm.endpoint import UnsupportedMode
+from schemalint.llm.endpoint import Endpoint, UnsupportedMode
 from schemalint.llm.records import Request
 from schemalint.llm.secrets import hide_secrets
 from schemalint.runs.dispatcher import request_key, require_price
 from schemalint.runs.session import likely_cost
-from schemalint.runs.store import Store
 
 
 @dataclass
@@ -26,41 +24,35 @@ class Preview:
     first_request: Request | None = None
     unsupported: list[str] = field(default_factory=list)
 
+    def add(self, client: Endpoint, request: Request, times: int) -> None:
+        self.calls += times
+        self.first_request = self.first_request or hide_secrets(request)
+        self.cost = total_cost([self.cost, *[likely_cost(client, request)] * times])
+        self.worst_cost = total_cost([self.worst_cost, *[client.worst_cost(request)] * times])
+
 
 def preview_grid(plan: GridPlan, *, exact: bool = True) -> Preview:
     """Unless it must be `exact`, the user's function is judged by one row."""
     Gate(plan)  # refuses a baseline that does not fit
-    preview = Preview()
-    seen: set[str] = set()
+    preview, seen = Preview(), set[str]()
     with plan.open_store(preview=True) as store:
         # The function has side effects, so it is not run on every row to find an empty store.
         by_one_row = plan.task.caller.kind == "call" and (store.is_empty or not exact)
         alike = len(plan.items) if by_one_row else 1
         for cell in plan.cells:
-            require_price(cell.setup.caller.client, plan.task.options.max_cost)
+            client = cell.setup.caller.client
+            require_price(client, plan.task.options.max_cost)
             try:
-                _count(preview, seen, store, plan.items[::alike], cell, alike)
+                for request in map(cell.setup.request, plan.items[::alike]):
+                    if (key := request_key(client, request)) in seen:
+                        continue
+                    seen.add(key)
+                    if store.has_answer(key):
+                        preview.stored += 1
+                    else:
+                        preview.add(client, request, alike)
             except UnsupportedMode as error:
                 preview.unsupported.append(str(error))
     if len(preview.unsupported) == len(plan.cells):
         raise SchemalintError(preview.unsupported[0])
     return preview
-
-
-def _count(
-    preview: Preview, seen: set[str], store: Store, items: list[Item], cell: PlannedCell, alike: int
-) -> None:
-    client = cell.setup.caller.client
-    for item in items:
-        request = cell.setup.request(item)
-        key = request_key(client, request)
-        if key in seen:
-            continue
-        seen.add(key)
-        if store.has_answer(key):
-            preview.stored += 1
-            continue
-        preview.calls += alike
-        preview.first_request = preview.first_request or hide_secrets(request)
-        preview.cost = total_cost([preview.cost, *[likely_cost(client, request)] * alike])
-        preview.worst_cost = total_cost([preview.worst_cost, *[client.worst_cost(request)] * alike])

@@ -43,18 +43,12 @@ def rates(outcomes: Sequence[Outcome], metric: Metric) -> Rates:
         "accuracy": [float(outcome.correct) for outcome in scored],
         "score": [outcome.score for outcome in scored],
     }
-    found = Rates.model_validate(
-        {
-            "n": len(outcomes),
-            "labelled": len(scored),
-            **{axis: fmean(scores) for axis, scores in axes.items() if scores},
-            "fields": field_rates(scored),
-            "groups": count_groups([outcome.group for outcome in scored]),
-        }
-    )
+    groups = count_groups([outcome.group for outcome in scored])
+    found = Rates(n=len(outcomes), labelled=len(scored), fields=field_rates(scored), groups=groups)
     for axis, scores in axes.items():
         if scores:
             counted = outcomes if axis in ("valid_json", "schema_valid") else scored
+            setattr(found, axis, fmean(scores))
             found.intervals[axis] = interval(scores, [outcome.group for outcome in counted])
     if any(map(metric.observe, scored)):
         found.metric, found.intervals["metric"] = metric.value(scored), metric.interval(scored)

@@ -9,15 +9,14 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from schemalint.compare.result import EvalResult, ItemPair
+from schemalint.compare.result import RESULT, EvalResult, ItemPair, read_result
 from schemalint.errors import SchemalintError
 from schemalint.runs.databases import STORE_FILE
 from schemalint.runs.store import LATER, Store
 from schemalint.stored import to_json
 
 M = TypeVar("M", bound=BaseModel)
-FOLDER = LATER
-_EXPORTS = ("result.json", "rewrite.patch", "schema.json", "report.html", "items.csv")
+_EXPORTS = (RESULT, "rewrite.patch", "schema.json", "report.html", "items.csv")
 
 
 class Sample(BaseModel):
@@ -50,7 +49,7 @@ def _read(store: Store, name: str, default: M) -> M:
 
 
 def keep(run_dir: Path, name: str, value: BaseModel) -> None:
-    (run_dir / FOLDER).mkdir(exist_ok=True)  # It shows `outdates_verdicts` that there are some.
+    (run_dir / LATER).mkdir(exist_ok=True)  # It shows `outdates_verdicts` that there are some.
     with Store.of_finished(run_dir, later=True) as store:
         store.ledger.record(name, to_json(value))
 
@@ -67,11 +66,11 @@ def count_look(run_dir: Path, evidence: str, by_the_run: int) -> int:
 
 def forget_verdicts(run_dir: Path, *, replies_too: bool = False) -> None:
     """Drop all that `label` and `confirm` worked out from answers. A person's labels stay."""
-    if (run_dir / STORE_FILE).is_file() or (run_dir / FOLDER).is_dir():
+    if (run_dir / STORE_FILE).is_file() or (run_dir / LATER).is_dir():
         with Store.of_finished(run_dir, later=True) as store:
             store.ledger.forget(replies_too=replies_too)
     for name in _EXPORTS:
-        (run_dir / FOLDER / name).unlink(missing_ok=True)
+        (run_dir / LATER / name).unlink(missing_ok=True)
 
 
 def outdates_verdicts(run_dir: Path, result: EvalResult) -> bool:
@@ -79,11 +78,13 @@ def outdates_verdicts(run_dir: Path, result: EvalResult) -> bool:
 
     More rows or fewer are no such change, so long as the rows that both have came out the same.
     """
-    if not (run_dir / FOLDER).is_dir():
+    if not (run_dir / LATER).is_dir():
         return False
     try:
-        earlier = EvalResult.model_validate(json.loads((run_dir / "result.json").read_bytes()))
-    except (OSError, ValueError):
+        earlier = read_result(run_dir / RESULT)
+    except SchemalintError:
+        return True
+    if not isinstance(earlier, EvalResult):
         return True
     before, after = _findings(earlier), _findings(result)
     shared = before.keys() & after.keys()

@@ -1,12 +1,12 @@
 """Take a cell's unusable replies through the recovery steps, and count what each step does."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from schemalint.callers import recovery
 from schemalint.callers.caller import Answer
-from schemalint.callers.replies import Reading, read_reply
+from schemalint.callers.replies import read_reply
 from schemalint.compare.options import Grid
 from schemalint.compare.rates import total_cost
 from schemalint.compare.result import RecoveryStep
@@ -25,74 +25,56 @@ class _Case:
     outcome: Outcome  # the latest
     request: Request | None = None  # the latest re-ask. An outcome's own is only fit to show
 
-    @property
-    def reading(self) -> Reading:
-        return reading_of(self.outcome)
 
+async def rescue(
+    dispatcher: Dispatcher,
+    setup: Setup,
+    scorer: Scorer,
+    grid: Grid,
+    answered: Iterable[tuple[Item, Outcome]],
+    on_reask: Callable[[], None],
+) -> tuple[list[RecoveryStep], list[Outcome]]:
+    """The steps that the grid asks for, cheapest first, and the outcomes after them."""
+    mode, variant = setup.caller.mode, setup.variant
+    free = [step for step, wanted in (("repair", grid.repair), ("coerce", grid.coerce)) if wanted]
 
-@dataclass(frozen=True)
-class Rescue:
-    dispatcher: Dispatcher
-    setup: Setup
-    scorer: Scorer
-    grid: Grid
-    on_reask: Callable[[], None]
+    def mend(case: _Case, step: str) -> None:
+        reading, reply = reading_of(case.outcome), case.outcome.reply
+        if step == "repair":
+            reading = recovery.repair(reading, reply, mode, variant)
+        else:
+            reading = recovery.coerce(reading, variant)
+        case.outcome = outcome_of(case.item, Answer(case.outcome.request, reply, reading), scorer)
 
-    async def run(
-        self, items: Sequence[Item], outcomes: Sequence[Outcome]
-    ) -> tuple[list[RecoveryStep], list[Outcome]]:
-        """The steps that the grid asks for, cheapest first, and the outcomes after them."""
-        cases = [_Case(item, outcome) for item, outcome in zip(items, outcomes, strict=True)]
-        steps = []
-        for name, mend in self._free_steps().items():
-            unusable = [case for case in cases if case.outcome.failure]
-            for case in unusable:
-                mend(case)
-            steps.append(_tally(name, unusable, []))
-        for round_ in range(1, self.grid.reasks + 1):
-            # A refusal has no error to put right.
-            unusable = [c for c in cases if c.outcome.failure not in (None, Failure.REFUSAL)]
-            replies = await asyncio.gather(*map(self._reask, unusable))
-            by_input = {c.item.input: r for c, r in zip(unusable, replies, strict=True) if r}
-            steps.append(_tally(f"re-ask {round_}", unusable, list(by_input.values())))
-            if not unusable:
-                break
-        return steps, [case.outcome for case in cases]
-
-    def _free_steps(self) -> dict[str, Callable[[_Case], None]]:
-        steps = [
-            ("repair", self.grid.repair, self._repair),
-            ("coerce", self.grid.coerce, self._coerce),
-        ]
-        return {name: mend for name, wanted, mend in steps if wanted}
-
-    def _repair(self, case: _Case) -> None:
-        reply, setup = case.outcome.reply, self.setup
-        self._reread(case, recovery.repair(case.reading, reply, setup.caller.mode, setup.variant))
-
-    def _coerce(self, case: _Case) -> None:
-        self._reread(case, recovery.coerce(case.reading, self.setup.variant))
-
-    def _reread(self, case: _Case, reading: Reading) -> None:
-        earlier = case.outcome
-        case.outcome = outcome_of(
-            case.item, Answer(earlier.request, earlier.reply, reading), self.scorer
-        )
-
-    async def _reask(self, case: _Case) -> Reply | None:
-        asked = case.request or self.setup.request(case.item)
-        request = recovery.reask_request(asked, case.outcome.reply, case.reading)
+    async def reask(case: _Case) -> Reply | None:
+        asked = case.request or setup.request(case.item)
+        request = recovery.reask_request(asked, case.outcome.reply, reading_of(case.outcome))
         try:
-            reply = await self.dispatcher.call(request)
+            reply = await dispatcher.call(request)
         except RequestRejected:
             return None
-        self.on_reask()
-        case.request = request
-        reading = read_reply(reply, self.setup.caller.mode, self.setup.variant)
-        case.outcome = outcome_of(case.item, Answer(request, reply, reading), self.scorer)
-        for mend in self._free_steps().values():
-            mend(case)
+        on_reask()
+        answer = Answer(request, reply, read_reply(reply, mode, variant))
+        case.request, case.outcome = request, outcome_of(case.item, answer, scorer)
+        for step in free:
+            mend(case, step)
         return reply
+
+    cases, steps = [_Case(*pair) for pair in answered], []
+    for step in free:
+        unusable = [case for case in cases if case.outcome.failure]
+        for case in unusable:
+            mend(case, step)
+        steps.append(_tally(step, unusable, []))
+    for number in range(1, grid.reasks + 1):
+        # A refusal has no error to put right.
+        unusable = [c for c in cases if c.outcome.failure not in (None, Failure.REFUSAL)]
+        replies = await asyncio.gather(*map(reask, unusable))
+        by_input = {c.item.input: r for c, r in zip(unusable, replies, strict=True) if r}
+        steps.append(_tally(f"re-ask {number}", unusable, list(by_input.values())))
+        if not unusable:
+            break
+    return steps, [case.outcome for case in cases]
 
 
 def _tally(name: str, tried: Sequence[_Case], replies: Sequence[Reply]) -> RecoveryStep:

@@ -1,22 +1,27 @@
 """The content of `result.json`, for `eval`, `optimize` and `confirm`. Rates run from 0 to 1."""
 
 import json
+import textwrap
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from schemalint.callers.caller import CallerKind
 from schemalint.compare.comparison import Comparison
 from schemalint.edits import Edit
+from schemalint.errors import SchemalintError
 from schemalint.llm.records import Mode
 from schemalint.rewrite.plan import RewritePlan
 from schemalint.scoring.outcome import Diagnosis, MetricInfo, Outcome, Regression
 
 Interval = tuple[float, float]  # at 95%
+
+RESULT = "result.json"
+_FORMAT_VERSION = 1
 
 
 class Rates(BaseModel):
@@ -103,10 +108,6 @@ class Cell(Rates):
     regressions: list[Regression] = []
     broken_guards: list[str] = []
 
-    @property
-    def final_accuracy(self) -> float | None:
-        return (self.recovered or self).accuracy
-
 
 class Spread(BaseModel):
     """How far the share of wholly right items moves across the prompts, all else being equal."""
@@ -163,7 +164,7 @@ class GateResult(BaseModel):
 class EvalResult(BaseModel):
     """What `eval` measured."""
 
-    format_version: int = 1
+    format_version: int = _FORMAT_VERSION
     command: Literal["eval"] = "eval"
     seed: int
     measured: CallerKind = "prompt"
@@ -178,16 +179,6 @@ class EvalResult(BaseModel):
     gate: GateResult | None = None
     notices: list[str] = []
 
-    def summary(self) -> dict[str, Any]:
-        """The result as JSON data, without the items."""
-        bulky: Any = {
-            "outcomes": True,
-            "json_schema": True,
-            "diagnosis": {"__all__": {"examples"}},
-            "difference": {"rows"},
-        }
-        return self.model_dump(mode="json", exclude={"results": {"__all__": bulky}})
-
 
 class CallFigures(BaseModel):
     """What one held-out item took, on average."""
@@ -197,6 +188,10 @@ class CallFigures(BaseModel):
     seconds: float
     cost: float | None  # dollars
     requests: float = 1.0  # to the model
+
+    @property
+    def tokens(self) -> float:
+        return self.input_tokens + self.output_tokens
 
 
 def call_figures(outcomes: Sequence[Outcome]) -> CallFigures:
@@ -263,6 +258,14 @@ class ItemPair(BaseModel):
     baseline: Outcome
     best: Outcome
 
+    @property
+    def gain(self) -> float:
+        """By the result's metric, as the paired test counts it."""
+        before, after = (
+            o.score if o.merit is None else o.merit for o in (self.baseline, self.best)
+        )
+        return after - before
+
 
 def paired_up(before: Sequence[Outcome], after: Sequence[Outcome]) -> list[ItemPair]:
     return [ItemPair(baseline=a, best=b) for a, b in zip(before, after, strict=True)]
@@ -275,7 +278,7 @@ def sides_of(pairs: Collection[ItemPair]) -> tuple[list[Outcome], list[Outcome]]
 class OptimizeResult(BaseModel):
     """What `optimize` or `confirm` found."""
 
-    format_version: int = 1
+    format_version: int = _FORMAT_VERSION
     command: Literal["optimize", "confirm"] = "optimize"
     verdict: Literal["improved", "keep"]
     schema_name: str
@@ -323,11 +326,41 @@ class OptimizeResult(BaseModel):
         return next((row for row in self.leaderboard if row.number == self.challenger), None)
 
 
+def read_result(path: Path) -> OptimizeResult | EvalResult:
+    """The content of a `result.json`."""
+    try:
+        data = json.loads(path.read_bytes())
+        version = data.get("format_version") if isinstance(data, dict) else None
+        if not isinstance(version, int):
+            raise SchemalintError(f"{path} is not a result that schemalint wrote")
+        if version > _FORMAT_VERSION:
+            raise SchemalintError(
+                f"{path} is in format {version}, and this schemalint reads up to "
+                f"{_FORMAT_VERSION}: upgrade schemalint"
+            )
+        kind = EvalResult if data.get("command") == "eval" else OptimizeResult
+        return kind.model_validate(data)
+    except (FileNotFoundError, NotADirectoryError):
+        if not path.parent.is_dir():
+            raise SchemalintError(f"{path.parent} is not a run directory") from None
+        raise SchemalintError(
+            f"{path.parent} has no {RESULT}: if the run was stopped, its command resumes it"
+        ) from None
+    except OSError as error:
+        raise SchemalintError(f"cannot read {path}: {error.strerror}") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    except (ValueError, RecursionError) as error:
+        cause = str(error)
+    raise SchemalintError(
+        f"{path} is damaged ({textwrap.shorten(cause, 160)}): the run's command writes it again"
+    )
+
+
 def confirmed_result(run_dir: Path | None) -> OptimizeResult | None:
     """The verdict that `confirm` put in the place of a sealed run's own, if it did."""
-    with suppress(OSError, ValueError):
-        if run_dir is not None:
-            data = json.loads((run_dir / "result.json").read_bytes())
-            result = OptimizeResult.model_validate(data)
-            return result if result.command == "confirm" else None
+    with suppress(SchemalintError):
+        if run_dir and (result := read_result(run_dir / RESULT)).command == "confirm":
+            return result
     return None

@@ -33,8 +33,7 @@ def saves(pairs: Sequence[ItemPair], is_another_model: bool) -> bool:
     before, after = map(call_figures, sides_of(pairs))
     if before.cost and after.cost is not None:
         return after.cost < before.cost
-    tokens = [each.input_tokens + each.output_tokens for each in (before, after)]
-    return is_another_model or tokens[1] < tokens[0]
+    return is_another_model or after.tokens < before.tokens
 
 
 def verdict_fields(

@@ -3,7 +3,7 @@
 A document holds only plain text. Each writer escapes all of it, so a builder never has to.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Flag, auto
 from typing import Literal
@@ -20,6 +20,7 @@ class Medium(Flag):
     QUOTING_MARKDOWN = auto()  # under --quote-inputs
 
 
+EVERYWHERE = ~Medium(0)
 PRIVATE = ~Medium.MARKDOWN  # for whatever holds an input, a label or a reply
 LOCAL = Medium.TERMINAL | Medium.PAGE
 PULL_REQUEST = ~LOCAL
@@ -32,7 +33,7 @@ Style = Literal["", "strong", "code", "muted", "note", "good", "bad", "warn"]
 class Placed:
     """A span or a block, with the media that it appears in."""
 
-    media: Medium = ~Medium(0)
+    media: Medium = EVERYWHERE
 
 
 @dataclass(frozen=True)
@@ -161,20 +162,24 @@ class Document:
     command: str
     title: str
     subject: str
-    tone: Tone
-    figure: str  # the number that matters most, if there is one
-    unit: str
-    interval: str
-    lead: Sequence[Block]
-    measures: Tabular
-    basis: Sequence[str]  # what was measured, and against whose labels
-    steps: Sequence[NextStep]
-    sections: Sequence[Section]
-    footer: str
-    sides: Sequence[ShownSide]
-    start: Mapping[str, str]  # the sides and the field that the page opens with
+    tone: Tone = "accent"
+    figure: str = ""  # the number that matters most, if there is one
+    unit: str = ""
+    interval: str = ""
+    lead: Sequence[Block] = ()
+    measures: Tabular = Tabular((), [])
+    basis: Sequence[str] = ()  # what was measured, and against whose labels
+    steps: Sequence[NextStep] = ()
+    sections: Sequence[Section] = ()
+    footer: str = ""
+    sides: Sequence[ShownSide] = ()
+    start: Mapping[str, str] = field(default_factory=dict)  # the filters that the page opens with
     words: Terms = Terms()
     with_matrices: bool = True
+
+    @property
+    def headlines(self) -> list[str]:
+        return list(filter(None, [self.figure and f"{self.figure} {self.unit}", self.interval]))
 
 
 def spans(line: Line, medium: Medium) -> list[Span]:
@@ -185,18 +190,16 @@ def spans(line: Line, medium: Medium) -> list[Span]:
 
 def visible(blocks: Sequence[Block], medium: Medium) -> list[Block]:
     """The blocks that have something to show in a medium."""
-    return list(_visible(blocks, medium))
-
-
-def _visible(blocks: Sequence[Block], medium: Medium) -> Iterator[Block]:
+    shown: list[Block] = []
     for block in (block for block in blocks if medium in block.media):
         match block:
             case Section():
                 if inner := visible(block.blocks, medium):
-                    yield replace(block, blocks=inner)
+                    shown.append(replace(block, blocks=inner))
             case Paragraph(line) if not spans(line, medium):
                 pass
             case Bullets([]) | Tabular(_, []) | Listing("") | Plot(points=[]):
                 pass
             case _:
-                yield block
+                shown.append(block)
+    return shown

@@ -2,11 +2,11 @@
 
 import math
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from schemalint.compare.asking import as_first
+from schemalint.compare.asking import as_first, by_first_names
 from schemalint.compare.result import Cell, EvalResult, GateCheck, Rates, Spread
 from schemalint.report import figures, sections
 from schemalint.report.document import (
@@ -28,7 +28,6 @@ from schemalint.report.document import (
     Widget,
 )
 from schemalint.report.figures import Scale
-from schemalint.report.items import cell_names, varying_settings
 
 _RATES = {
     "accuracy": "wholly right",
@@ -43,8 +42,11 @@ _LEADERS = 6
 
 
 def grid_document(result: EvalResult, run_dir: Path) -> Document:
+    subject = ", ".join(dict.fromkeys(cell.schema_name for cell in result.results))
+    if all(cell.status != "ok" for cell in result.results):
+        return Document(result.command, "No cell could be run", subject)
     grid = _Grid(result)
-    ranked, gate = grid.best_first(), result.gate
+    ranked, how = grid.ranked, grid.axes[grid.main]
     sides = [
         ShownSide(
             grid.names[at],
@@ -54,38 +56,27 @@ def grid_document(result: EvalResult, run_dir: Path) -> Document:
         )
         for at, cell in grid.ran.items()
     ]
-    title, figure, unit, interval = "No cell could be run", "", "", ""
-    subject = ", ".join(dict.fromkeys(cell.schema_name for cell in result.results))
-    start: Mapping[str, str] = {}
-    if ranked:
-        best, title = result.results[ranked[0]], "Evaluation"
-        pair = ranked[:2] if best.accuracy is None else ranked[1::-1]
-        start = grid.pair(pair[0], pair[-1])
-        if len(ranked) > 1 and best.accuracy is not None:
-            title = "Tied for best" if result.ranking and result.ranking.tied else "Best cell"
-            subject = grid.names[ranked[0]]
-        for axis, how in list(grid.axes.items())[:1]:
-            figure, unit = how.level(getattr(best, axis) or 0), how.title
-            if axis in best.intervals:
-                interval = f"95% interval {how.level_range(*best.intervals[axis])}"
-    verdict = gate_lines(result)
+    best, title, pair = grid.ran[ranked[0]], "Evaluation", ranked[:2]
+    if len(ranked) > 1 and best.accuracy is not None:
+        title = "Tied for best" if result.ranking and result.ranking.tied else "Best cell"
+        subject, pair = grid.names[ranked[0]], pair[::-1]
+    bounds = best.intervals.get(grid.main)
+    verdict, has_failed = gate_lines(result), bool(result.gate and not result.gate.passed)
     return Document(
         command=result.command,
         title=title,
         subject=subject,
-        tone="warn" if gate and not gate.passed else "accent",
-        figure=figure,
-        unit=unit,
-        interval=interval,
+        tone="warn" if has_failed else "accent",
+        figure=how.level(getattr(best, grid.main) or 0),
+        unit=how.title,
+        interval=f"95% interval {how.level_range(*bounds)}" if bounds else "",
         lead=[
             # The terminal gets the gate's lines last, on standard error.
-            Paragraph(
-                verdict[:1], is_warning=bool(gate and not gate.passed), media=~Medium.TERMINAL
-            ),
+            Paragraph(verdict[:1], is_warning=has_failed, media=~Medium.TERMINAL),
             Bullets(verdict[1:], media=~Medium.TERMINAL),
             *grid.findings(),
         ],
-        measures=grid.leaders(ranked),
+        measures=grid.leaders(),
         basis=list(grid.basis()),
         steps=list(_next_steps(result, run_dir)),
         sections=[
@@ -98,8 +89,30 @@ def grid_document(result: EvalResult, run_dir: Path) -> Document:
         ],
         footer=figures.footer(result.seed, result.calls, result.cost, result.reused),
         sides=sides,
-        start=start,
+        start=grid.pair(pair[0], pair[-1]),
     )
+
+
+def cell_names(cells: Sequence[Cell]) -> list[str]:
+    varying = _varying(cells)
+    labels = (", ".join(_settings(cell)[name] for name in varying) for cell in cells)
+    return [f"#{number} {label}" for number, label in enumerate(labels, 1)]
+
+
+def _settings(cell: Cell | Spread) -> dict[str, str]:
+    return {
+        "schema": cell.schema_name,
+        "model": cell.model,
+        "mode": cell.mode,
+        "prompt": f"prompt {cell.prompt_number}" if isinstance(cell, Cell) else "",
+        "shots": figures.shots(cell.shots, cell.shot_reasoning),
+    }
+
+
+def _varying(cells: Sequence[Cell]) -> list[str]:
+    """The settings that tell the cells apart, or the schema if none does."""
+    each = [_settings(cell) for cell in cells]
+    return [name for name in each[0] if len({own[name] for own in each}) > 1] or ["schema"]
 
 
 def _scale(result: EvalResult) -> Scale:
@@ -119,7 +132,7 @@ class _Grid:
 
     def __init__(self, result: EvalResult) -> None:
         self.result, self.scale, self.names = result, _scale(result), cell_names(result.results)
-        self.ran = {at: cell for at, cell in enumerate(result.results) if cell.status == "ok"}
+        self.ran = ran = {at: cell for at, cell in enumerate(result.results) if cell.status == "ok"}
         cells = self.ran.values()
         axes = {axis: Scale(title) for axis, title in _RATES.items()}
         # These two differ only under a scoring function of the user's own.
@@ -128,12 +141,11 @@ class _Grid:
         own = "metric" if result.metric.name not in axes else result.metric.name
         axes = {own: axes.get(own, self.scale)} | axes
         self.axes = {k: v for k, v in axes.items() if any(getattr(c, k) is not None for c in cells)}
-
-    def best_first(self) -> list[int]:
-        found, ran = self.result.ranking, self.ran
-        first = [found.best, found.lead.against] if found else []
+        self.main = next(iter(self.axes))  # the figure that comes first
+        self.varying = _varying(result.results)
+        first = [result.ranking.best, result.ranking.lead.against] if result.ranking else []
         rest = sorted(ran, key=lambda at: (bool(ran[at].broken_guards), -(ran[at].accuracy or 0)))
-        return list(dict.fromkeys([*first, *rest]))
+        self.ranked = list(dict.fromkeys([*first, *rest]))
 
     def pair(self, before: int, after: int, **filters: str) -> dict[str, str]:
         """The filters that put two cells side by side on the page."""
@@ -175,16 +187,16 @@ class _Grid:
 
     def _worst_slice(self) -> Iterator[Block]:
         """The slice on which the best cell does worst. Its name comes from the user's rows."""
-        for at, (axis, how) in zip(self.best_first()[:1], self.axes.items(), strict=False):
-            slices = self.ran[at].slices
-            levels = {k: x for k, v in slices.items() if (x := getattr(v, axis)) is not None}
-            if len(set(levels.values())) > 1:
-                worst = (max if how.lower_is_better else min)(levels, key=levels.__getitem__)
-                items = figures.count(slices[worst].labelled or slices[worst].n, "item")
-                name = Span(worst, "code", media=PRIVATE, items={"slice": worst})
-                hidden = Span("named under --quote-inputs,", media=~PRIVATE)
-                figure = f"with {how.level(levels[worst])} {how.title} on {items}."
-                yield Paragraph([f"The worst slice of {self.names[at]} is", name, hidden, figure])
+        at, how = self.ranked[0], self.axes[self.main]
+        slices = self.ran[at].slices
+        levels = {k: x for k, v in slices.items() if (x := getattr(v, self.main)) is not None}
+        if len(set(levels.values())) > 1:
+            worst = (max if how.lower_is_better else min)(levels, key=levels.__getitem__)
+            items = figures.count(slices[worst].labelled or slices[worst].n, "item")
+            name = Span(worst, "code", media=PRIVATE, items={"slice": worst})
+            hidden = Span("named under --quote-inputs,", media=~PRIVATE)
+            figure = f"with {how.level(levels[worst])} {how.title} on {items}."
+            yield Paragraph([f"The worst slice of {self.names[at]} is", name, hidden, figure])
 
     def _difference(self, at: int) -> Line:
         if (found := self.ran[at].difference) is None:
@@ -197,31 +209,32 @@ class _Grid:
             f"({figures.percent(found.rate)}, 95% interval {bounds}).",
         ]
 
-    def leaders(self, ranked: Sequence[int]) -> Tabular:
+    def leaders(self) -> Tabular:
         """The first figure of the best cells, or every figure of the only one."""
-        axes, cells = list(self.axes.items()), ranked[:_LEADERS]
+        best, *others = cells = self.ranked[:_LEADERS]
         rows: list[list[Line]]
-        if len(cells) == 1:
-            rows = [[how.heading, _level(self.ran[cells[0]], axis, how)] for axis, how in axes]
-            return Tabular(["", self.names[cells[0]]], rows, media=Medium.PAGE)
-        rows = [[self.names[at], _level(self.ran[at], *axis)] for at in cells for axis in axes[:1]]
-        return Tabular(["Cell", *(how.heading for _, how in axes[:1])], rows, media=Medium.PAGE)
+        if others:
+            rows = [[self.names[at], self._level(self.ran[at], self.main)] for at in cells]
+            return Tabular(["Cell", self.axes[self.main].heading], rows, media=Medium.PAGE)
+        rows = [[how.heading, self._level(self.ran[best], axis)] for axis, how in self.axes.items()]
+        return Tabular(["", self.names[best]], rows, media=Medium.PAGE)
+
+    def _level(self, rates: Rates, axis: str) -> Span:
+        if (value := getattr(rates, axis)) is None:
+            return Span("-")
+        return Span(self.axes[axis].level(value), rate=value if self.axes[axis].is_rate else None)
 
     def basis(self) -> Iterator[str]:
         yield f"Measured {figures.CALLERS[self.result.measured]}. Ranges are 95% intervals."
-        for cell in list(self.ran.values())[:1]:
-            varying = varying_settings(self.result.results)
-            shared = {"schema": cell.schema_name, "model": cell.model, "mode": cell.mode}
-            shared |= (
-                {"shots": figures.shots(cell.shots, cell.shot_reasoning)} if cell.shots else {}
-            )
-            if settings := ", ".join(text for name, text in shared.items() if name not in varying):
-                yield f"Settings: {settings}."
-            labels = "They have no labels." if cell.accuracy is None else "The labels are your own."
-            if 0 < cell.labelled < cell.n:
-                labels = f"{cell.labelled:,} of them have your labels."
-            items = figures.count(cell.n, "item") + figures.in_groups(cell.groups)
-            yield f"Each cell answered the same {items}. {labels}"
+        cell = next(iter(self.ran.values()))
+        unsaid = {*self.varying, "prompt", "" if cell.shots else "shots"}
+        if shared := [text for name, text in _settings(cell).items() if name not in unsaid]:
+            yield f"Settings: {', '.join(shared)}."
+        labels = "They have no labels." if cell.accuracy is None else "The labels are your own."
+        if 0 < cell.labelled < cell.n:
+            labels = f"{cell.labelled:,} of them have your labels."
+        items = figures.count(cell.n, "item") + figures.in_groups(cell.groups)
+        yield f"Each cell answered the same {items}. {labels}"
 
     def tables(self) -> list[Section]:
         result, names, ran = self.result, self.names, self.ran
@@ -270,7 +283,7 @@ class _Grid:
         partly = 0 < rates.labelled < rates.n
         yield [f"{rates.n:,}", Span(f"{rates.labelled:,} labelled" if partly else "", "note")]
         for place, (axis, how) in enumerate(self.axes.items()):
-            level = replace(_level(rates, axis, how), rate=None, style="" if place else "strong")
+            level = replace(self._level(rates, axis), rate=None, style="" if place else "strong")
             bounds = how.short_range(*rates.intervals[axis]) if axis in rates.intervals else ""
             yield [level, Span(bounds, "note")]
 
@@ -288,7 +301,7 @@ class _Grid:
 
     def _fields(self) -> Iterator[Tabular]:
         """A row for each field, by the first schema's names, and a column for each cell."""
-        columns = {at: _by_first_names(cell) for at, cell in self.ran.items()}
+        columns = {at: by_first_names(cell.fields, cell.names) for at, cell in self.ran.items()}
         fields = list(dict.fromkeys(name for column in columns.values() for name in column))
 
         def rate(at: int, name: str) -> Line:
@@ -311,21 +324,18 @@ class _Grid:
                 counts = (step.tried, step.rescued, step.correct, step.calls, step.tokens)
                 name = f"{self.names[at]}: {step.step}"
                 rows.append([name, *(f"{n:,}" for n in counts), figures.dollars(step.cost)])
-            for axis, how in list(self.axes.items())[: 1 if cell.recovered else 0]:
-                after = f"{how.title} afterwards {_level(cell.recovered or cell, axis, how).text}"
+            if cell.recovered:
+                level = self._level(cell.recovered, self.main).text
+                after = f"{self.axes[self.main].title} afterwards {level}"
                 rows.append([Span(f"{self.names[at]}: {after}", "strong"), *[""] * 6])
         return Tabular(["Cell: step", "Tried", "Rescued", "Right", "Calls", "Tokens", "Cost"], rows)
 
     def _spreads(self) -> Tabular:
-        def name(spread: Spread) -> str:
-            varying = varying_settings(self.result.results)
-            settings = {"schema": spread.schema_name, "model": spread.model}
-            settings["shots"] = figures.shots(spread.shots, spread.shot_reasoning)
-            return ", ".join([spread.mode, *(v for k, v in settings.items() if k in varying)])
-
+        others = [name for name in self.varying if name not in ("mode", "prompt")]
         rows = [
             [
-                *(name(each), str(each.prompts)),
+                ", ".join([each.mode, *(_settings(each)[name] for name in others)]),
+                str(each.prompts),
                 *map(figures.percent, (each.lowest, each.mean, each.highest)),
                 f"{(each.highest - each.lowest) * 100:.1f} points",
             ]
@@ -346,22 +356,10 @@ class _Grid:
         yield Tabular(["Cell", *columns], rows)
         dots = [
             Point(cell.input_tokens + cell.output_tokens, cell.accuracy, f"#{at + 1}", "accent")
-            for at in self.best_first()
+            for at in self.ranked
             if (cell := self.ran[at]).accuracy is not None
         ]
         yield sections.tokens_plot("wholly right", "cell", dots if dots[1:] else [])
-
-
-def _level(rates: Rates, axis: str, how: Scale) -> Span:
-    if (value := getattr(rates, axis)) is None:
-        return Span("-")
-    return Span(how.level(value), rate=value if how.is_rate else None)
-
-
-def _by_first_names(cell: Cell) -> dict[str, float]:
-    first = {own: name for name, own in cell.names.items()}
-    paths = [(*path.partition("."), rate) for path, rate in cell.fields.items()]
-    return {first.get(top, top) + dot + rest: rate for top, dot, rest, rate in paths}
 
 
 def gate_lines(result: EvalResult) -> list[str]:

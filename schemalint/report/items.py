@@ -1,20 +1,16 @@
-"""A run's items: what became of each, where an answer departs from its label, and all as CSV."""
+"""A run's items: what became of each, and where an answer departs from its label."""
 
-import csv
-import io
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import takewhile
 from typing import Any
 
-from schemalint.compare.result import Cell, EvalResult, ItemPair, OptimizeResult
+from schemalint.compare.result import ItemPair
 from schemalint.data.values import normalize
-from schemalint.report import figures
-from schemalint.report.text import printable
 from schemalint.scoring.outcome import Outcome
 
 # Texts that both sides share, at the even places, and texts that differ, at the odd ones.
@@ -25,68 +21,11 @@ _CONTEXT = 24  # characters on each side of a difference
 _LONGEST_CHANGE = 160
 _MOST_CHANGES = 6
 _MOST_WORDS = 400  # from the first difference; matching words takes quadratic time
-_FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
-_COLUMNS = [
-    *("item", "variant", "slice", "input", "expected", "got", "correct", "score", "change"),
-    *("valid_json", "schema_valid", "failure", "cause", "error", "reply"),
-    *("input_tokens", "output_tokens", "seconds", "cost"),
-]
-_SETTINGS: dict[str, Callable[[Cell], str]] = {
-    "schema": lambda cell: cell.schema_name,
-    "model": lambda cell: cell.model,
-    "mode": lambda cell: cell.mode,
-    "prompt": lambda cell: f"prompt {cell.prompt_number}",
-    "shots": lambda cell: figures.shots(cell.shots, cell.shot_reasoning),
-}
-
-
-def varying_settings(cells: Sequence[Cell]) -> list[str]:
-    """The settings that tell the cells apart, or the schema if none does."""
-    varying = [name for name, read in _SETTINGS.items() if len(set(map(read, cells))) > 1]
-    return varying or ["schema"]
-
-
-def cell_names(cells: Sequence[Cell]) -> list[str]:
-    varying = varying_settings(cells)
-    labels = (", ".join(_SETTINGS[name](cell) for name in varying) for cell in cells)
-    return [f"#{number} {label}" for number, label in enumerate(labels, 1)]
-
-
-def challenger_name(result: OptimizeResult) -> str:
-    """Empty if no candidate was compared with the original on the held-out items."""
-    if result.verdict == "improved":
-        return "Rewrite"
-    return "Challenger" if result.command == "confirm" or result.challenger is not None else ""
-
-
-@dataclass(frozen=True)
-class ItemRow:
-    variant: str
-    outcome: Outcome
-    change: str | None = None  # "fixed" or "broken", on both rows of a pair
-
-
-def item_rows(result: OptimizeResult | EvalResult) -> list[ItemRow]:
-    if isinstance(result, EvalResult):
-        return [
-            ItemRow(name, outcome)
-            for name, cell in zip(cell_names(result.results), result.results, strict=True)
-            for outcome in cell.outcomes
-        ]
-    rows = []
-    for pair in result.items:
-        rows.append(ItemRow("Original", pair.baseline, change_in(pair)))
-        if challenger := challenger_name(result):
-            rows.append(ItemRow(challenger, pair.best, change_in(pair)))
-    return rows
 
 
 def change_in(pair: ItemPair) -> str | None:
-    """By the result's metric, as the paired test counts it."""
-    before, after = (o.score if o.merit is None else o.merit for o in (pair.baseline, pair.best))
-    if round(after - before, 9) == 0:
-        return None
-    return "fixed" if after > before else "broken"
+    gain = round(pair.gain, 9)
+    return "fixed" if gain > 0 else "broken" if gain < 0 else None
 
 
 def expected_text(outcome: Outcome) -> str:
@@ -100,35 +39,7 @@ def got_text(outcome: Outcome) -> str:
 
 def _labelled_values(values: dict[str, Any], outcome: Outcome) -> str:
     labelled = {name: values[name] for name in outcome.expected if name in values}
-    return json.dumps(labelled or values, ensure_ascii=False)
-
-
-def items_csv(rows: list[ItemRow]) -> str:
-    buffer = io.StringIO()
-    # Quoting all text keeps a cell whole in a spreadsheet that also splits at semicolons.
-    writer = csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(_COLUMNS)
-    writer.writerows([inert(cell) for cell in _csv_cells(row)] for row in rows)
-    return buffer.getvalue()
-
-
-def _csv_cells(row: ItemRow) -> list[object]:
-    outcome, reply = row.outcome, row.outcome.reply
-    marks = [outcome.correct, outcome.score] if outcome.expected else [None, None]
-    return [
-        *(outcome.row, row.variant, outcome.slice, outcome.input),
-        *(expected_text(outcome), got_text(outcome), *marks, row.change),
-        *(outcome.valid_json, outcome.schema_valid, outcome.failure, outcome.cause, outcome.error),
-        *(reply.text, reply.input_tokens, reply.output_tokens, reply.seconds, reply.cost),
-    ]
-
-
-def inert(cell: object) -> object:
-    """Put an apostrophe ahead of text that a spreadsheet would take for a formula."""
-    if not isinstance(cell, str):
-        return cell
-    text = printable(cell)
-    return "'" + text if text.lstrip().startswith(_FORMULA_STARTS) else text
+    return _json(labelled or values)
 
 
 @dataclass(frozen=True)
@@ -142,7 +53,7 @@ def differences(outcome: Outcome) -> list[WrongField]:
     """One for each wrong field of a usable reply."""
     if outcome.correct or outcome.values is None:
         return []
-    return list(_within(outcome.values or {}, outcome.expected, "", outcome.fields))
+    return list(_within(outcome.values, outcome.expected, "", outcome.fields))
 
 
 def _within(

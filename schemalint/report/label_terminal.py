@@ -12,7 +12,7 @@ from rich.text import Text
 from schemalint.compare.labelling import Labelling, Question
 from schemalint.data.labels import BadLabel, read_label
 from schemalint.data.values import is_empty
-from schemalint.report.text import one_line, plain, printable, shorten
+from schemalint.report.text import one_line, plain, shorten
 from schemalint.targets.shapes import choices
 
 _SHOWN = 3000  # characters of an input, until the rest is asked for
@@ -92,7 +92,7 @@ def _typed(labelling: Labelling, question: Question, console: Console) -> list[A
         try:
             return [read_label(shapes, question.field, text)]
         except BadLabel as error:
-            console.print(Text(printable(str(error)), style="red"))
+            console.print(plain(str(error), style="red"))
     return []
 
 

@@ -25,9 +25,8 @@ _ORDINARY_WORD = re.compile(r"[^\W_]+(?:['-][^\W_]+)*|(?:[+-]|<?\$)?\d[\d.,-]*%?
 
 def render_markdown(document: Document, quote_inputs: bool = False) -> str:
     """Without `quote_inputs`, no input, label or reply appears, and no edit that holds one."""
-    headline = [document.figure and f"{document.figure} {document.unit}", document.interval]
     blocks = [
-        *(Paragraph(Span(text, "strong")) for text in headline),
+        *(Paragraph(Span(text, "strong")) for text in document.headlines),
         *(*document.lead, document.measures, Bullets(document.basis), *document.sections),
         Section("", "Next", [Bullets([[s.text, Span(s.command, "code")] for s in document.steps])]),
         Paragraph(document.footer),

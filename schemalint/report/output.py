@@ -73,10 +73,11 @@ def show(
 
 def summary_json(result: OptimizeResult | EvalResult) -> str:
     """The result without its items. It is ASCII, so no control character reaches a terminal."""
-    if isinstance(result, EvalResult):
-        return json.dumps(result.summary(), indent=2)
-    bulky: Any = dict.fromkeys(["items", "used_inputs"], True)
-    bulky |= {f"{side}_diagnosis": {"__all__": {"examples"}} for side in ("baseline", "best")}
+    examples = {"__all__": {"examples"}}
+    bulky: Any = {"items": True, "used_inputs": True}
+    bulky |= {"baseline_diagnosis": examples, "best_diagnosis": examples}
+    of_a_cell = {"outcomes": True, "json_schema": True, "diagnosis": examples}
+    bulky["results"] = {"__all__": {**of_a_cell, "difference": {"rows"}}}
     return json.dumps(result.model_dump(mode="json", exclude=bulky), indent=2)
 
 
@@ -123,11 +124,8 @@ def show_outcome(result: OptimizeResult, plan: RewritePlan | None, changed: str 
 
     `changed` says why the measurement no longer holds, and is printed in place of the gain.
     """
-    chosen, edits = (
-        result.model_copy(update={"rewrite": plan}),
-        plan.edits if plan else result.edits,
-    )
-    holds = not changed and edits == result.edits
+    chosen = result.model_copy(update={"rewrite": plan})
+    holds = not changed and sections.accepted(chosen) == result.edits
     schemas = result.original_json_schema, result.json_schema
     blocks: list[Block] = [
         Listing(plan.patch if plan else sections.schema_diff(*schemas)),

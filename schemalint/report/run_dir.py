@@ -1,31 +1,38 @@
 """The files of a run directory that people read, and reading a result back."""
 
+import csv
+import io
 import json
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import ValidationError
 
 from schemalint.atomic import write_whole
-from schemalint.compare.result import EvalResult, OptimizeResult
+from schemalint.compare.result import RESULT, EvalResult, OptimizeResult, read_result
 from schemalint.errors import SchemalintError
-from schemalint.report.items import item_rows, items_csv
-from schemalint.report.text import shorten
+from schemalint.report.grid import cell_names
+from schemalint.report.items import change_in, expected_text, got_text
+from schemalint.report.text import inert
+from schemalint.report.verdict import challenger_name
+from schemalint.scoring.outcome import Outcome
 from schemalint.stored import to_json
 
-R = TypeVar("R", OptimizeResult, EvalResult)
-RESULT = "result.json"
 PATCH = "rewrite.patch"
 REPORT = "report.html"
 SCHEMA = "schema.json"
 ITEMS = "items.csv"
 
-_FORMAT_VERSION: int = OptimizeResult.model_fields["format_version"].default
+# A side's name, its outcome, and "fixed" or "broken" on both rows of a pair that changed.
+_Row = tuple[str, Outcome, str | None]
+_COLUMNS = [
+    *("item", "variant", "slice", "input", "expected", "got", "correct", "score", "change"),
+    *("valid_json", "schema_valid", "failure", "cause", "error", "reply"),
+    *("input_tokens", "output_tokens", "seconds", "cost"),
+]
 
 
 def write_run(run_dir: Path, result: OptimizeResult | EvalResult) -> None:
     """Write each file whole or not at all, the result first."""
-    from schemalint.report.html import render_html  # reading a run needs no extra
+    from schemalint.report.html import render_html  # Matplotlib is slow to import.
 
     plan = result.rewrite if isinstance(result, OptimizeResult) else None
     try:
@@ -38,7 +45,7 @@ def write_run(run_dir: Path, result: OptimizeResult | EvalResult) -> None:
         if isinstance(result, OptimizeResult):
             text = json.dumps(result.json_schema, indent=2, ensure_ascii=False)
             write_whole(run_dir / SCHEMA, text + "\n")
-        write_whole(run_dir / ITEMS, "\ufeff" + items_csv(item_rows(result)))  # for Excel
+        write_whole(run_dir / ITEMS, "\ufeff" + items_csv(_rows(result)))  # for Excel
         write_whole(run_dir / REPORT, render_html(result, run_dir))
     except OSError as error:
         raise SchemalintError(
@@ -47,56 +54,45 @@ def write_run(run_dir: Path, result: OptimizeResult | EvalResult) -> None:
         ) from error
 
 
+def _rows(result: OptimizeResult | EvalResult) -> Iterator[_Row]:
+    if isinstance(result, EvalResult):
+        for name, cell in zip(cell_names(result.results), result.results, strict=True):
+            yield from ((name, outcome, None) for outcome in cell.outcomes)
+        return
+    for pair in result.items:
+        yield "Original", pair.baseline, change_in(pair)
+        if challenger := challenger_name(result):
+            yield challenger, pair.best, change_in(pair)
+
+
+def items_csv(rows: Iterable[_Row]) -> str:
+    buffer = io.StringIO()
+    # Quoting all text keeps a cell whole in a spreadsheet that also splits at semicolons.
+    writer = csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(_COLUMNS)
+    for side, each, change in rows:
+        reply, marks = each.reply, [each.correct, each.score] if each.expected else [None, None]
+        cells = [
+            *(each.row, side, each.slice, each.input, expected_text(each), got_text(each), *marks),
+            *(change, each.valid_json, each.schema_valid, each.failure, each.cause, each.error),
+            *(reply.text, reply.input_tokens, reply.output_tokens, reply.seconds, reply.cost),
+        ]
+        writer.writerow(map(inert, cells))
+    return buffer.getvalue()
+
+
 def read_run(run_dir: Path) -> OptimizeResult:
     """The result of the `optimize` run in a directory, or in its `result.json`."""
     path = run_dir if run_dir.name == RESULT and not run_dir.is_dir() else run_dir / RESULT
-    data = _read_json(path)
-    version = data.get("format_version") if isinstance(data, dict) else None
-    if not isinstance(version, int):
-        raise SchemalintError(f"{path} is not a result that schemalint wrote")
-    if version > _FORMAT_VERSION:
-        raise SchemalintError(
-            f"{path} is in format {version}, and this schemalint reads up to {_FORMAT_VERSION}: "
-            "upgrade schemalint"
-        )
-    if data.get("command") == "eval":
-        if (confirmed := path.parent / "confirm" / RESULT).is_file():
-            return read_run(confirmed)
-        raise SchemalintError(
-            f"{path.parent} holds an eval run, which has no rewrite: open its {REPORT}, test its "
-            "change with `schemalint confirm`, or give the directory of an optimize run"
-        )
-    return _validated(OptimizeResult, data, path)
-
-
-def read_eval(run_dir: Path) -> EvalResult:
-    return _validated(EvalResult, _read_json(run_dir / RESULT), run_dir / RESULT)
-
-
-def _validated(kind: type[R], data: Any, path: Path) -> R:
-    try:
-        return kind.model_validate(data)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise _damaged(path, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error
-
-
-def _read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError) as error:
-        if not path.parent.is_dir():
-            raise SchemalintError(f"{path.parent} is not a run directory") from error
-        raise SchemalintError(
-            f"{path.parent} has no {RESULT}: if the run was stopped, its command resumes it"
-        ) from error
-    except OSError as error:
-        raise SchemalintError(f"cannot read {path}: {error.strerror}") from error
-    except (ValueError, RecursionError) as error:
-        raise _damaged(path, str(error)) from error
-
-
-def _damaged(path: Path, detail: str) -> SchemalintError:
-    return SchemalintError(
-        f"{path} is damaged ({shorten(detail, 160)}): the run's command writes it again"
+    if isinstance(result := read_result(path), OptimizeResult):
+        return result
+    if (confirmed := path.parent / "confirm" / RESULT).is_file():
+        return read_run(confirmed)
+    raise SchemalintError(
+        f"{path.parent} holds an eval run, which has no rewrite: open its {REPORT}, test its "
+        "change with `schemalint confirm`, or give the directory of an optimize run"
     )
+
+
+def read_eval(run_dir: Path) -> OptimizeResult | EvalResult:
+    return read_result(run_dir / RESULT)

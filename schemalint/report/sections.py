@@ -12,6 +12,7 @@ from schemalint.compare.result import EditEvidence, ItemPair, LeaderboardRow, Op
 from schemalint.edits import Edit, Effect
 from schemalint.report import figures
 from schemalint.report.document import (
+    EVERYWHERE,
     LOCAL,
     PRIVATE,
     PULL_REQUEST,
@@ -46,8 +47,7 @@ _WITHHELD = "The diff is left out, because it quotes inputs. --quote-inputs incl
 
 def the_rewrite(result: OptimizeResult) -> Section:
     plan, schemas = result.rewrite, schema_diff(result.original_json_schema, result.json_schema)
-    accepted = plan.edits if plan else result.edits
-    entries = [edit_line(result, edit, edit in accepted) for edit in result.edits]
+    entries = [edit_line(result, edit, edit in accepted(result)) for edit in result.edits]
     folded = {
         "The change in the JSON Schema": Listing(schemas if plan else ""),
         "The JSON Schema that was measured": Listing(_as_json(result.json_schema), "json"),
@@ -62,17 +62,19 @@ def the_rewrite(result: OptimizeResult) -> Section:
     return Section("rewrite", "The rewrite", blocks if result.edits or schemas else [])
 
 
+def accepted(result: OptimizeResult) -> list[Edit]:
+    """The edits, less those that a review rejected."""
+    return result.rewrite.edits if result.rewrite else result.edits
+
+
 def quoting(result: OptimizeResult) -> str:
     """Says which of the accepted edits hold text from the user's inputs, if any do."""
-    accepted = result.rewrite.edits if result.rewrite else result.edits
-    paths = [x.edit.path for x in result.evidence if x.quotes_input and x.edit in accepted]
+    paths = [x.edit.path for x in result.evidence if x.quotes_input and x.edit in accepted(result)]
+    if not paths:
+        return ""
     return (
-        (
-            f"The rewrite quotes your inputs, in {', '.join(dict.fromkeys(paths))}. "
-            "That text goes into source code, and into every request."
-        )
-        if paths
-        else ""
+        f"The rewrite quotes your inputs, in {', '.join(dict.fromkeys(paths))}. "
+        "That text goes into source code, and into every request."
     )
 
 
@@ -82,16 +84,16 @@ def the_challenger(result: OptimizeResult) -> Section:
     patch = schema_diff(result.original_json_schema, result.challenger_json_schema)
     blocks = _diff(patch, quotes)
     if row and not patch:
-        blocks = [Paragraph(row.summary, media=PRIVATE if quotes else ~Medium(0))]
+        blocks = [Paragraph(row.summary, media=PRIVATE if quotes else EVERYWHERE)]
     return Section("challenger", "The challenger", blocks, "tested, and not recommended")
 
 
-def edit_line(result: OptimizeResult, edit: Edit, accepted: bool = True) -> list[Span]:
+def edit_line(result: OptimizeResult, edit: Edit, is_accepted: bool) -> list[Span]:
     """What an edit does, why it was tried, and what it was worth."""
     found = next((each for each in result.evidence if each.edit == edit), None)
-    media = PRIVATE if found and found.quotes_input else ~Medium(0)
+    media = PRIVATE if found and found.quotes_input else EVERYWHERE
     return [
-        Span("" if accepted else "Rejected:", "bad"),
+        Span("" if is_accepted else "Rejected:", "bad"),
         Span(edit.summary(), "strong", media=media),
         Span(edit.shorthand(), "strong", media=~media),
         Span("It quotes your inputs." if media == PRIVATE else "", "warn", is_tag=True),

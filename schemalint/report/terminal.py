@@ -34,8 +34,7 @@ def print_document(document: Document, console: Console) -> None:
     """The detail comes first, so that the verdict stays on the screen."""
     print_blocks(document.sections, console)
     colour = _STYLES[document.tone]
-    headline = [document.figure and f"{document.figure} {document.unit}", document.interval]
-    lines: list[RenderableType] = [one_line(x, style=f"bold {colour}") for x in headline if x]
+    lines: list[RenderableType] = [one_line(x, style=f"bold {colour}") for x in document.headlines]
     lines += map(_block, visible(document.lead, Medium.TERMINAL))
     lines += [Padding(_block(x), (1, 0)) for x in visible([document.measures], Medium.TERMINAL)]
     lines += [one_line(fact, style="dim") for fact in document.basis]

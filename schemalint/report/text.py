@@ -10,6 +10,7 @@ from rich.text import Text
 
 # Controls (but for tab and newline), line separators, direction overrides and lone surrogates.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 _DIFF_STYLES = {"file": "bold", "hunk": "cyan", "added": "green", "removed": "red", "same": ""}
 
 
@@ -24,12 +25,20 @@ def shorten(text: str, limit: int | None = None) -> str:
     return line if limit is None or len(line) <= limit else line[: limit - 1] + "…"
 
 
+def inert(cell: object) -> object:
+    """Put an apostrophe ahead of text that a spreadsheet would take for a formula."""
+    if not isinstance(cell, str):
+        return cell
+    text = printable(cell)
+    return "'" + text if text.lstrip().startswith(_FORMULA_STARTS) else text
+
+
 def plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style=style)
 
 
-def one_line(text: str, limit: int | None = None, style: str = "") -> Text:
-    return Text(shorten(text, limit), style=style)
+def one_line(text: str, style: str = "") -> Text:
+    return Text(shorten(text), style=style)
 
 
 def diff_lines(patch: str) -> list[tuple[str, str]]:

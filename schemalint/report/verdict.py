@@ -21,7 +21,6 @@ from schemalint.report.document import (
     Terms,
     Tone,
 )
-from schemalint.report.items import challenger_name
 from schemalint.report.text import shorten
 from schemalint.scoring.outcome import Regression
 
@@ -83,13 +82,18 @@ def verdict_document(result: OptimizeResult, run_dir: Path, changed: str = "") -
     )
 
 
+def challenger_name(result: OptimizeResult) -> str:
+    """Empty if no candidate was compared with the original on the held-out items."""
+    if result.verdict == "improved":
+        return "Rewrite"
+    return "Challenger" if result.command == "confirm" or result.challenger is not None else ""
+
+
 def _title(result: OptimizeResult) -> str:
     if result.verdict == "keep":
         return "No verdict yet" if result.stopped_by else "Keep your schema"
     if _unmeasured(result):
-        return (
-            "Rewritten in part" if result.rewrite and result.rewrite.edits else "No edit accepted"
-        )
+        return "Rewritten in part" if sections.accepted(result) else "No edit accepted"
     if result.objective == "cost":
         return "Cheaper"
     return "Closer to the teacher" if result.labelled_by == "teacher" else "Improved"
@@ -111,8 +115,7 @@ def _figure(result: OptimizeResult) -> tuple[str, str]:
     if result.objective == "cost" and before and after:
         if before.cost and after.cost is not None:
             return figures.relative_change(before.cost, after.cost), "in cost"
-        old, new = (call.input_tokens + call.output_tokens for call in (before, after))
-        return figures.relative_change(old, new), "in tokens"
+        return figures.relative_change(before.tokens, after.tokens), "in tokens"
     unit = "points of" if scale.is_rate else "in"
     return scale.change(result.holdout.gain), f"{unit} {scale.title}"
 

@@ -9,9 +9,8 @@ import pytest
 
 from schemalint.compare.comparison import Comparison
 from schemalint.compare.result import EvalResult, OptimizeResult
-from schemalint.report.html import render_html
+from schemalint.report.html import matrices, render_html
 from schemalint.report.items import differences
-from schemalint.report.page_data import matrices
 from tests.report import samples
 
 

@@ -4,9 +4,8 @@ import json
 import pytest
 
 from schemalint.errors import SchemalintError
-from schemalint.report.items import ItemRow, items_csv
 from schemalint.report.output import summary_json
-from schemalint.report.run_dir import read_run, write_run
+from schemalint.report.run_dir import items_csv, read_run, write_run
 from tests.report import samples
 
 FILES = {"result.json", "schema.json", "report.html", "items.csv"}
@@ -112,7 +111,7 @@ def test_items_csv_has_a_row_for_each_reply(tmp_path):
 @pytest.mark.parametrize("text", ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " \n=1", "\uff1d1"])
 def test_a_formula_stays_text(text):
     outcome = samples.unusable(1, text).model_copy(update={"input": text, "slice": text})
-    [row] = csv.DictReader(items_csv([ItemRow(text, outcome)]).splitlines(keepends=True))
+    [row] = csv.DictReader(items_csv([(text, outcome, None)]).splitlines(keepends=True))
     assert {row[column] for column in ["variant", "slice", "input", "reply"]} == {"'" + text}
 
 
