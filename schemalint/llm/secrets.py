@@ -1,8 +1,10 @@
 """Keeps keys out of all that is shown or saved: requests, addresses and providers' errors."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
@@ -15,15 +17,23 @@ HIDDEN = "[redacted]"
 _LEAST_LENGTH = 6  # A shorter text may stand in an error by chance.
 _SECRET_NAME = re.compile(
     r"(^|_)(authori[sz]ation|auth|bearer|cookie|credentials?|jwt|pass(word|wd|phrase)|pwd|secret"
-    r"|signature|token|connection_string|dsn|(api|access)?key(_id|_string)?)s?$"
+    r"|signature|token|connection_string|dsn|(api|access)?key(_id|_string)?)s?(_?\d+)?$"
 )
 # Every text under such a name is taken for a secret, whatever its own name is.
 _SECRET_GROUP = re.compile(
     r"(^|_)(auth|authentication|authori[sz]ation|auth_config|credentials?|headers|secrets|env)$"
 )
+# These look like a key under any name: a header's value, a provider's key, and a JWT.
+_SECRET_VALUE = re.compile(
+    r"Bearer \S{8,}|Basic (?=\S*[\d=])[\w+/=]{8,}|eyJ[\w-]+\.[\w-]+\.[\w-]*"
+    r"|((sk|pk|gsk|gh[pous]|xox[abp]|hf)[-_]|AIza)[\w-]{16,}"
+)
 _HARMLESS_NAMES = {"type", "prompt_cache_key"}
 # The model reads these, so they hold no key, and a field in them may well be called "token".
-_FOR_THE_MODEL = {"messages", "contents", "input", "schema", "input_schema"}
+_FOR_THE_MODEL = {
+    *("messages", "contents", "input", "system", "instructions", "prompt"),
+    *("schema", "input_schema"),
+}
 # A server's address may hold its key as a password, in its path or in its query.
 _ADDRESS = re.compile(r"([a-z][a-z0-9+.-]*://)(?:[^/@\s]*@)?([^/?#\s]*)(\S*)", re.I)
 _PLAIN_PATH = re.compile(r"(/[a-z][a-z_.-]{0,19}\d?)*/?")
@@ -67,16 +77,23 @@ def _secrets(
     if isinstance(data, dict) and not {"type", "properties"} <= data.keys():
         for key, value in data.items():
             name = to_snake(str(key))
-            if key not in _FOR_THE_MODEL:
+            if in_group or key not in _FOR_THE_MODEL:
                 is_group = in_group or bool(_SECRET_GROUP.search(name))
                 yield from _secrets(value, (*path, key), name, is_group)
     elif isinstance(data, list):
         for index, value in enumerate(data):
             yield from _secrets(value, (*path, index), name, in_group)
     elif isinstance(data, str) and data and name not in _HARMLESS_NAMES:
-        shown = HIDDEN if in_group or _SECRET_NAME.search(name) else _shown_address(data)
+        is_secret = in_group or _SECRET_NAME.search(name) or _SECRET_VALUE.fullmatch(data)
+        shown = HIDDEN if is_secret or _is_json_with_secrets(data) else _shown_address(data)
         if shown != data:
             yield path, data, shown
+
+
+def _is_json_with_secrets(text: str) -> bool:
+    with suppress(ValueError, RecursionError):
+        return text.lstrip().startswith(("{", "[")) and any(_secrets(json.loads(text)))
+    return False
 
 
 def _shown_address(text: str) -> str:
