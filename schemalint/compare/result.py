@@ -16,6 +16,7 @@ from schemalint.edits import Edit
 from schemalint.errors import SchemalintError
 from schemalint.llm.records import Mode
 from schemalint.rewrite.plan import RewritePlan
+from schemalint.runs import migrate
 from schemalint.scoring.outcome import Diagnosis, MetricInfo, Outcome, Regression
 
 Interval = tuple[float, float]  # at 95%
@@ -338,8 +339,9 @@ def read_result(path: Path) -> OptimizeResult | EvalResult:
                 f"{path} is in format {version}, and this schemalint reads up to "
                 f"{_FORMAT_VERSION}: upgrade schemalint"
             )
-        kind = EvalResult if data.get("command") == "eval" else OptimizeResult
-        return kind.model_validate(data)
+        if data.get("command") == "eval":
+            return EvalResult.model_validate(data)
+        return OptimizeResult.model_validate(migrate.search_result(data))
     except (FileNotFoundError, NotADirectoryError):
         if not path.parent.is_dir():
             raise SchemalintError(f"{path.parent} is not a run directory") from None

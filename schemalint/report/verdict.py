@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from schemalint.compare.result import CallFigures, OptimizeResult, call_figures
+from schemalint.compare.result import CallFigures, OptimizeResult
 from schemalint.edits import Effect
 from schemalint.report import figures, sections
 from schemalint.report.document import (
@@ -26,7 +26,6 @@ from schemalint.scoring.outcome import Regression
 
 _CALLS = 1000
 _SIGNIFICANT = 0.05
-_ROUNDING = 1e-9
 _NEARLY_PERFECT = 0.95
 _TEACHER_WORDS = Terms("agreed", "different", "closer", "further", "further", "teacher")
 
@@ -48,7 +47,7 @@ def verdict_document(result: OptimizeResult, run_dir: Path, changed: str = "") -
         sides.append(
             ShownSide(challenger, [pair.best for pair in result.items], result.best_diagnosis)
         )
-    losses = _losses(result) if challenger else {}
+    losses = {each.field: each for each in result.regressions} if challenger else {}
     figure, unit = ("", "") if caveat else _figure(result)
     interval = _interval(result) if figure and result.objective != "cost" else _gain(result)
     score = "field score" if result.metric.name == "accuracy" else "item score"
@@ -109,7 +108,7 @@ def _scale(result: OptimizeResult) -> figures.Scale:
 
 
 def _figure(result: OptimizeResult) -> tuple[str, str]:
-    scale, (before, after) = _scale(result), _calls(result)
+    scale, before, after = _scale(result), result.baseline_call, result.best_call
     if result.verdict == "keep":
         return "", ""
     if result.objective == "cost" and before and after:
@@ -205,23 +204,8 @@ def _outcome(result: OptimizeResult) -> str:
     return "The best candidate did worse" if result.holdout.high < 0 else "No gain was confirmed"
 
 
-def _field_rates(result: OptimizeResult) -> list[tuple[str, float, float]]:
-    before, after = result.holdout.baseline_fields, result.holdout.best_fields
-    return [(name, rate, after.get(name, 0)) for name, rate in before.items()]
-
-
-def _losses(result: OptimizeResult) -> dict[str, Regression]:
-    """Every field that fell, by name."""
-    fallen = {
-        name: Regression(field=name, baseline=before, best=after, p_value=None)
-        for name, before, after in _field_rates(result)
-        if after < before - _ROUNDING
-    }
-    return fallen | {each.field: each for each in result.regressions}
-
-
 def _warnings(result: OptimizeResult, losses: dict[str, Regression]) -> Iterator[str]:
-    who, (before, after) = challenger_name(result).lower(), _calls(result)
+    who, before, after = challenger_name(result).lower(), result.baseline_call, result.best_call
     if losses:
         fields = "a field" if len(losses) == 1 else f"{len(losses)} fields"
         what = (
@@ -293,27 +277,17 @@ def _measures(result: OptimizeResult, losses: dict[str, Regression], words: Term
 
     levels = [each for each in (holdout.baseline, holdout.best) if each is not None]
     rows = [row(Span(scale.heading, "strong"), scale, levels, holdout.gain)] if holdout.n else []
-    fields = _field_rates(result) if holdout.n else []
-    if len(fields) == 1 and result.metric.name == "accuracy" and list(fields[0][1:]) == levels:
-        fields = []  # it would repeat the first row
-    for name, old, new in fields:
+    fields = {k: [old, holdout.best_fields.get(k, 0)] for k, old in holdout.baseline_fields.items()}
+    if not holdout.n or (result.metric.name == "accuracy" and list(fields.values()) == [levels]):
+        fields = {}  # A lone field would repeat the first row.
+    for name, (old, new) in fields.items():
         rows.append(row(Span(name, "code"), figures.Scale(), [old, new], new - old))
     for name in (name for name in losses if name not in holdout.baseline_fields):
         rows.append(row(Span(name, "code"), figures.Scale(), [], losses[name].change))
-    before, after = _calls(result)
-    if before and after:
-        rows += _usage(before, after)
+    if result.baseline_call and result.best_call:
+        rows += _usage(result.baseline_call, result.best_call)
     width = 4 if challenger else 2
     return Tabular(["", "Original", challenger, "Change"][:width], [each[:width] for each in rows])
-
-
-def _calls(result: OptimizeResult) -> tuple[CallFigures | None, CallFigures | None]:
-    if not result.items:
-        return result.baseline_call, result.best_call
-    return (
-        result.baseline_call or call_figures([pair.baseline for pair in result.items]),
-        result.best_call or call_figures([pair.best for pair in result.items]),
-    )
 
 
 def _usage(before: CallFigures, after: CallFigures) -> Iterator[list[Line]]:

@@ -15,6 +15,8 @@ from schemalint.compare.result import (
     Rates,
     RecoveryStep,
     Spread,
+    call_figures,
+    sides_of,
 )
 from schemalint.edits import AddField, Rename, summarize
 from schemalint.llm.records import Failure, Mode, Reply
@@ -173,7 +175,13 @@ def improved(n=50):
         best_diagnosis=[diagnosis([pair.best for pair in pairs])],
         notices=["A result holds only for the model that it was measured on."],
         items=pairs,
+        **calls_of(pairs),
     )
+
+
+def calls_of(pairs):
+    before, after = map(call_figures, sides_of(pairs))
+    return {"baseline_call": before, "best_call": after}
 
 
 def kept(challenged=True):

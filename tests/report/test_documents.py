@@ -15,6 +15,7 @@ from schemalint.report.html import render_html
 from schemalint.report.items import change_in
 from schemalint.report.markdown import render_markdown
 from schemalint.report.output import document_of, next_lines, show_outcome
+from schemalint.report.run_dir import read_run
 from schemalint.report.terminal import print_document
 from schemalint.report.verdict import verdict_document
 from schemalint.scoring.outcome import Regression
@@ -106,11 +107,14 @@ def test_every_output_says_the_same(name):
         assert [phrase for phrase in SAYS[name] if phrase not in text] == []
 
 
-def test_a_fall_is_named_in_a_result_that_lists_no_regressions():
+def test_an_old_result_with_no_regressions_or_call_figures_still_shows_both(tmp_path):
     result = samples.improved()
     result.holdout.best_fields["unit"] = 0.73
-    for text in outputs(result):
+    later = {"regressions", "baseline_call", "best_call"}
+    (tmp_path / "result.json").write_text(result.model_dump_json(exclude=later))
+    for text in outputs(read_run(tmp_path)):
         assert "The rewrite made a field worse: unit, from 100.0% to 73.0%." in text
+        assert "Tokens in, a call 90 90" in text
 
 
 @pytest.mark.parametrize("name", SAYS)

@@ -18,11 +18,11 @@ from schemalint.compare.result import (
     Difference,
     EditEvidence,
     EvalResult,
-    ItemPair,
     Lead,
     Progress,
     Ranking,
     TeacherLabels,
+    paired_up,
 )
 from schemalint.data.item import Item
 from schemalint.edits import Describe, Rename, summarize
@@ -160,7 +160,8 @@ def improved(n=60, faults=AFTER):
             "notices": [],
             "baseline_diagnosis": diagnosis(before),
             "best_diagnosis": diagnosis(after),
-            "items": [ItemPair(baseline=a, best=b) for a, b in zip(before, after, strict=True)],
+            "items": (pairs := paired_up(before, after)),
+            **samples.calls_of(pairs),
         }
     )
 
@@ -208,7 +209,8 @@ def cheaper():
     result = improved()
     for pair in result.items:
         pair.best.reply.cost = pair.baseline.reply.cost / 4
-    return result.model_copy(update={"objective": "cost", "margin": 0.03, "new_model": "small"})
+    changes = {"objective": "cost", "margin": 0.03, "new_model": "small"}
+    return result.model_copy(update=changes | samples.calls_of(result.items))
 
 
 def grid(n=60, labelled=True):
