@@ -14,14 +14,22 @@ from schemalint.compare.contest import Contest, Settings, digest_of
 from schemalint.compare.options import Grid
 from schemalint.compare.plan import GridPlan, PlannedCell, open_grid
 from schemalint.compare.record import forget_verdicts
-from schemalint.compare.result import Cell, EvalResult, ItemPair, OptimizeResult, call_figures
+from schemalint.compare.result import (
+    RESULT,
+    Cell,
+    EvalResult,
+    ItemPair,
+    OptimizeResult,
+    call_figures,
+    read_result,
+)
 from schemalint.data.dataset import KeepUnlabelled
 from schemalint.data.formats import Source
 from schemalint.data.groups import input_digest
 from schemalint.data.split import shuffled
 from schemalint.edits import Edit
 from schemalint.errors import SchemalintError
-from schemalint.report.run_dir import RESULT, read_eval, read_run
+from schemalint.report.run_dir import read_run
 from schemalint.rewrite.plan import chosen_plan
 from schemalint.runs import migrate
 from schemalint.runs.databases import STORE_FILE
@@ -209,7 +217,7 @@ def _with_new_rows(contest: Contest, data: Source, settings: Settings) -> Contes
 def _result(run_dir: Path) -> OptimizeResult | EvalResult:
     run = RunFile.read(run_dir) if run_dir.is_dir() else None
     if run and run.identity.get("command") == "eval" and (run_dir / RESULT).is_file():
-        return read_eval(run_dir)
+        return read_result(run_dir / RESULT)
     return read_run(run_dir)
 
 

@@ -27,6 +27,7 @@ def apply(run_dir: RunDir, yes: Yes = False, force: Force = False) -> None:
     """Write a run's rewrite into the source, or the part of it that a review accepted."""
     from schemalint.report import output
     from schemalint.report.run_dir import read_run
+    from schemalint.report.verdict import mode_change
 
     result = read_run(run_dir)
     if result.verdict == "keep":
@@ -38,7 +39,7 @@ def apply(run_dir: RunDir, yes: Yes = False, force: Force = False) -> None:
             )
         )
     elif not result.edits:
-        say(f"Nothing to apply in the source. {output.mode_change(result) or ''}")
+        say(f"Nothing to apply in the source. {mode_change(result) or ''}")
         for notice in result.notices:
             say(notice)
     elif result.rewrite is None:

@@ -229,3 +229,24 @@ def test_an_unseen_answer_is_reused_only_while_all_that_it_read_is_the_same(
         name = {"file": "prompt.txt", "file of one row": "rare.txt"}.get(change, "late.py")
         (service.folder / name).write_text("OFFSET = 1" if name == "late.py" else "1")
     assert service.cell()["accuracy"] == (0 if change in ("file", "setting") else 0.9)
+
+
+def test_a_fallback_does_not_hide_that_a_removed_field_is_read(service, monkeypatch):
+    code = """
+        def solve(text):
+            try:
+                reply = Reply.model_validate_json(ask(text))
+                print(os.environ["LOG_LINE"].format(reply))
+                return reply
+            except Exception:
+                ask(text, schema=None)
+                return 100 + int(text[5:])
+    """
+    monkeypatch.setenv("LOG_LINE", "{0.rationale}")
+    edits = '[[candidate]]\nedits = [{ kind = "remove", field = "rationale" }]\n'
+    (service.folder / "edits.toml").write_text(edits)
+    with Provider(lambda _, number: 0) as provider:
+        service.write(provider, code, schema=SCHEMA + "    rationale: str\n")
+        flags = "--candidates", "edits.toml", "--proposer", "none", "--max-calls", 90
+        assert service.run("optimize", *flags)["verdict"] == "keep"
+    assert "your program reads Reply.rationale" in service.said

@@ -19,8 +19,10 @@ from schemalint.callers.own_function.answers import answer_of, carries, lost_wor
 from schemalint.callers.own_function.endpoints import Relay, WholeCalls, state_of
 from schemalint.callers.own_function.processes import OwnRequest
 from schemalint.callers.own_function.program import ImportFailed, Overlay, Program, Transcript, Use
+from schemalint.callers.replies import Reading
 from schemalint.data.dataset import Dataset
 from schemalint.data.item import Item
+from schemalint.edits import RemoveField
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import Client, RequestRejected, UnsupportedMode
 from schemalint.llm.records import Failure, Mode, Price, Reply, Request
@@ -354,12 +356,21 @@ class OwnFunction:
 
     async def answer(self, variant: Variant, item: Item, send: Send) -> Answer:
         transcript = await self._transcript(self._overlay(variant), item, send)
-        return answer_of(transcript, variant, self._labelled(variant))
+        return self._unless_broken(variant, answer_of(transcript, variant, self._labelled(variant)))
 
     async def _transcript(self, overlay: Overlay, item: Item, send: Send) -> Transcript:
         if not overlay and item.input in self._tried:
             return self._tried[item.input]
         return await self.function.run(overlay, item, send, trial=self.is_trial)
+
+    def _unless_broken(self, variant: Variant, answer: Answer) -> Answer:
+        """Once the program is seen to read a removed field, no answer without it counts."""
+        for edit in variant.edits:
+            if isinstance(edit, RemoveField) and edit.path in self.function.program.missed:
+                error = f"your program reads {edit.path}, so it can't be removed"
+                self.function.say_once(f"A candidate is out: {error}.")
+                return replace(answer, reading=Reading(failure=Failure.EXCEPTION, error=error))
+        return answer
 
     def _labelled(self, variant: Variant) -> Sequence[str]:
         """A schema that stands in may have other names for the labelled fields."""
@@ -430,7 +441,8 @@ class UnseenFunction(OwnFunction):
         request = self.request(variant, item)
         reply, end = await self.client.current_reply(request, send)
         answer = answer_of(Transcript(end=end), variant, self._labelled(variant))
-        return replace(answer, request=dict(request), reply=reply, requests=1)
+        answer = replace(answer, request=dict(request), reply=reply, requests=1)
+        return self._unless_broken(variant, answer)
 
     async def _transcript(self, overlay: Overlay, item: Item, send: Send) -> Transcript:
         request = self.client.request(overlay, item.input, self.function.arguments(item))

@@ -43,6 +43,13 @@ class Sealed:
 
 
 @dataclass(frozen=True)
+class Missed:
+    """The program has tried to read an attribute that a Pydantic model does not have."""
+
+    path: str  # such as "Ticket.rationale"
+
+
+@dataclass(frozen=True)
 class Blocked:
     """The seal stopped the function from doing something, such as "connect to 10.0.0.1:443"."""
 

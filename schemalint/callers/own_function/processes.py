@@ -106,6 +106,7 @@ class Worker:
         self.ended: WorkerEnded | None = None
         self.is_retired = False
         self.blocked: list[str] = []  # what the seal has stopped
+        self.missed: list[str] = []  # see `messages.Missed`
         self.order: m.Load | None = None
         self.active_at = time.monotonic()
         self._pid = pid
@@ -188,6 +189,8 @@ class Worker:
                 link.settle(said.attempt, said.outcome)
             case m.Blocked():
                 self._block(said.action)
+            case m.Missed():
+                self.missed.append(said.path)
             case m.Sealed():
                 assert self.order is not None and self.order.seal is not None
                 held = reduction.recv_handle(link.connection), self._block, lambda: link.is_closed

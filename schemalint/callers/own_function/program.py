@@ -88,6 +88,7 @@ class Program:
         self.at_once = 1
         self.may_connect = False  # until the user agrees to spend, or a real call shows it
         self.was_blocked = False
+        self.missed: set[str] = set()  # attributes that a call has looked for in vain
         self.reuses_trial_workers = True
         self.parameters = m.Imported([], [])
         self.survey = m.Survey()  # of the probes before `settle`
@@ -264,6 +265,7 @@ class Program:
                     raise said
                 self._take_survey(worker, transcript)
                 transcript.end = said
+                self.missed.update(worker.missed)
             finally:
                 for task in relays:
                     task.cancel()

@@ -20,7 +20,7 @@ import sysconfig
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
@@ -70,6 +70,7 @@ class Line:
         self.interceptor.relays = order.relays
         hooks.install(self.interceptor)
         _lay_over(order.overlay)
+        _report_misses(cache(lambda path: self.tell(m.Missed(path))))
         if order.seal and not is_sealed:
             order.seal.close_in_python(lambda action: self.tell(m.Blocked(action)))
         if sys.platform != "win32":
@@ -277,6 +278,22 @@ def _lay_over(overlay: Mapping[str, str]) -> None:
     sys.dont_write_bytecode = True
     if any(not name.endswith(".py") for name in names):  # such as a JSON Schema file
         builtins.open = io.open = patched_open
+
+
+def _report_misses(report: Callable[[str], None]) -> None:
+    """The function may catch the error from a field that is gone, so that nothing else shows it."""
+    model: Any = BaseModel
+    look_up = model.__getattr__
+
+    def reporting(self: BaseModel, name: str) -> Any:
+        try:
+            return look_up(self, name)
+        except AttributeError:
+            for kind in () if name.startswith("_") else type(self).__mro__[:-2]:
+                report(f"{kind.__name__}.{name}")
+            raise
+
+    model.__getattr__ = reporting
 
 
 class RowRunner:
