@@ -4,15 +4,16 @@ import base64
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import filetype
 
-from schemalint.data.cells import as_structure
-from schemalint.data.conversations import Part, is_parts
-from schemalint.data.tables import mostly
+from schemalint.data.cells import as_object, as_structure
+from schemalint.data.conversations import Part, is_parts, json_text, read_content, reference_of
+from schemalint.data.tables import is_blank, mostly
 from schemalint.errors import SchemalintError
 from schemalint.schema.vocabulary import words
 
@@ -64,25 +65,41 @@ class Attachment:
 class Files:
     """Finds the files that cells name: beside the data file, or else in the working directory."""
 
-    def __init__(self, folder: Path | None) -> None:
-        self._folders = list(dict.fromkeys([(folder or Path()).resolve(), Path.cwd()]))
+    def __init__(self, data: Path | None = None) -> None:
+        self._folders = list(dict.fromkeys([(data or Path()).parent.resolve(), Path.cwd()]))
         self._known: dict[str, Attachment] = {}
 
-    def attach(self, reference: Any, *, pdf: bool = False, detail: str | None = None) -> Attachment:
+    def in_cell(self, cell: Any) -> list[Attachment | Part]:
+        """The files that a cell names, or its content parts."""
+        value = [] if is_blank(cell) else as_structure(cell)
+        has_text = isinstance(value, list) and any("text" in (as_object(p) or ()) for p in value)
+        if has_text or is_parts(value):
+            return list(map(self.in_part, read_content(value)[0]))
+        return list(map(self._attach, _references(value)))
+
+    def in_part(self, part: Part) -> Attachment | Part:
+        """The file that a content part names, or else the part."""
+        if (reference := reference_of(part)) is not None:
+            attachment = self._attach(reference, pdf=part["type"] == "file")
+            return replace(attachment, detail=part.get("image_url", {}).get("detail"))
+        if part["type"] == "image":
+            raise ValueError(f"the part {json_text(part):.40} has no path, URL or data")
+        return part
+
+    def _attach(self, reference: Any, *, pdf: bool = False) -> Attachment:
         """Raises ValueError, whose text says what is wrong with the file."""
-        reference = _unwrapped(reference)
         if isinstance(reference, bytes):
             return _identified(reference, reference)
         reference = str(reference).strip()
         if is_url(reference):
             pdf = pdf or _name_in(reference).lower().endswith(".pdf")
-            return Attachment(reference, _PDF if pdf else "image/*", reference, detail)
+            return Attachment(reference, _PDF if pdf else "image/*", reference)
         if reference not in self._known:
             try:
                 self._known[reference] = self._load(reference)
             except ValueError as error:
                 raise ValueError(f"{reference[:100]!r} {error}") from error
-        return replace(self._known[reference], detail=detail)
+        return self._known[reference]
 
     def _load(self, reference: str) -> Attachment:
         if reference.startswith("data:"):
@@ -94,8 +111,9 @@ class Files:
         name = reference.removeprefix("file://")
         for folder in self._folders:
             for path in (folder / name, folder / name.replace("\\", "/")):
-                if _is_file(path):
-                    return _identified(_read(path), path)
+                with suppress(OSError):  # The name may be too long for a file.
+                    if path.is_file():
+                        return _identified(_read(path), path)
         raise ValueError(f"is not a file in {' or '.join(map(str, self._folders))}")
 
 
@@ -103,26 +121,22 @@ def is_url(text: Any) -> bool:
     return isinstance(text, str) and _URL.fullmatch(text.strip()) is not None
 
 
-def references(cell: Any) -> list[Any]:
+def _references(cell: Any) -> list[Any]:
     """A cell may name one file or a list of them."""
     value = as_structure(cell)
-    return list(value) if isinstance(value, list | tuple) else [value]
+    return list(map(_unwrapped, value if isinstance(value, list | tuple) else [value]))
 
 
 def names_files(cell: Any) -> bool:
     """Whether a cell holds images or PDFs, or their paths or URLs."""
-    found = [_unwrapped(reference) for reference in references(cell)]
-    return bool(found) and all(map(_is_reference, found))
+    return bool(found := _references(cell)) and all(map(_is_reference, found))
 
 
 def holds_files(title: str, cells: Sequence[Any]) -> bool:
     """Whether a sample of a column is images or PDFs: paths, URLs, bytes or content parts."""
     any_url = not IMAGE_WORDS.isdisjoint(words(title))
     return mostly(
-        lambda cell: (
-            names_files(cell) or is_parts(as_structure(cell)) or (any_url and is_url(cell))
-        ),
-        cells,
+        lambda c: names_files(c) or is_parts(as_structure(c)) or (any_url and is_url(c)), cells
     )
 
 
@@ -145,13 +159,6 @@ def _unwrapped(value: Any) -> Any:
     if isinstance(value, Mapping) and (value.keys() == {"bytes", "path"} or "src" in value):
         return value.get("bytes") or value.get("path") or value.get("src")
     return value
-
-
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except OSError:  # a name that is too long
-        return False
 
 
 def _read(path: Path) -> bytes:

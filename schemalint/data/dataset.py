@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,7 +14,7 @@ from schemalint.data import prose
 from schemalint.data.cells import as_structure, as_text, number_reader
 from schemalint.data.conversations import has_no_question
 from schemalint.data.formats import Source, read_table
-from schemalint.data.groups import grouped
+from schemalint.data.groups import find_groups
 from schemalint.data.inputs import build_inputs
 from schemalint.data.item import Item
 from schemalint.data.labels import DOES_NOT_FIT, choice_tables, read_labels
@@ -25,7 +26,7 @@ from schemalint.errors import SchemalintError
 from schemalint.schema.vocabulary import fold
 from schemalint.targets.shapes import Shape, Shapes
 
-__all__ = ["Dataset", "KeepUnlabelled", "Parameters", "Source", "load_dataset"]
+__all__ = ["Dataset", "KeepUnlabelled", "Parameters", "load_dataset"]
 
 # "blank" also takes a row whose label cells are all empty as unlabelled, and not as null.
 # "if-all" keeps unlabelled rows only if there are no others.
@@ -71,44 +72,48 @@ def load_dataset(
     said = ColumnChoices(**choices)
     required = said.parameters.required if said.parameters else ()
     wanted = [*shapes.field_names(), *said.input_names, *(said.labels or {}).values(), *required]
-    table = source.copy() if isinstance(source, Table) else read_table(source, wanted)
-    mapped = map_columns(table, shapes, said, needs_labels=not unlabelled)
-    is_empty = has_no_question if mapped.as_turns else is_blank
-    titles = mapped.input_titles
-    table.skip(table.empty_rows(titles, is_empty), f"no input in {listed(titles)}")
-    if _ends_in_a_total(table):
-        table.skip([row == table.rows[-1] for row in table.rows], "a total")
-
-    is_bare = bool(unlabelled) and all(table.empty_rows(mapped.labels.titles.values(), is_blank))
-    tables = choice_tables(table, mapped.labels) if mapped.labels.lists_choices else [table]
-    read = partial(
-        read_labels, blank_is_unlabelled=is_bare or unlabelled == "blank", tolerated=_BAD_SHARE
+    table = (
+        source.select(range(len(source.rows)))
+        if isinstance(source, Table)
+        else read_table(source, wanted)
     )
-    (whole, missing), *others = (read(each, shapes, mapped.labels) for each in tables)
-    alternatives = [tuple(labels[index] for labels, _ in others) for index in range(len(whole))]
-    labelled = {path for row in whole for path in label_paths(row)}
+    mapped = map_columns(table, shapes, said, needs_labels=not unlabelled)
+    titles = mapped.input_titles
+    empty = table.where(has_no_question if mapped.as_turns else is_blank, *titles)
+    table.skip(dict.fromkeys(empty, f"no input in {listed(titles)}"))
+    if _ends_in_a_total(table):
+        table.skip({len(table.rows) - 1: "a total"})
+
+    is_bare = len(table.where(is_blank, *mapped.labels.titles.values())) == len(table.rows)
+    keeps_blank = unlabelled == "blank" or (is_bare and bool(unlabelled))
+    (whole, missing), *others = (
+        read_labels(
+            each, shapes, mapped.labels, blank_is_unlabelled=keeps_blank, tolerated=_BAD_SHARE
+        )
+        for each in choice_tables(table, mapped.labels)
+    )
+    labelled = set(label_paths(whole))
     _report_unlabelled_fields(table, shapes, labelled)
     if unscored is None:
         found = prose.prose_fields(shapes, whole, [table.columns[title] for title in titles])
         unscored = _leave_out_prose(table, [p for p in found if not compares_prose(p)], labelled)
     scored = [prose.without_fields(row, unscored) for row in whole] if unscored else whole
+    rows = list(zip(scored, whole, *(labels for labels, _ in others), strict=True))
     if not unlabelled or (unlabelled == "if-all" and any(scored)):
-        reasons = [
-            "" if row else missing.get(i, "nothing to score") for i, row in enumerate(scored)
-        ]
-        kept = table.skip_for(reasons)
-        whole, scored = [whole[index] for index in kept], [scored[index] for index in kept]
-        alternatives = [alternatives[index] for index in kept]
-    elif bad := [table.rows[index] for index, why in missing.items() if why.endswith(DOES_NOT_FIT)]:
-        table.notices.append(
-            f"{table.name}: the labels of {listed_rows(bad)} do not fit, and are not used"
+        table.skip(
+            {i: missing.get(i, "nothing to score") for i, row in enumerate(scored) if not row}
         )
+        rows = [row for row in rows if row[0]]
+    elif bad := [table.rows[index] for index, why in missing.items() if why.endswith(DOES_NOT_FIT)]:
+        table.notice(f"the labels of {listed_rows(bad)} do not fit, and are not used")
 
-    items = _items(shapes, said, mapped, scored, whole, alternatives)
-    count = sum(bool(item.labels) for item in items)
+    items = _items(shapes, said, mapped, rows)
+    count = sum(map(bool, scored))
+    if count < len(items) and mapped.labels.titles:
+        table.notice(f"{len(items) - count:,} of {len(items):,} rows have no label")
     fields = {path[0] for path in mapped.labels.titles} or set(answer_fields(shapes))
     requests = mapped.visible.column(said.request_column) if said.request_column else []
-    alike: dict[str, Any] = choices | {
+    alike = choices | {
         "slice_column": None,
         "optional_columns": (),
         "extra_columns": [*mapped.extras],
@@ -128,50 +133,40 @@ def load_dataset(
 
 
 def _items(
-    shapes: Shapes,
-    said: ColumnChoices,
-    mapped: ColumnMap,
-    scored: list[dict[str, Any]],
-    whole: list[dict[str, Any]],
-    alternatives: list[tuple[dict[str, Any], ...]],
+    shapes: Shapes, said: ColumnChoices, mapped: ColumnMap, rows: list[tuple[dict[str, Any], ...]]
 ) -> list[Item]:
-    """An item for each row, the labelled ones first. `whole` has each row's prose labels too."""
-    table, built = mapped.visible.table, build_inputs(shapes, said, mapped, whole)
+    """An item for each row, the labelled ones first.
+
+    A row is its scored labels, the same with their prose, and then any others that are right too.
+    """
+    table, scored = mapped.visible.table, [row[0] for row in rows]
+    texts, messages = build_inputs(shapes, said, mapped, [row[1] for row in rows])
     slices, reasonings, owners = (
-        list(map(as_text, table.columns[title])) if title else [""] * len(scored)
+        list(map(as_text, table.columns[title])) if title else [""] * len(rows)
         for title in (mapped.slice, mapped.reasoning, mapped.group)
     )
-    order = sorted(range(len(scored)), key=lambda index: not scored[index])
-    items = grouped(
-        [
-            Item(
-                input=built.texts[index],
-                labels=scored[index],
-                row=number,
-                slice=slices[index] or None,
-                reasoning=reasonings[index] or None,
-                columns=Row(mapped.visible, index),
-                messages=built.messages[index],
-                whole_answer=None if whole[index] == scored[index] else whole[index],
-                alternatives=alternatives[index],
-                owner=owners[index],
-            )
-            for number, index in enumerate(order, 1)
-        ]
-    )
-    if (groups := len({item.group for item in items})) < len(items):
+    families, groups = find_groups(texts, scored, owners)
+    if (count := len(set(groups))) < len(rows):
         kinds = f", and rows with the same {mapped.group!r}," if mapped.group else ""
-        table.notices.append(
-            f"{table.name}: near copies{kinds} count once, so its {len(items):,} rows count as "
-            f"{groups:,}"
+        table.notice(f"near copies{kinds} count once, so its {len(rows):,} rows count as {count:,}")
+    _report_conflicts(table, texts, scored)
+    return [
+        Item(
+            input=texts[index],
+            labels=scored[index],
+            row=number,
+            slice=slices[index] or None,
+            reasoning=reasonings[index] or None,
+            columns=Row(mapped.visible, index),
+            messages=messages[index],
+            whole_answer=None if rows[index][1] == scored[index] else rows[index][1],
+            alternatives=rows[index][2:],
+            owner=owners[index],
+            family=families[index],
+            group=groups[index],
         )
-    count = sum(map(bool, scored))
-    _report_conflicts(table, [table.rows[index] for index in order[:count]], items[:count])
-    if count < len(items) and mapped.labels.titles:
-        table.notices.append(
-            f"{table.name}: {len(items) - count:,} of {len(items):,} rows have no label"
-        )
-    return items
+        for number, index in enumerate(sorted(range(len(rows)), key=lambda i: not scored[i]), 1)
+    ]
 
 
 def _ends_in_a_total(table: Table) -> bool:
@@ -199,8 +194,8 @@ def _leave_out_prose(table: Table, found: list[str], labelled: Set[str]) -> list
             f"{table.name}: nothing is left to score, since the labels for {listed(found)} are "
             f"prose, which a right answer seldom repeats word for word: {how}"
         )
-    table.notices.append(
-        f"{table.name}: the labels for {listed(found)} are prose, and are left out of the score; "
+    table.notice(
+        f"the labels for {listed(found)} are prose, and are left out of the score; "
         f"to score them, {how}"
     )
     return unscored
@@ -222,21 +217,19 @@ def _report_unlabelled_fields(table: Table, shapes: Shapes, labelled: Set[str]) 
         )
 
 
-def _report_conflicts(table: Table, numbers: list[int], items: list[Item]) -> None:
-    first: dict[str, Item] = {}
+def _report_conflicts(table: Table, texts: list[str], labels: list[dict[str, Any]]) -> None:
+    first: dict[str, dict[str, Any]] = {}
+    labelled = list(compress(zip(table.rows, texts, labels, strict=True), labels))
     rows: dict[str, list[int]] = {
-        item.input: [] for item in items if first.setdefault(item.input, item).labels != item.labels
+        t: [] for _, t, own in labelled if first.setdefault(t, own) != own
     }
-    if not rows:
-        return
-    for row, item in zip(numbers, items, strict=True):
-        rows.get(item.input, []).append(row)
-    conflicts = list(map(listed_rows, sorted(rows.values())))
-    more = f"; and {len(conflicts) - 5} more" if len(conflicts) > 5 else ""
-    table.notices.append(
-        f"{table.name}: duplicate inputs have conflicting labels in "
-        f"{'; '.join(conflicts[:5])}{more}"
-    )
+    for row, text, _ in labelled if rows else ():
+        rows.get(text, []).append(row)
+    if conflicts := list(map(listed_rows, sorted(rows.values()))):
+        more = f"; and {len(conflicts) - 5} more" if len(conflicts) > 5 else ""
+        table.notice(
+            f"duplicate inputs have conflicting labels in {'; '.join(conflicts[:5])}{more}"
+        )
 
 
 def _fingerprint(items: list[Item], requests: list[Any]) -> str:

@@ -97,19 +97,11 @@ def recognize(table: Table, fields: Set[str]) -> Roles:
     body = body if body and mostly(is_conversation, table.sample(body)) else None
     is_log = body is not None or not _LOG_COLUMNS.isdisjoint(titles)
     has_replies = is_log or not _OTHER_LABELS.isdisjoint(titles)
-    export = next(
-        (
-            e
-            for e in _EXPORTS
-            if _fits(table, e, every, titles) and not (e.is_example and has_replies)
-        ),
-        _Export(""),
-    )
+    possible = (export for export in _EXPORTS if not (export.is_example and has_replies))
+    export = next((each for each in possible if _fits(table, each, every, titles)), _Export(""))
     if export.skipped and (column := titles.get(export.skipped[0])):
-        for value in export.skipped[1:]:
-            table.skip(
-                [as_text(c) == value for c in table.columns[column]], f"the {column} {value}"
-            )
+        states = enumerate(map(as_text, table.columns[column]))
+        table.skip({i: f"the {column} {text}" for i, text in states if text in export.skipped[1:]})
 
     roles = Roles(
         answer=titles.get(export.answer), is_log=is_log, lists_choices=export.lists_choices
@@ -234,8 +226,8 @@ def _add_annotation(table: Table) -> str:
         usual = Counter(reversed(votes)).most_common(1)
         answers.append(given[votes.index(usual[0][0])] if usual else MISSING)
     if disputed:
-        table.notices.append(
-            f"{table.name}: the annotations of {listed_rows(disputed)} disagree; "
+        table.notice(
+            f"the annotations of {listed_rows(disputed)} disagree; "
             "the most common one is the label, or the latest on a tie"
         )
     return table.add("annotation", answers, "annotations")
@@ -262,10 +254,8 @@ def _entries(kind: str, value: Mapping[str, Any]) -> list[Any]:
 
 
 def _objects(cell: Any) -> list[Mapping[str, Any]]:
-    value = as_structure(cell)
-    return (
-        [entry for entry in value if isinstance(entry, Mapping)] if isinstance(value, list) else []
-    )
+    entries = value if isinstance(value := as_structure(cell), list) else []
+    return [entry for entry in entries if isinstance(entry, Mapping)]
 
 
 def holds_assertions(table: Table, title: str) -> bool:

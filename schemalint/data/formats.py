@@ -14,17 +14,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from schemalint.data.attachments import names_files
 from schemalint.data.conversations import is_conversation
 from schemalint.data.tables import (
-    HEADER_ROWS,
+    ERROR,
     INPUT_NAMES,
     MAX_ROWS,
     Table,
     check_height,
-    filled,
-    find_header,
-    from_grid,
     from_records,
+    is_blank,
     listed,
-    named_columns,
+    sample,
 )
 from schemalint.errors import SchemalintError
 from schemalint.schema.paths import every, first
@@ -34,6 +32,7 @@ if TYPE_CHECKING:
     from pyarrow import DataType
 
 MAX_BYTES = 200 * 1024 * 1024
+_HEADER_ROWS = 50  # So many rows are searched for the header.
 
 Source = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
@@ -98,13 +97,12 @@ def _read_bytes(path: Path) -> bytes:
 def _read_folder(folder: Path) -> Table:
     """A row for each document, with the labels in the JSON file that has the same stem."""
     files = sorted(
-        path.relative_to(folder)
+        path
         for path in folder.rglob("*.*")
         if not any(part.startswith(".") for part in path.relative_to(folder).parts)
     )
-    documents = [f for f in files if names_files(f.name)] or [
-        f for f in files if f.suffix == ".txt"
-    ]
+    texts = [file for file in files if file.suffix == ".txt"]
+    documents = [file for file in files if names_files(file.name)] or texts
     by_stem: defaultdict[str, list[Path]] = defaultdict(list)
     for file in files:
         by_stem[file.stem] += [file] if file.suffix.lower() == ".json" else []
@@ -118,14 +116,12 @@ def _read_folder(folder: Path) -> Table:
         # Where a stem is used in several places, only a file beside the document is surely its own.
         paired = by_stem[document.stem]
         if len(paired) > 1 or (paired and stems[document.stem] > 1):
-            paired = [document.with_suffix(".json")]
-            if paired[0] not in by_stem[document.stem]:
+            paired = [file for file in paired if file.parent == document.parent]
+            if not paired:
                 raise SchemalintError(f"{folder}: several files have the stem {document.stem!r}")
-        labels = [v for f in paired for _, v in _json_values(str(f), read_text(folder / f))]
-        content = (
-            read_text(folder / document) if document.suffix == ".txt" else str(folder / document)
-        )
-        records.append({"input": content, "expected_output": labels[0] if labels else None})
+        labels = (value for file in paired for _, value in _json_values(str(file), read_text(file)))
+        content = read_text(document) if documents is texts else str(document)
+        records.append({"input": content, "expected_output": next(labels, None)})
     return from_records(str(folder), enumerate(records, 1))
 
 
@@ -143,15 +139,11 @@ def _read_file(path: Path, wanted: Set[str]) -> Table:
         return _read_yaml(name, text, wanted)
     if suffix in _JSON or (suffix not in _DELIMITED and _OPENS_JSON.match(text)):
         return _read_json(name, text, wanted)
-    if suffix in _DELIMITED or (suffix in {"", ".txt"} and _names_columns(text, wanted)):
+    titles = re.split(r'[,\t;|"]', text.lstrip().partition("\n")[0])
+    has_header = len(titles) > 1 and _named_columns(titles, wanted | INPUT_NAMES)
+    if suffix in _DELIMITED or (suffix in {"", ".txt"} and has_header):
         return _read_delimited(name, text, wanted)
     raise SchemalintError(f"{name} is not of a kind that schemalint reads. {_KINDS}")
-
-
-def _names_columns(text: str, wanted: Set[str]) -> bool:
-    """Whether plain text starts with a header that has one of the wanted names."""
-    titles = re.split(r'[,\t;|"]', text.lstrip().partition("\n")[0])
-    return len(titles) > 1 and named_columns(titles, wanted | INPUT_NAMES) > 0
 
 
 def _read_delimited(name: str, text: str, wanted: Set[str]) -> Table:
@@ -160,13 +152,13 @@ def _read_delimited(name: str, text: str, wanted: Set[str]) -> Table:
 
     def fit(delimiter: str) -> tuple[int, int]:
         rows = csv.reader(io.StringIO(head), delimiter=delimiter, skipinitialspace=True)
-        return _header_fit(list(islice(rows, HEADER_ROWS)), wanted)
+        return _header_fit(list(islice(rows, _HEADER_ROWS)), wanted)
 
     delimiter = max(",\t;|", key=fit)
     rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     grid: list[list[str]] = []
     try:
-        for row in islice(rows, MAX_ROWS + HEADER_ROWS):
+        for row in islice(rows, MAX_ROWS + _HEADER_ROWS):
             grid.append(row)
     except csv.Error as error:
         if delimiter != "\t":
@@ -175,41 +167,108 @@ def _read_delimited(name: str, text: str, wanted: Set[str]) -> Table:
             ) from error
         # Many tab-separated files have no quoting at all, so their quotes are text.
         grid = [line.split("\t") for line in text.split("\n")]
+    return _from_grid(name, grid, wanted)
+
+
+def _from_grid(name: str, grid: Sequence[Sequence[Any]], wanted: Set[str]) -> Table:
+    """Build a table from a sheet, whose header may have titles above it."""
     check_height(name, len(grid) - 1)
-    return from_grid(name, grid, wanted)
+    start = _find_header(grid, wanted)
+    if start is None:
+        return Table(name, [], {})
+    header = ["" if is_blank(cell) else str(cell).strip() for cell in grid[start]]
+    width = len(header)
+    named = max(index for index, title in enumerate(header) if title) + 1
+    rows, body = [], []
+    for number, row in enumerate(grid[start + 1 :], start + 2):
+        if all(map(is_blank, row)) or row == grid[start]:
+            continue
+        if len(row) > width and not all(map(is_blank, row[named:])):
+            raise SchemalintError(
+                f"{name}, row {number}: {len(row)} cells under {named} column names; "
+                "put quotes around a cell that holds the separator"
+            )
+        rows.append(number)
+        body.append(row if len(row) >= width else [*row, *[""] * (width - len(row))])
+    columns = {title: [row[index] for row in body] for index, title in enumerate(header) if title}
+    if _is_data(columns, wanted):
+        raise SchemalintError(
+            f"{name} has no header: row {start + 1} looks like data. Add a first row that names "
+            "the columns"
+        )
+    return Table(name, rows, columns, {title for title in columns if header.count(title) > 1})
+
+
+def _is_data(columns: Mapping[str, list[Any]], wanted: Set[str]) -> bool:
+    """Whether none of a header's titles is a name that we look for, and one is like its cells."""
+
+    def kind(cell: Any) -> str:
+        text = str(cell).strip()
+        if re.fullmatch(r"[-+$]?\d[-\d.,:/ ]*", text):
+            return "number"
+        return "sentence" if len(text.split()) > 3 else text.casefold()
+
+    if list(columns) == [str(n) for n in range(len(columns))]:  # as pandas numbers its columns
+        return False
+    if any(fold(title) in wanted | INPUT_NAMES and kind(title) != "number" for title in columns):
+        return False
+    return any(kind(title) in map(kind, sample(cells)) for title, cells in columns.items())
+
+
+def _find_header(grid: Sequence[Sequence[Any]], wanted: Set[str]) -> int | None:
+    """The first row that names most of the wanted columns and is about as wide as the table."""
+    top = list(enumerate(grid[:_HEADER_ROWS]))
+    widths = {index: width for index, row in top if (width := _filled(row))}
+    if not widths:
+        return None
+    counts = Counter(widths.values())
+    usual = max(counts, key=lambda width: (counts[width], width))
+    return max(
+        widths,
+        key=lambda i: (widths[i] > 1, _named_columns(grid[i], wanted), widths[i] >= usual - 1),
+    )
+
+
+def _filled(row: Sequence[Any]) -> int:
+    return sum(not is_blank(cell) for cell in row)
+
+
+def _named_columns(row: Sequence[Any], wanted: Set[str]) -> int:
+    """How many of the wanted names, which are folded, a row holds."""
+    names = {fold(cell) for cell in row if isinstance(cell, str) and len(cell) < 200}
+    return sum(name in wanted or name.partition(".")[0] in wanted for name in names)
 
 
 def _header_fit(grid: Sequence[Sequence[Any]], wanted: Set[str]) -> tuple[int, int]:
     """How much a grid looks like the table: the names in its header, then the rows that fit."""
-    start = find_header(grid, wanted)
-    if start is None or filled(grid[start]) < 2:
+    start = _find_header(grid, wanted)
+    if start is None or _filled(grid[start]) < 2:
         return 0, 0
     header = grid[start]
-    fitting = sum(len(row) == len(header) for row in grid[start:HEADER_ROWS])
-    return named_columns(header, wanted), fitting
+    fitting = sum(len(row) == len(header) for row in grid[start:_HEADER_ROWS])
+    return _named_columns(header, wanted), fitting
 
 
 def _read_workbook(name: str, content: bytes, wanted: Set[str]) -> Table:
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineError, CalamineWorkbook, CellError
 
     try:
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = {
-            title: workbook.get_sheet_by_name(title).to_python(skip_empty_area=False)
-            for title in workbook.sheet_names
+            title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(
+                skip_empty_area=False, preserve_errors=True
+            )
+            for title in book.sheet_names
         }
     except CalamineError as error:
         raise SchemalintError(f"{name} is not a readable workbook: {error}") from error
-    title = max(sheets, key=lambda title: _header_fit(sheets[title], wanted))
-    check_height(name, len(sheets[title]) - 1)
-    table = from_grid(
-        name if len(sheets) == 1 else f"{name}, sheet {title!r}", sheets[title], wanted
-    )
-    best = _header_fit(sheets[title], wanted)[0]
-    others = [
-        t for t, grid in sheets.items() if t != title and _header_fit(grid, wanted)[0] == best
-    ]
-    if best and others:
+    fits = {title: _header_fit(grid, wanted) for title, grid in sheets.items()}
+    title = max(fits, key=fits.__getitem__)
+    grid = [[ERROR if type(cell) is CellError else cell for cell in row] for row in sheets[title]]
+    table = _from_grid(name if len(sheets) == 1 else f"{name}, sheet {title!r}", grid, wanted)
+    if others := [
+        other for other in fits if other != title and fits[other][0] == fits[title][0] > 0
+    ]:
         table.notices.append(f"{name}: read the sheet {title!r}, and not {listed(others)}")
     return table
 
@@ -266,9 +325,8 @@ def _read_yaml(name: str, text: str, wanted: Set[str]) -> Table:
     try:
         documents = [each for each in yaml.load_all(text, Loader) if each is not None]
         # This gives every key as text, and refuses an alias that holds itself.
-        return _read_json(
-            name, "\n".join(json.dumps(each, default=str) for each in documents), wanted
-        )
+        text = "\n".join(json.dumps(each, default=str) for each in documents)
+        return _read_json(name, text, wanted)
     except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
         raise SchemalintError(f"{name}: invalid YAML: {' '.join(str(error).split())}") from error
 

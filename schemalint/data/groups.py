@@ -8,20 +8,25 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
+from typing import Any, NamedTuple
 
 from schemalint.data.item import Item
 
 # An input shows a file by its hash or its name. Rows with different files are never copies.
-_FILE = re.compile(
-    r"\[(?:image|pdf|bytes) \S+\]|(?<!\S)\S+\.(?:png|jpe?g|gif|webp|pdf|tiff?|txt|wav|mp3)\b"
-)
+_EXTENSION = r"\.(?:png|jpe?g|gif|webp|pdf|tiff?|txt|wav|mp3)\b"
+_FILE = re.compile(rf"\[(?:image|pdf|bytes) \S+\]|(?<!\S)\S+{_EXTENSION}")
+_NAME = r"\s[A-Z][^\W\dA-Z]+\b"
+_END = r"(?=\s*(?:[,.(<\n]|$))"
 _SIGNED = re.compile(
     r"\b(?i:(dear|hi|hello|thanks|thank you|regards|sincerely|cheers|i am|i'm|this is|name is))"
-    r"[,!.]?(?:\s+[A-Z][^\W\dA-Z]+\b){1,3}(?=\s*(?:[,.(<\n]|$))"
+    rf"[,!.]?(?:\s*{_NAME}){{1,3}}{_END}"
 )
-_TOKEN = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]|#|[<>=+*%]|\w+(?:[-./:@+]+\w+)*")
+# These are much quicker to look for, and rule out most texts.
+_HAS_EXTENSION = re.compile(_EXTENSION).search
+_HAS_NAME = re.compile(_NAME + _END).search
+_TOKEN = re.compile(r" ?([\u3040-\u9fff\uac00-\ud7af#<>=+*%]|\w++(?:[-./:@+]++\w++)*+)")
 _HAS_DIGIT = re.compile(r"\d").search
 _AMOUNT = re.compile(r"\d{1,4}(?:[.:/]\d+)?[^\W\d]{0,3}|\d+\.\d\d?").fullmatch
 # A number that follows one of these words is an identifier, however short it is.
@@ -32,8 +37,7 @@ _BOILERPLATE_SHARE = 0.15
 _LEADERS_FOR_A_WORD = 8  # This bounds the work for each row, whatever the size of the file.
 
 
-@dataclass(frozen=True, slots=True)
-class _Text:
+class _Text(NamedTuple):
     """An input without its identifiers: references, dates, addresses and signatures."""
 
     words: str
@@ -43,38 +47,44 @@ class _Text:
 
 def input_digest(item: Item) -> str:
     """The same for inputs that differ only in letter case or spacing."""
-    text = " ".join(item.input.casefold().split())
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+    return _digest(item.input)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(" ".join(text.casefold().split()).encode(errors="replace")).hexdigest()
 
 
 def grouped(items: Sequence[Item]) -> list[Item]:
-    """The items, each with its `family` and its `group`. Their order has no part in either."""
-    digests = list(map(input_digest, items))
-    copies = ([digests[index] for index in members] for members in _near_copies(items))
-    family_of = _components(copies)
-    families = [family_of.get(digest, digest) for digest in digests]
-    groups = _with_owners(items, families)
-    return [
-        replace(item, family=family, group=group)
-        for item, family, group in zip(items, families, groups, strict=True)
-    ]
+    """Copies of the items, each with its `family` and its `group`."""
+    inputs, labels = [item.input for item in items], [item.labels for item in items]
+    found = zip(items, *find_groups(inputs, labels, [item.owner for item in items]), strict=True)
+    return [replace(item, family=family, group=group) for item, family, group in found]
 
 
-def _with_owners(items: Sequence[Item], families: list[str]) -> list[str]:
+def find_groups(
+    inputs: Sequence[str], labels: Sequence[dict[str, Any]], owners: Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """The family and the group of each row. The order of the rows has no part in either."""
+    digests = list(map(_digest, inputs))
+    copies = _near_copies(list(map(_read, inputs)), labels)
+    family_of = _components([digests[row] for row in rows] for rows in copies)
+    families = list(map(family_of.get, digests, digests))
+    return families, _with_owners(owners, families) if any(owners) else families
+
+
+def _with_owners(names: Sequence[str], families: list[str]) -> list[str]:
     """Give the rows of each owner one group.
 
     Owners are joined only through one whose rows are mostly copies of the others'. Otherwise a
     stock phrase such as "thank you" would join every customer to every other.
     """
-    if not any(item.owner for item in items):
-        return families
     owners = [
-        hashlib.sha256(f"owner {item.owner}".encode()).hexdigest() if item.owner else family
-        for item, family in zip(items, families, strict=True)
+        hashlib.sha256(f"owner {name}".encode()).hexdigest() if name else family
+        for name, family in zip(names, families, strict=True)
     ]
     spread = Counter(family for family, _ in set(zip(families, owners, strict=True)))
     links = []
-    for rows in _by(owners.__getitem__, range(len(items))):
+    for rows in _by(owners.__getitem__, range(len(owners))):
         shared = [families[row] for row in rows if spread[families[row]] > 1]
         if 2 * len(shared) > len(rows):
             links.append([owners[rows[0]], *shared])
@@ -82,38 +92,36 @@ def _with_owners(items: Sequence[Item], families: list[str]) -> list[str]:
     return [group_of.get(owner, owner) for owner in owners]
 
 
-def _near_copies(items: Sequence[Item]) -> Iterator[list[int]]:
-    """Lists of the indexes of items that belong together. The lists may overlap."""
-    texts = [_read(item.input) for item in items]
-    wordings = _by(lambda row: (texts[row].words, texts[row].files), range(len(items)))
+def _near_copies(texts: list[_Text], labels: Sequence[dict[str, Any]]) -> Iterator[list[int]]:
+    """Lists of the indexes of rows that belong together. The lists may overlap."""
+    wordings = _by(lambda row: (texts[row].words, texts[row].files), range(len(texts)))
     distinctive = _distinctive_words([(texts[rows[0]].words, len(rows)) for rows in wordings])
     candidates = []
     for rows, words in zip(wordings, distinctive, strict=True):
         # If these words are all boilerplate, the numbers may be all that there is to go by.
         is_short = not words and len(texts[rows[0]].words.split()) < 5
-        if not is_short and len(rows) < 0.9 * len(items):
+        if not is_short and len(rows) < 0.9 * len(texts):
             candidates.append((rows, words))
 
     def agree(rows: list[int]) -> bool:
-        labels = [items[row].labels for row in rows if items[row].labels]
-        return len(labels) > 1 and all(each == labels[0] for each in labels)
+        given = [labels[row] for row in rows if labels[row]]
+        return len(given) > 1 and all(each == given[0] for each in given)
 
     for rows, _ in candidates:
         if len(rows) > 1 and agree(rows):
             yield rows
         elif len(rows) > 1:
             for same in _by(lambda row: texts[row].amounts, rows):
-                if len(same) > 1 and _share_a_label([items[row] for row in same]):
+                if len(same) > 1 and _share_a_label([labels[row] for row in same if labels[row]]):
                     yield same
     candidates.sort(key=lambda pair: texts[pair[0][0]].words)
     for cluster in _clusters([words for _, words in candidates]):
-        for rows in _by(
-            lambda row: texts[row].files, (r for c in cluster for r in candidates[c][0])
-        ):
+        members = (row for each in cluster for row in candidates[each][0])
+        for rows in _by(lambda row: texts[row].files, members):
             if agree(rows):
                 yield rows
             else:
-                parts = _by(lambda row: repr(items[row].labels), rows)
+                parts = _by(lambda row: repr(labels[row]), rows)
                 for part in _known_by_their_words(parts, texts):
                     yield from _by(lambda row: texts[row].amounts, part)
 
@@ -129,7 +137,8 @@ def _known_by_their_words(parts: list[list[int]], texts: list[_Text]) -> list[li
 
 
 def _read(text: str) -> _Text:
-    text = _SIGNED.sub(r"\1", text).casefold()
+    text = (_SIGNED.sub(r"\1", text) if _HAS_NAME(text) else text).casefold()
+    files = _FILE.findall(text) if "[" in text or _HAS_EXTENSION(text) else []
     words, amounts, previous = [], [], ""
     for token in _TOKEN.findall(text):
         if token.isalpha() or not (_HAS_DIGIT(token) or "@" in token or "://" in token):
@@ -137,12 +146,11 @@ def _read(text: str) -> _Text:
         elif previous not in _NUMBERED and _AMOUNT(token):
             amounts.append(token)
         previous = token
-    return _Text(" ".join(words), " ".join(amounts), " ".join(_FILE.findall(text)))
+    return _Text(" ".join(words), " ".join(amounts), " ".join(files))
 
 
-def _share_a_label(items: list[Item]) -> bool:
-    """Whether some field has one label in most items. An item with no labels agrees with any."""
-    labelled = [item.labels for item in items if item.labels]
+def _share_a_label(labelled: list[dict[str, Any]]) -> bool:
+    """Whether some field has one label in most of the labelled rows, or there are none."""
     counts = Counter((name, json.dumps(row[name])) for row in labelled for name in row)
     return not labelled or max(counts.values()) > 0.6 * len(labelled)
 

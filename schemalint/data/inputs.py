@@ -7,12 +7,11 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
 from schemalint.data import templates
-from schemalint.data.attachments import Attachment, Files, holds_files, references
+from schemalint.data.attachments import Attachment, Files, holds_files
 from schemalint.data.cells import as_object, as_structure, as_text
 from schemalint.data.conversations import (
     ROLES,
@@ -20,11 +19,7 @@ from schemalint.data.conversations import (
     Turn,
     as_turns,
     is_conversation,
-    is_parts,
     is_reply,
-    json_text,
-    read_content,
-    reference_of,
     reply_of,
     system_turns,
     text_part,
@@ -32,13 +27,13 @@ from schemalint.data.conversations import (
 )
 from schemalint.data.labels import find_field
 from schemalint.data.mapping import JOINED_INPUT, ColumnChoices, ColumnMap
-from schemalint.data.paths import Unlabelled
 from schemalint.data.tables import Table, is_blank, mostly, sample, spread
 from schemalint.data.templates import Placeholder, Template
 from schemalint.data.values import normalize
 from schemalint.targets.shapes import Shapes, choices
 
 Piece = str | Attachment | Part
+Message = str | list[Turn]
 Labels = Sequence[Mapping[str, Any]]
 
 _MIN_ROWS = 4
@@ -51,178 +46,132 @@ _BOOKKEEPING = {
 }
 
 
-@dataclass(frozen=True)
-class Column:
-    """A column whose cells hold no label."""
-
-    title: str
-    cells: list[Any]
-
-    def sample(self) -> list[Any]:
-        return sample(self.cells)
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """`messages` has None for a row whose text is all that is sent."""
-
-    texts: list[str]
-    messages: list[list[Turn] | None]
-
-    @classmethod
-    def plain(cls, texts: list[str]) -> "Inputs":
-        return cls(texts, [None] * len(texts))
-
-    @classmethod
-    def of(cls, rows: list[str | list[Turn]]) -> "Inputs":
-        texts = [row if isinstance(row, str) else transcript(row) for row in rows]
-        return cls(texts, [None if isinstance(row, str) else row for row in rows])
-
-    def depending_on(self, columns: Mapping[str, Column]) -> "Inputs":
-        """Tell apart inputs that differ only in other columns. What is sent stays the same."""
-        if not columns:
-            return self
-        heads = _fill_text(templates.named_lines(list(columns)), columns)
-        return Inputs(
-            [f"{head}\n{text}" for head, text in zip(heads, self.texts, strict=True)],
-            [
-                turns or [{"role": "user", "content": text}]
-                for turns, text in zip(self.messages, self.texts, strict=True)
-            ],
-        )
-
-
-def build_inputs(shapes: Shapes, said: ColumnChoices, mapped: ColumnMap, labels: Labels) -> Inputs:
-    source, table, template = mapped.visible, mapped.visible.table, said.pieces
+def build_inputs(
+    shapes: Shapes, said: ColumnChoices, mapped: ColumnMap, labels: Labels
+) -> tuple[list[str], list[list[Turn] | None]]:
+    """Each row's `Item.input` and `Item.messages`."""
+    table, cells, template = mapped.visible.table, mapped.visible.cells, said.pieces
     verbatim = {mapped.inputs[p.name] for p in templates.placeholders(template or []) if p.verbatim}
-    used: dict[str, Column] = {}
-    for title in dict.fromkeys([*mapped.input_titles, *mapped.extras.values()]):
-        column = Column(title, source.without_labels(title))
-        if title not in verbatim and mostly(is_conversation, column.sample()):
+    titles = mapped.input_titles
+    for title in dict.fromkeys([*titles, *mapped.extras.values()]):
+        column = mapped.visible.without_labels(title)
+        if title not in verbatim and mostly(is_conversation, sample(column)):
             if _ends_in_answer(column, shapes, labels):
-                column = _drop_replies(table, column)
-            elif mapped.as_turns and title in mapped.input_titles:
+                cells[title] = _drop_replies(table, title, column)
+            elif mapped.as_turns and title in titles:
                 hint = f"; to have whole conversations judged, pass --template '{{{title}:text}}'"
-                column = _drop_replies(table, column, hint)
-        source.cells[title] = column.cells
-        used[title] = column
-    for column in used.values():
-        if column.title in verbatim or not holds_files(column.title, column.sample()):
-            _warn_of_leaks(
-                table, shapes, column, labels, alone=mapped.input_titles == [column.title]
-            )
+                cells[title] = _drop_replies(table, title, column, hint)
+        is_text = title in verbatim or not holds_files(title, sample(column))
+        if is_text and (doubt := _doubt(shapes, cells[title], labels, alone=titles == [title])):
+            table.notice(f"the input {title!r} {doubt}")
 
-    columns = {name: used[title] for name, title in mapped.inputs.items()}
+    columns = {name: cells[title] for name, title in mapped.inputs.items()}
+    rows: Sequence[Message]
     if said.request_column:
-        built = _from_requests(used[mapped.input_titles[0]])
-    elif mapped.arguments:
+        rows = _from_requests(cells[titles[0]])
+    elif mapped.arguments:  # The user's function builds the request, so this text only names it.
         if JOINED_INPUT in mapped.arguments.values():
-            pieces = template or _default_template(list(columns), set())
-            used[JOINED_INPUT] = Column(JOINED_INPUT, _fill_text(pieces, columns))
-            source.cells[JOINED_INPUT] = used[JOINED_INPUT].cells
-        built = _from_arguments({name: used[t] for name, t in mapped.arguments.items()})
-    elif mapped.as_turns:
-        title = mapped.input_titles[0]
-        built = from_conversations(table, used[title], _system_column(source, title))
-    else:
-        built = _from_columns(table, columns, template)
-    return built.depending_on(
-        {n: used[t] for n, t in mapped.extras.items() if t not in mapped.input_titles}
-    )
-
-
-def _system_column(source: Unlabelled, title: str) -> Column | None:
-    """Anthropic's and Gemini's formats keep the system prompt beside the turns."""
-    table = source.table
-    parent, dot, _ = title.rpartition(".")
-    found = (table.find(f"{parent}{dot}{name}") for name in ("system", "system_instruction"))
-    system = next(filter(None, found), None)
-    return (
-        None if system is None or source.is_label(system) else Column(system, table.columns[system])
-    )
-
-
-def _from_columns(table: Table, columns: Mapping[str, Column], template: Template | None) -> Inputs:
-    """One message from the columns, in the template's words if there is one."""
-    with_files = {name for name, c in columns.items() if holds_files(c.title, c.sample())}
-    template = template or _default_template(list(columns), with_files)
-    slots = templates.placeholders(template)
-    if not any(slot.name in with_files and not slot.verbatim for slot in slots):
-        return Inputs.plain(_fill_text(template, columns))
-    files = Files(table.folder)
-
-    def pieces(slot: Placeholder) -> list[list[Piece]]:
-        column = columns[slot.name]
-        if slot.verbatim or slot.name not in with_files:
-            return [[as_text(cell)] for cell in column.cells]
-        return table.each(
-            column.title, lambda c: _file_pieces(c, files), column.cells, _as_text_hint(slot.name)
+            cells[JOINED_INPUT] = _fill(template, columns)
+        rows = _fill(
+            None, {n: [*map(_argument_text, cells[t])] for n, t in mapped.arguments.items()}
         )
+    elif mapped.as_turns:
+        rows = _from_conversations(mapped, titles[0])
+    else:
+        rows = _from_columns(mapped, columns, template)
+    texts = [row if isinstance(row, str) else transcript(row) for row in rows]
+    extras = {name: cells[title] for name, title in mapped.extras.items() if title not in titles}
+    if not extras:
+        return texts, [None if isinstance(row, str) else row for row in rows]
+    # These columns tell inputs apart, but they are not in the message.
+    heads = _fill(templates.named_lines(list(extras)), extras)
+    return (
+        [f"{head}\n{text}" for head, text in zip(heads, texts, strict=True)],
+        [[{"role": "user", "content": row}] if isinstance(row, str) else row for row in rows],
+    )
 
-    filled = {slot: pieces(slot) for slot in slots}
-    rows: list[str | list[Turn]] = []
-    for index in range(len(table.rows)):
-        row = [p for t in template for p in ([t] if isinstance(t, str) else filled[t][index])]
-        content = _content(row)
-        rows.append(content if isinstance(content, str) else [{"role": "user", "content": content}])
-    return Inputs.of(rows)
+
+def _fill(template: Template | None, columns: Mapping[str, list[Any]]) -> list[str]:
+    texts = {name: list(map(as_text, cells)) for name, cells in columns.items()}
+    height = len(next(iter(texts.values())))
+    template = template or templates.default(list(columns))
+    pieces = [[t] * height if isinstance(t, str) else texts[t.name] for t in template]
+    return list(map("".join, zip(*pieces, strict=True)))
 
 
-def from_conversations(table: Table, column: Column, system: Column | None) -> Inputs:
-    """Each cell's turns, after the system prompt that some formats keep in a column of its own."""
-    files = Files(table.folder)
+def _from_columns(
+    mapped: ColumnMap, columns: Mapping[str, list[Any]], template: Template | None
+) -> Sequence[Message]:
+    """One message from the columns, in the template's words if there is one."""
+    table, titles = mapped.visible.table, mapped.inputs
+    with_files = {n for n, cells in columns.items() if holds_files(titles[n], sample(cells))}
+    template = template or templates.default(list(columns), with_files)
+    slots = {Placeholder(name) for name in with_files}
+    if slots.isdisjoint(template):
+        return _fill(template, columns)
+    files = Files(table.path)
 
-    def read(cell: Any) -> str | list[Turn]:
+    def pieces(part: str | Placeholder) -> list[list[Piece]]:
+        if isinstance(part, str) or part not in slots:
+            return [[text] for text in _fill([part], columns)]
+        hint = _as_text_hint(part.name)
+        return table.each(titles[part.name], files.in_cell, columns[part.name], hint)
+
+    rows = zip(*map(pieces, template), strict=True)
+    return [_message([piece for part in row for piece in part]) for row in rows]
+
+
+def _message(pieces: list[Piece]) -> Message:
+    """Join neighbouring texts. A row with no file is plain text."""
+    if all(isinstance(piece, str) for piece in pieces):
+        return "".join(map(str, pieces))
+    content: list[Piece] = []
+    for is_text, group in groupby(pieces, lambda piece: isinstance(piece, str)):
+        if not is_text:
+            content += group
+        elif text := "".join(map(str, group)).strip():
+            content.append(text_part(text))
+    return [{"role": "user", "content": content}]
+
+
+def _from_conversations(mapped: ColumnMap, title: str) -> list[Message]:
+    table, files = mapped.visible.table, Files(mapped.visible.table.path)
+
+    def read(cell: Any) -> Message:
         return as_text(cell) if isinstance(as_structure(cell), str) else read_turns(cell, files)
 
-    rows = table.each(column.title, read, column.cells, _as_text_hint(column.title))
-    for row, cell in zip(rows, system.cells if system else (), strict=False):
-        if isinstance(row, list) and not is_blank(cell):
-            row[:0] = system_turns(as_structure(cell) if as_object(cell) else cell)
-    return Inputs.of(rows)
+    rows = table.each(title, read, mapped.visible.cells[title], _as_text_hint(title))
+    # Anthropic's and Gemini's formats keep the system prompt beside the turns.
+    parent, dot, _ = title.rpartition(".")
+    system = table.find(f"{parent}{dot}system") or table.find(f"{parent}{dot}system_instruction")
+    if system and not mapped.visible.is_label(system):
+        for row, cell in zip(rows, table.columns[system], strict=True):
+            if isinstance(row, list) and not is_blank(cell):
+                row[:0] = system_turns(as_object(cell) or cell)
+    return rows
 
 
 def read_turns(cell: Any, files: Files | None = None) -> list[Turn]:
     """A conversation or a request body as `Item.messages` holds it. Raises ValueError."""
-    turns, files = as_turns(cell), files or Files(None)
+    turns, files = as_turns(cell), files or Files()
     if turns is None or any(turn["role"] not in ROLES for turn in turns):
         raise ValueError("expected turns, each with a role (system, user, assistant or tool)")
-    return [_with_attachments(t, files) for t in turns if t["content"] or t["role"] != "system"]
+    for turn in turns:
+        if isinstance(turn["content"], list):
+            turn["content"] = list(map(files.in_part, turn["content"]))
+    return [turn for turn in turns if turn["content"] or turn["role"] != "system"]
 
 
-def _from_arguments(columns: Mapping[str, Column]) -> Inputs:
-    """A text for what the user's function is given. It builds the request itself."""
-    texts = {name: list(map(_argument_text, column.cells)) for name, column in columns.items()}
-    shown = {name: Column(name, cells) for name, cells in texts.items()}
-    return Inputs.plain(_fill_text(_default_template(list(shown), set()), shown))
-
-
-def _from_requests(column: Column) -> Inputs:
+def _from_requests(cells: list[Any]) -> list[str]:
     """A text for each logged request: its turns, and a digest of its settings if those vary."""
-    texts = list(map(_argument_text, column.cells))
+    texts = list(map(_argument_text, cells))
     settings = [
         _digest({k: v for k, v in (as_object(cell) or {}).items() if k not in _BOOKKEEPING})
-        for cell in column.cells
+        for cell in cells
     ]
-    if len(set(settings)) > 1:
-        texts = [f"{text}\n[settings {own}]" for text, own in zip(texts, settings, strict=True)]
-    return Inputs.plain(texts)
-
-
-def _default_template(names: list[str], with_files: set[str]) -> Template:
-    """Files come first, as providers advise. Several texts are `name: value` lines."""
-    texts = [name for name in names if name not in with_files]
-    worded: Template = (
-        templates.named_lines(texts) if len(texts) > 1 else [*map(Placeholder, texts)]
-    )
-    return [*(Placeholder(name) for name in names if name in with_files), *worded]
-
-
-def _fill_text(template: Template, columns: Mapping[str, Column]) -> list[str]:
-    texts = {name: list(map(as_text, column.cells)) for name, column in columns.items()}
-    height = len(next(iter(texts.values())))
-    pieces = [[t] * height if isinstance(t, str) else texts[t.name] for t in template]
-    return pieces[0] if len(pieces) == 1 else list(map("".join, zip(*pieces, strict=True)))
+    if len(set(settings)) == 1:
+        return texts
+    return [f"{text}\n[settings {own}]" for text, own in zip(texts, settings, strict=True)]
 
 
 def transcript(turns: Sequence[Turn]) -> str:
@@ -262,50 +211,9 @@ def _as_text_hint(name: str) -> str:
     return f"; to send the cell as text, pass --template '{{{name}:text}}'"
 
 
-def _file_pieces(cell: Any, files: Files) -> list[Piece]:
-    if is_blank(cell):
-        return []
-    value = as_structure(cell)
-    if is_parts(value) or (
-        isinstance(value, list) and any("text" in (as_object(p) or ()) for p in value)
-    ):
-        return [_attached(part, files) for part in read_content(value)[0]]
-    return [files.attach(reference) for reference in references(value)]
-
-
-def _with_attachments(turn: Turn, files: Files) -> Turn:
-    if not isinstance(turn["content"], list):
-        return turn
-    return turn | {"content": [_attached(part, files) for part in turn["content"]]}
-
-
-def _attached(part: Part, files: Files) -> Attachment | Part:
-    reference = reference_of(part)
-    if reference is None and part["type"] == "image":
-        raise ValueError(f"the part {json_text(part):.40} has no path, URL or data")
-    if reference is None:
-        return part
-    detail = part.get("image_url", {}).get("detail")
-    return files.attach(reference, pdf=part["type"] == "file", detail=detail)
-
-
-def _content(pieces: list[Piece]) -> str | list[Attachment | Part]:
-    """Join neighbouring texts. A row with no file is plain text."""
-    if all(isinstance(piece, str) for piece in pieces):
-        return "".join(map(str, pieces))
-    content: list[Attachment | Part] = []
-    for is_text, group in groupby(pieces, lambda piece: isinstance(piece, str)):
-        if not is_text:
-            content += [piece for piece in group if not isinstance(piece, str)]
-        elif text := "".join(map(str, group)).strip():
-            content.append(text_part(text))
-    return content
-
-
-def _ends_in_answer(column: Column, shapes: Shapes, labels: Labels) -> bool:
+def _ends_in_answer(cells: list[Any], shapes: Shapes, labels: Labels) -> bool:
     """Whether conversations end in a reply to this very task, unlike a transcript to be judged."""
-    rows = _sampled_rows(labels)
-    replies = [(reply_of(column.cells[i]), labels[i]) for i in rows if is_reply(column.cells[i])]
+    replies = [(reply_of(cells[i]), labels[i]) for i in _sampled_rows(labels) if is_reply(cells[i])]
     if any(find_field(shapes, str(key)) for reply, _ in replies for key in as_object(reply) or ()):
         return True
     return mostly(
@@ -313,45 +221,32 @@ def _ends_in_answer(column: Column, shapes: Shapes, labels: Labels) -> bool:
     )
 
 
-def _drop_replies(table: Table, column: Column, hint: str = "") -> Column:
+def _drop_replies(table: Table, title: str, cells: list[Any], hint: str = "") -> list[Any]:
     """Take the assistant's last turn out of each conversation that ends in one."""
-    rests = [without_reply(cell) if is_reply(cell) else None for cell in column.cells]
-    if all(rest is None for rest in rests):
-        return column
-    table.notices.append(
-        f"{table.name}: the assistant's last turn in {column.title!r} is not sent{hint}"
-    )
-    cells = [cell if rest is None else rest for cell, rest in zip(column.cells, rests, strict=True)]
-    return Column(column.title, cells)
+    rests = [without_reply(cell) if is_reply(cell) else None for cell in cells]
+    if any(rest is not None for rest in rests):
+        table.notice(f"the assistant's last turn in {title!r} is not sent{hint}")
+    return [cell if rest is None else rest for cell, rest in zip(cells, rests, strict=True)]
 
 
-def _warn_of_leaks(
-    table: Table, shapes: Shapes, column: Column, labels: Labels, *, alone: bool
-) -> None:
-    """`alone` says that the column is the whole input."""
-    subject = f"{table.name}: the input {column.title!r}"
-    rows = _sampled_rows(labels)
-    texts = [_asked(column.cells[index]) for index in rows]
-    is_category = (
-        len(texts) >= _MIN_ROWS
-        and 2 * len(set(texts)) <= len(texts)
-        and all(len(text.split()) <= _MAX_CATEGORY_WORDS for text in texts)
+def _doubt(shapes: Shapes, cells: list[Any], labels: Labels, *, alone: bool) -> str | None:
+    """Why a column may be wrong as an input. `alone` says that it is the whole input."""
+    texts = {index: _asked(cells[index]) for index in _sampled_rows(labels)}
+    is_category = len(texts) >= max(_MIN_ROWS, 2 * len(set(texts.values()))) and all(
+        len(text.split()) <= _MAX_CATEGORY_WORDS for text in texts.values()
     )
     for name, shape in shapes.properties(shapes.root).items():
-        pairs = [
-            (text, as_text(labels[index][name]))
-            for text, index in zip(texts, rows, strict=True)
-            if labels[index].get(name) is not None
-        ]
+        given = ((text, labels[index].get(name)) for index, text in texts.items())
+        pairs = [(text, as_text(label)) for text, label in given if label is not None]
         allowed = [c for option in shapes.options(shape) for c in choices(option) or ()]
         if how := _gives_away(pairs, [c for c in allowed if isinstance(c, str)], is_category):
-            table.notices.append(f"{subject} may give away the label for {name}: {how}")
-            return
+            return f"may give away the label for {name}: {how}"
     if is_category and alone:
-        table.notices.append(
-            f"{subject} has only a few short values, like a category: if the model should see "
-            "another column, pass --input COLUMN"
+        return (
+            "has only a few short values, like a category: if the model should see another "
+            "column, pass --input COLUMN"
         )
+    return None
 
 
 def _sampled_rows(labels: Labels) -> list[int]:

@@ -4,6 +4,7 @@ Whole columns are read at once, so that what one cell leaves open the others can
 """
 
 import difflib
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -15,7 +16,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from schemalint.data import cells, paths
-from schemalint.data.tables import MISSING, Table, is_blank, listed, listed_rows
+from schemalint.data.tables import ERROR, MISSING, Table, is_blank, listed, listed_rows
 from schemalint.data.values import Entries, as_number, is_empty
 from schemalint.errors import SchemalintError
 from schemalint.schema.vocabulary import words
@@ -63,60 +64,56 @@ def read_labels(
 
     Raises `BadLabel`, unless the share of rows with a bad cell is at most `tolerated`.
     """
-    titles = columns.titles
-    blank = table.empty_rows(titles.values(), is_blank) or [True] * len(table.rows)
-    no_label = {i: f"no label in {listed(titles.values())}" for i, each in enumerate(blank) if each}
-    missing = (no_label if blank_is_unlabelled else {}) | _unanswered(table, columns)
-    kept = [index for index in range(len(blank)) if index not in missing]
-    rest = table.select(kept) if missing else table
-    texts = dict(zip(rest.rows, rest.columns[columns.text], strict=True)) if columns.text else {}
-    reader = _LabelReader(shapes, table.name, texts)
-    values = {path: _read_column(reader, rest, shapes, columns, path) for path in titles}
+    titles, indexes = columns.titles, range(len(table.rows))
+    blank = dict.fromkeys(
+        table.where(is_blank, *titles.values()), f"no label in {listed(titles.values())}"
+    )
+    missing = (blank if blank_is_unlabelled else {}) | _unanswered(table, columns)
+    kept = [index for index in indexes if index not in missing]
+    reader = _LabelReader(shapes, table, columns.text)
+    values = {path: reader.read_column(columns, path, kept) for path in titles}
     if len(reader.bad) > tolerated * len(kept):
         raise reader.error()
-    for index in kept if reader.bad else ():
-        if bad := reader.bad.get(table.rows[index]):
-            missing[index] = f"a label in {bad[0][0]!r} {DOES_NOT_FIT}"
-    table.notices.extend(reader.notices.values())
-    labels = dict(zip(kept, _nest(shapes, values, (), len(kept)), strict=True))
+    missing |= {
+        i: f"a label in {bad[0][0]!r} {DOES_NOT_FIT}" for i, bad in sorted(reader.bad.items())
+    }
+    table.notices.extend(reader.notices)
     for path in titles:
-        if ".".join(path) in reader.cannot_be_empty and not _has_nullable_parent(shapes, path):
-            missing = no_label | missing
+        parents = (field_shape(shapes, path[:depth]) for depth in range(1, len(path)))
+        if ".".join(path) in reader.cannot_be_empty and not any(map(shapes.is_nullable, parents)):
+            missing = blank | missing
             empty = [i for i, value in zip(kept, values[path], strict=True) if value is None]
             if rows := [table.rows[index] for index in empty if index not in missing]:
-                table.notices.append(
-                    f"{table.name}: {'.'.join(path)} is labelled as empty in {listed_rows(rows)}, "
+                table.notice(
+                    f"{'.'.join(path)} is labelled as empty in {listed_rows(rows)}, "
                     "but the field cannot be null, so any value there counts as invented"
                 )
-    return [{} if index in missing else labels[index] for index in range(len(blank))], missing
+    labels = dict(zip(kept, _nest(shapes, values, (), len(kept)), strict=True))
+    return [{} if index in missing else labels[index] for index in indexes], missing
 
 
 def choice_tables(table: Table, columns: LabelColumns) -> list[Table]:
-    """Copies of the table for each first listed value, each second one and so on.
+    """Where cells list the right values, a table of each first one, of each second one and so on.
 
     An empty text in a list means that the value may be left out.
     """
-    listed_values = {
-        title: [
-            sorted(c, key=is_blank) if isinstance(c, list) and c else [c]
-            for c in table.columns[title]
-        ]
-        for title in columns.titles.values()
+    lists = {
+        title: [sorted(c, key=is_blank) if isinstance(c, list) and c else [c] for c in cells]
+        for title, cells in table.columns.items()
+        if columns.lists_choices and title in columns.titles.values()
     }
     tables = []
-    for place in range(max((len(v) for lists in listed_values.values() for v in lists), default=1)):
-        chosen = {t: [v[place % len(v)] for v in lists] for t, lists in listed_values.items()}
-        tables.append(
-            replace(table, columns=table.columns | chosen, notices=[] if place else table.notices)
-        )
+    for place in range(max((len(v) for column in lists.values() for v in column), default=1)):
+        chosen = {title: [v[place % len(v)] for v in column] for title, column in lists.items()}
+        notices = [] if place else table.notices
+        tables.append(replace(table, columns=table.columns | chosen, notices=notices))
     return tables
 
 
 def read_label(shapes: Shapes, name: str, cell: Any) -> Any:
     """One cell, as the type of a top-level field. Raises `BadLabel`."""
-    column = _Cells(name, name, [1], [cell])
-    reader = _LabelReader(shapes, "")
-    [label] = reader.read(column, field_shape(shapes, (name,)))
+    reader = _LabelReader(shapes, Table("", [1], {}), None)
+    [label] = reader.read(_Cells(name, name, [0], [cell]), field_shape(shapes, (name,)))
     if reader.bad:
         raise reader.error()
     return label
@@ -132,7 +129,7 @@ def as_label(shapes: Shapes, name: str, value: Any) -> Any:
 
 @dataclass(frozen=True)
 class _Cells:
-    """Cells with their row numbers. `path` is the field that they label."""
+    """Cells with the indexes of their rows. `path` is the field that they label."""
 
     title: str
     path: str
@@ -148,36 +145,55 @@ class _Cells:
 class _LabelReader:
     """Turns cells into JSON data under attribute names. MISSING marks a field left unlabelled."""
 
-    def __init__(self, shapes: Shapes, source: str, texts: Mapping[int, Any] | None = None) -> None:
-        """`texts` holds each row's input, into which the offsets of its spans point."""
-        self._texts = texts or {}
-        self._shapes = shapes
-        self._source = source
-        self.notices: dict[tuple[str, str], str] = {}
+    def __init__(self, shapes: Shapes, table: Table, text: str | None) -> None:
+        """`text` is the column into which the offsets of spans point."""
+        self._shapes, self._table, self._text = shapes, table, text
+        self.notices: dict[str, None] = {}  # a set, in order
         self.cannot_be_empty: set[str] = set()
         self.bad: dict[int, list[tuple[str, str]]] = {}  # each row's bad columns and their faults
 
-    def fits(self, column: _Cells, shape: Shape) -> bool:
-        trial = _LabelReader(self._shapes, self._source, self._texts)
-        with suppress(BadLabel):
-            trial.read(column, shape)
-        return not trial.bad
-
     def error(self) -> BadLabel:
         """Every bad cell. Those with the same fault share a line."""
-        rows: dict[tuple[str, str], list[int]] = {}
-        for row, faults in sorted(self.bad.items()):
+        name, rows = self._table.name, defaultdict(list)
+        for index, faults in sorted(self.bad.items()):
             for fault in dict.fromkeys(faults):
-                rows.setdefault(fault, []).append(row)
+                rows[fault].append(self._table.rows[index])
         lines = [
-            f"{self._source}, {listed_rows(numbers)}, column {title!r}: " * bool(self._source)
-            + fault
+            f"{name}, {listed_rows(numbers)}, column {title!r}: {fault}" if name else fault
             for (title, fault), numbers in rows.items()
         ]
-        more = (
-            [f"and at least {len(lines) - _MOST_SHOWN:,} more"] if len(lines) > _MOST_SHOWN else []
-        )
-        return BadLabel("\n".join([*lines[:_MOST_SHOWN], *more]))
+        if len(lines) > _MOST_SHOWN:
+            lines[_MOST_SHOWN:] = [f"and at least {len(lines) - _MOST_SHOWN:,} more"]
+        return BadLabel("\n".join(lines))
+
+    def read_column(self, columns: LabelColumns, path: FieldPath, rows: list[int]) -> list[Any]:
+        table, title, shape = self._table, columns.titles[path], field_shape(self._shapes, path)
+        given = list(map(table.columns[title].__getitem__, rows))
+        if title in columns.answers:
+            given = [
+                inner if isinstance(inner := cells.as_structure(c), list) else c for c in given
+            ]
+        options = self._shapes.options(shape)
+        is_single = {"array", None}.isdisjoint(option.get("type") for option in options)
+        if is_single and not {title, *paths.ancestors(table, title)}.isdisjoint(columns.answers):
+            # Tools put even a single choice in a list.
+            given = [c[0] if isinstance(c, list) and len(c) == 1 else c for c in given]
+        column = _Cells(title, ".".join(path), rows, given, columns.class_names.get(path, ()))
+        if not column.class_names and title in table.class_names:
+            # The file's names for its classes are used, unless the field takes only numbers.
+            named = replace(column, class_names=table.class_names[title])
+            if self._fit(named, shape) or not self._fit(column, shape):
+                column = named
+        return self.read(column, shape)
+
+    def _fit(self, column: _Cells, shape: Shape) -> tuple[bool, bool, int] | None:
+        """None if a cell does not fit the shape. Otherwise the greater, the better they do."""
+        trial = _LabelReader(self._shapes, self._table, self._text)
+        with suppress(BadLabel):
+            values = trial.read(column, shape)
+            keys = sum(len(value) for value in values if isinstance(value, dict))
+            return None if trial.bad else (not trial.notices, not _is_free_text(shape), keys)
+        return None
 
     def read(self, column: _Cells, shape: Shape) -> list[Any]:
         options = self._shapes.options(shape)
@@ -199,7 +215,9 @@ class _LabelReader:
 
     def _empty(self, column: _Cells, index: int, shape: Shape, nullable: bool) -> Any:
         """What an empty cell or an absent key stands for."""
-        if nullable:
+        if column.cells[index] is ERROR:
+            self._bad(column, index, "is no value: mend the formula, or clear the cell")
+        if nullable or column.cells[index] is ERROR:
             return None
         options = self._shapes.options(shape)
         if any(option.get("type") == "array" for option in options):
@@ -235,35 +253,24 @@ class _LabelReader:
         return self._each(column, cells.class_reader(read, column.class_names))
 
     def _read_union(self, column: _Cells, options: list[Shape]) -> list[Any]:
-        """Give each cell to the first option that fits it, then read each option's cells."""
-        groups: dict[int | None, list[int]] = {}
+        """Give each cell to the option that fits it best, then read each option's cells."""
+        groups = defaultdict(list)
         for index in range(len(column.cells)):
-            groups.setdefault(self._pick_option(column.select([index]), options), []).append(index)
+            fits = (self._fit(column.select([index]), option) for option in options)
+            if fitting := {place: fit for place, fit in enumerate(fits) if fit}:
+                groups[max(fitting, key=fitting.__getitem__)].append(index)
+            else:
+                self._bad(column, index, "fits none of the field's types")
         values: dict[int, Any] = {}
-        for option, indexes in groups.items():
-            if option is not None:
-                read = self._read_given(column.select(indexes), [options[option]])
-                values.update(zip(indexes, read, strict=True))
+        for place, indexes in groups.items():
+            read = self._read_given(column.select(indexes), [options[place]])
+            values.update(zip(indexes, read, strict=True))
         return [values.get(index) for index in range(len(column.cells))]
 
-    def _pick_option(self, cell: _Cells, options: list[Shape]) -> int | None:
-        fits: dict[int, tuple[bool, bool, int]] = {}
-        for index, option in enumerate(options):
-            trial = _LabelReader(self._shapes, self._source, self._texts)
-            try:
-                [value] = trial._read_given(cell, [option])
-            except BadLabel:
-                continue
-            if trial.bad:
-                continue
-            size = len(value) if isinstance(value, dict) else 0
-            fits[index] = (not trial.notices, not _is_free_text(option), size)
-        if not fits:
-            self._bad(cell, 0, "fits none of the field's types")
-        return max(fits, key=fits.__getitem__, default=None)
-
     def _read_objects(self, column: _Cells, shape: Shape) -> list[Any]:
-        objects = self._with_span_texts(column, self._each(column, _read_object, {}), shape)
+        objects = self._with_span_texts(
+            column, self._each(column, lambda cell: _read_mapping(_as_span(cell)), {}), shape
+        )
         keys = dict.fromkeys(key for entry in objects for key in entry)
         names = {key: self._shapes.find_field(shape, str(key)) for key in keys}
         unknown = [key for key, name in names.items() if name is None]
@@ -272,7 +279,7 @@ class _LabelReader:
             self._bad(column, index, f"has none of the keys {listed(shape['properties'])}")
             raise self.error()
         if unknown:
-            self._notice(column, "keys", f"{listed(unknown)} not scored: no such field")
+            self._notice(column, f"{listed(unknown)} not scored: no such field")
         objects = [{names[key]: cell for key, cell in entry.items()} for entry in objects]
         fields = {}
         for name, inner_shape in shape["properties"].items():
@@ -287,14 +294,14 @@ class _LabelReader:
         """Give the text of each span to the field of free text that no key labels."""
         keys = {key for entry in objects for key in entry}
         labelled = {self._shapes.find_field(shape, str(key)) for key in keys}
-        free = [
+        named = [
             name
             for name, inner_shape in shape["properties"].items()
             if name not in labelled
+            and not _SPAN_WORDS.isdisjoint(words(name)[-1:])
             and any(map(_is_free_text, self._shapes.options(inner_shape)))
             and not self._shapes.is_reasoning(name, inner_shape)
         ]
-        named = [name for name in free if not _SPAN_WORDS.isdisjoint(words(name)[-1:])]
         if len(named) != 1:
             return objects
         texts = [self._span_text(column, index, entry) for index, entry in enumerate(objects)]
@@ -310,7 +317,7 @@ class _LabelReader:
         for first, last in _OFFSET_KEYS:
             start, end = span.get(first), span.get(last)
             if isinstance(start, int) and isinstance(end, int):
-                text = self._texts.get(column.rows[index])
+                text = self._table.columns[self._text][column.rows[index]] if self._text else None
                 if isinstance(span.get("text"), str) or not isinstance(text, str):
                     return span.get("text")
                 if not 0 <= start < end <= len(text):
@@ -320,12 +327,8 @@ class _LabelReader:
 
     def _read_mappings(self, column: _Cells, shape: Shape) -> list[Any]:
         mappings = self._each(column, _read_mapping, {})
-        inner = shape.get("additionalProperties")
-        values = self._read_entries(
-            column,
-            [list(mapping.values()) for mapping in mappings],
-            inner if isinstance(inner, dict) else {},
-        )
+        inner = held if isinstance(held := shape.get("additionalProperties"), dict) else {}
+        values = self._read_entries(column, [list(each.values()) for each in mappings], inner)
         return [
             Entries(zip(map(str, mapping), entries, strict=True))
             for mapping, entries in zip(mappings, values, strict=True)
@@ -335,7 +338,7 @@ class _LabelReader:
         bare = "".join(c for c in column.cells if isinstance(c, str) and not _is_bracketed(c))
         separator = next((mark for mark in _LIST_SEPARATORS if mark in bare), None)
         if separator:
-            self._notice(column, "split", f"cells were split into lists at {separator!r}")
+            self._notice(column, f"cells were split into lists at {separator!r}")
         lists = self._each(column, lambda cell: _read_list(cell, separator), [])
         return self._read_entries(column, lists, self._shapes.entries(shape))
 
@@ -354,17 +357,16 @@ class _LabelReader:
                 simple = type(cell) in (str, int, float, bool)
                 values.append(remembering(cell) if simple else read(_plain(cell)))
             except (ValueError, RecursionError) as error:
-                self._bad(
-                    column,
-                    index,
-                    str(error) if isinstance(error, ValueError) else "is nested too deeply",
-                )
+                is_deep = isinstance(error, RecursionError)
+                self._bad(column, index, "is nested too deeply" if is_deep else str(error))
                 values.append(instead)
         return values
 
     def _bad(self, column: _Cells, index: int, reason: str) -> None:
         try:
-            shown = repr(column.cells[index])
+            shown = (
+                "an error such as #REF!" if (cell := column.cells[index]) is ERROR else repr(cell)
+            )
         except RecursionError:
             shown = "[[[...]]]"
         shown = shown if len(shown) <= 60 else f"{shown[:40]}...{shown[-17:]}"
@@ -373,8 +375,8 @@ class _LabelReader:
         if len(self.bad) > _MOST_BAD_ROWS:
             raise self.error()
 
-    def _notice(self, column: _Cells, kind: str, text: str) -> None:
-        self.notices[column.path, kind] = f"{self._source}, labels for {column.path}: {text}"
+    def _notice(self, column: _Cells, text: str) -> None:
+        self.notices[f"{self._table.name}, labels for {column.path}: {text}"] = None
 
 
 def _join_fields(fields: Mapping[str, list[Any]], height: int) -> list[dict[str, Any]]:
@@ -415,10 +417,6 @@ def _read_mapping(cell: Any) -> Mapping[Any, Any]:
     if not isinstance(value, Mapping):
         raise ValueError("is not a JSON object")
     return value
-
-
-def _read_object(cell: Any) -> Mapping[Any, Any]:
-    return _read_mapping(_as_span(cell))
 
 
 def _as_span(cell: Any) -> Any:
@@ -503,7 +501,7 @@ def _unanswered(table: Table, columns: LabelColumns) -> dict[int, str]:
     missing: dict[int, str] = {}
     for path, title in columns.titles.items():
         if path in columns.class_names or title in table.class_names:  # as Hugging Face hides them
-            hidden = (i for i, cell in enumerate(table.columns[title]) if as_number(cell) == -1)
+            hidden = table.where(lambda cell: as_number(cell) == -1, title)
             missing |= dict.fromkeys(
                 hidden, f"the class -1 in {title!r}, which stands for no label"
             )
@@ -513,31 +511,6 @@ def _unanswered(table: Table, columns: LabelColumns) -> dict[int, str]:
             given = list(map(cells.as_object, given))
         missing |= {i: f"no label in {title!r}" for i, cell in enumerate(given) if is_blank(cell)}
     return missing
-
-
-def _read_column(
-    reader: _LabelReader, table: Table, shapes: Shapes, columns: LabelColumns, path: FieldPath
-) -> list[Any]:
-    title, shape = columns.titles[path], field_shape(shapes, path)
-    given = table.columns[title]
-    if title in columns.answers:
-        given = [inner if isinstance(inner := cells.as_structure(c), list) else c for c in given]
-    is_single = {"array", None}.isdisjoint(option.get("type") for option in shapes.options(shape))
-    if is_single and not {title, *paths.ancestors(table, title)}.isdisjoint(columns.answers):
-        # Tools put even a single choice in a list.
-        given = [cell[0] if isinstance(cell, list) and len(cell) == 1 else cell for cell in given]
-    column = _Cells(title, ".".join(path), table.rows, given, columns.class_names.get(path, ()))
-    if not column.class_names and title in table.class_names:
-        # The names that the file gives its classes are used, unless the field takes only numbers.
-        named = replace(column, class_names=table.class_names[title])
-        if reader.fits(named, shape) or not reader.fits(column, shape):
-            column = named
-    return reader.read(column, shape)
-
-
-def _has_nullable_parent(shapes: Shapes, path: FieldPath) -> bool:
-    parents = (field_shape(shapes, path[:depth]) for depth in range(1, len(path)))
-    return any(map(shapes.is_nullable, parents))
 
 
 def _nest(

@@ -56,9 +56,7 @@ class ColumnChoices:
     slice_column: str | None = None
     group: str | None = None
     extra_columns: Sequence[str] = ()  # A request depends on these, besides its input.
-    optional_columns: Sequence[
-        str
-    ] = ()  # It depends on these too, if they exist and are no labels.
+    optional_columns: Sequence[str] = ()  # And on these, if they exist and are no labels.
     parameters: Parameters | None = None  # With these, the inputs are a function's arguments.
     request_column: str | None = None  # With this, they are logged requests.
 
@@ -117,7 +115,7 @@ def map_columns(
                 f"pass --label {name}=COLUMN"
             )
         labels.class_names[path] = classes
-    used = {*named.values(), *label_titles, *roles.replies}
+    unused = [t for t in table.columns if t not in {*named.values(), *label_titles, *roles.replies}]
     visible = Unlabelled(table, label_titles)
     found = ColumnMap(
         visible,
@@ -126,9 +124,7 @@ def map_columns(
         extras=_extras(visible, said),
         slice=said.slice_column and paths.require(table, said.slice_column),
         group=said.group and paths.require(table, said.group),
-        reasoning=next(
-            (t for t in table.columns if t not in used and is_reasoning_column(t)), None
-        ),
+        reasoning=next(filter(is_reasoning_column, unused), None),
     )
     takes_input = None
     if said.parameters is not None:
@@ -143,7 +139,7 @@ def map_columns(
         found.arguments = {takes_input: only or JOINED_INPUT} | found.arguments
     if found.arguments:
         filled = [f"{name} from {title!r}" for name, title in found.arguments.items()]
-        table.notices.append(f"{table.name}: the function gets {', '.join(filled)}")
+        table.notice(f"the function gets {', '.join(filled)}")
     elif only and not said.request_column:
         found.as_turns = mostly(is_conversation, table.sample(only))
     texts = [title for title in found.input_titles if fold(title.rpartition(".")[2]) == "text"]
@@ -181,7 +177,7 @@ def _choose_labels(
         sources = [roles.answer] if roles.answer else found.values()
         is_turn = roles.answer is not None and _holds_replies(table, roles.answer)
         where = "the assistant's last turn in " if is_turn else ""
-        table.notices.append(f"{table.name}: the labels are from {where}{listed(sources)}")
+        table.notice(f"the labels are from {where}{listed(sources)}")
     else:
         others = [t for t in free if t not in roles.replies and t not in roles.inputs]
         found = _named_inside_objects(table, shapes, [t for t in others if t not in table.origins])
@@ -189,13 +185,10 @@ def _choose_labels(
     return labels
 
 
-def _overlap(path: FieldPath, other: FieldPath) -> bool:
-    return path[: len(other)] == other[: len(path)]
-
-
 def _add(labels: LabelColumns, found: Mapping[FieldPath, str]) -> None:
+    """Add each field, unless it holds one that has a column already, or lies inside one."""
     for path, title in sorted(found.items(), key=lambda pair: len(pair[0])):
-        if not any(_overlap(path, other) for other in labels.titles):
+        if not any(path[: len(other)] == other[: len(path)] for other in labels.titles):
             labels.titles[path] = title
 
 
@@ -348,7 +341,7 @@ def _extras(source: Unlabelled, said: ColumnChoices) -> dict[str, str]:
     for name in said.optional_columns:
         title = paths.find(table, name)
         if title is not None and source.is_label(title):
-            table.notices.append(f"{table.name}: {{{name}}} is not filled in, since it is a label")
+            table.notice(f"{{{name}}} is not filled in, since it is a label")
         elif title is not None:
             extras[name] = title
     return extras
@@ -391,8 +384,7 @@ def _default_inputs(
     A column in `used` reaches the request in another way, and is the input only if no other is.
     """
     if defined := [title for title in roles.inputs if title not in taken]:
-        _report(table, defined, [])
-        return defined
+        return _reported(table, defined, [])
     candidates = _candidates(table, shapes, roles, taken)
     candidates = {name: t for name, t in candidates.items() if t not in used} or candidates
     if not candidates:
@@ -413,8 +405,7 @@ def _default_inputs(
     unused = [title for title in candidates.values() if title not in titles]
     if roles.answer and roles.answer not in {*titles, *unused, *_roots(taken)}:
         unused.append(roles.answer)
-    _report(table, titles, unused)
-    return titles
+    return _reported(table, titles, unused)
 
 
 def _candidates(table: Table, shapes: Shapes, roles: Roles, taken: Set[str]) -> dict[str, str]:
@@ -482,10 +473,8 @@ def _likeliest(samples: Mapping[str, list[Any]], replies: Set[str]) -> list[str]
     rest = [name for name in likely if name not in files]
     worded = [name for name in rest if is_named(name) or _is_prose(samples[name])]
     chosen = worded or files or likely
-    rivals = [
-        n for n in samples if n not in {*chosen, *replies} and _may_be_sent(n, samples, chosen[0])
-    ]
-    return chosen + rivals
+    others = (name for name in samples if name not in {*chosen, *replies})
+    return chosen + [name for name in others if _may_be_sent(name, samples, chosen[0])]
 
 
 def _may_be_sent(name: str, samples: Mapping[str, list[Any]], chosen: str) -> bool:
@@ -504,10 +493,11 @@ def _may_be_sent(name: str, samples: Mapping[str, list[Any]], chosen: str) -> bo
     return mostly(lambda text: len(text.split()) > 2 or (varies and text.isalpha()), texts)
 
 
-def _report(table: Table, titles: list[str], unused: list[str]) -> None:
+def _reported(table: Table, titles: list[str], unused: list[str]) -> list[str]:
     noun = "column" if len(titles) == 1 else "columns"
     rest = f"; not sent: {listed(unused)}" if unused else ""
-    table.notices.append(f"{table.name}: the input is the {noun} {listed(titles)}{rest}")
+    table.notice(f"the input is the {noun} {listed(titles)}{rest}")
+    return titles
 
 
 def _is_dialogue(cells: Sequence[Any]) -> bool:

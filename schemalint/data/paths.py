@@ -3,13 +3,14 @@
 A label may lie inside another column, so `Unlabelled` uses the same paths to cut it out.
 """
 
+import difflib
 import re
 from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any
 
 from schemalint.data.cells import as_object, as_structure, as_text
 from schemalint.data.conversations import without_reply
-from schemalint.data.tables import MISSING, Table, is_blank, merge_spellings
+from schemalint.data.tables import ERROR, MISSING, Table, is_blank, listed, merge_spellings
 from schemalint.errors import SchemalintError
 from schemalint.schema.vocabulary import fold
 
@@ -22,7 +23,9 @@ def require(table: Table, name: str) -> str:
     """The title of the column that the user named, which is added if it lies inside another."""
     title = find(table, name)
     if title is None:
-        raise table.missing(name)
+        near = difflib.get_close_matches(name, table.columns, n=1)
+        hint = f"did you mean {near[0]!r}?" if near else f"it has {listed(table.columns)}"
+        raise SchemalintError(f"{table.name} has no column {name!r}: {hint}")
     return title
 
 
@@ -57,10 +60,8 @@ def _follow(table: Table, name: str) -> str | None:
 
 def keys_of(table: Table, name: str) -> list[str]:
     """The keys of a column's objects, going by a sample. An unknown column has none."""
-    titles = (
-        [name] if name in table.columns else [t for t in table.columns if fold(t) == fold(name)]
-    )
-    cells = table.sample(titles[0]) if titles else []
+    title = name if name in table.columns else {fold(t): t for t in table.columns}.get(fold(name))
+    cells = table.sample(title) if title else []
     return list(dict.fromkeys(str(key) for cell in cells for key in as_object(cell) or ()))
 
 
@@ -130,11 +131,13 @@ class Unlabelled:
 
     def without_labels(self, title: str) -> list[Any]:
         """A column's cells, less any label that lies inside them."""
-        cells = self.table.columns[title]
-        for label in sorted(self._labels, reverse=True):
-            if (keys := ancestors(self.table, label).get(title)) is not None:
-                cells = [_without(cell, keys) for cell in cells]
-        return cells
+        if title not in self.cells:
+            cells = self.table.columns[title]
+            for label in sorted(self._labels, reverse=True):
+                if (keys := ancestors(self.table, label).get(title)) is not None:
+                    cells = [_without(cell, keys) for cell in cells]
+            self.cells[title] = cells
+        return self.cells[title]
 
     def column(self, name: str) -> list[Any]:
         if name not in self.cells:
@@ -143,7 +146,7 @@ class Unlabelled:
                 raise SchemalintError(
                     f"{self.table.name}: the column {title!r} is a label, and is never sent"
                 )
-            self.cells[name] = self.cells.get(title) or self.without_labels(title)
+            self.cells[name] = self.without_labels(title)
         return self.cells[name]
 
 
@@ -158,7 +161,7 @@ class Row(Mapping[str, str]):
 
     def cell(self, name: str) -> Any:
         cell = self._source.column(name)[self._index]
-        return None if cell is MISSING else cell
+        return None if cell is MISSING or cell is ERROR else cell
 
     def __getitem__(self, name: str) -> str:
         return as_text(self._source.table.columns[self._source.titles[name]][self._index])

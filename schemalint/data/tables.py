@@ -1,8 +1,6 @@
 """A data file's content as named columns, before anything is known about their types."""
 
-import difflib
-import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,8 +11,8 @@ from schemalint.schema.vocabulary import fold
 
 # The cell of a record that lacks the key.
 MISSING: Final = object()
-# How many rows are searched for the header.
-HEADER_ROWS = 50
+# A workbook's cell that holds an error, such as #REF!. It is blank, but it is never a label.
+ERROR: Final = object()
 MAX_ROWS = 1_000_000
 INPUT_NAMES = {"input", "text", "question", "prompt", "query", "message", "utterance", "problem"}
 _SAMPLE = 200
@@ -36,11 +34,6 @@ class Table:
     origins: dict[str, tuple[str, str | None]] = field(default_factory=dict)
 
     @property
-    def folder(self) -> Path | None:
-        """Where the paths in its cells start from."""
-        return self.path and self.path.parent
-
-    @property
     def own(self) -> list[str]:
         """The titles of the file's own columns."""
         return [title for title in self.columns if title not in self.origins]
@@ -53,10 +46,8 @@ class Table:
             raise SchemalintError(f"{self.name}: more than one column is called {name!r}")
         return found[0] if found else None
 
-    def missing(self, name: str) -> SchemalintError:
-        near = difflib.get_close_matches(name, self.columns, n=1)
-        hint = f"did you mean {near[0]!r}?" if near else f"it has {listed(self.columns)}"
-        return SchemalintError(f"{self.name} has no column {name!r}: {hint}")
+    def notice(self, text: str) -> None:
+        self.notices.append(f"{self.name}: {text}")
 
     def place(self, index: int, title: str) -> str:
         return f"{self.name}, row {self.rows[index]}, column {title!r}"
@@ -76,9 +67,12 @@ class Table:
     def sample(self, title: str) -> list[Any]:
         return sample(self.columns[title])
 
-    def empty_rows(self, titles: Iterable[str], is_empty: Callable[[Any], bool]) -> list[bool]:
-        """For each row, whether all of these columns are empty in it."""
-        return list(map(all, zip(*(map(is_empty, self.columns[t]) for t in titles), strict=True)))
+    def where(self, test: Callable[[Any], bool], *titles: str) -> list[int]:
+        """The indexes of the rows in which all of these columns pass a test."""
+        found = list(range(len(self.rows)))
+        for cells in map(self.columns.__getitem__, titles):
+            found = [index for index in found if test(cells[index])]
+        return found
 
     def add(self, title: str, cells: list[Any], parent: str, key: str | None = None) -> str:
         """Add a column that was made from `parent`, unless the file has one of that title."""
@@ -87,37 +81,33 @@ class Table:
             self.origins[title] = (parent, key)
         return title
 
-    def copy(self) -> "Table":
-        """A table that can gain columns and lose rows. The cells are shared."""
-        return replace(
-            self, columns=dict(self.columns), notices=list(self.notices), origins=dict(self.origins)
-        )
-
     def select(self, indexes: Sequence[int]) -> "Table":
         """A new table of the rows at these indexes, which keep their numbers."""
-        table = self.copy()
-        table._keep(indexes)
-        return table
-
-    def skip(self, skipped: Sequence[bool], reason: str) -> None:
-        self.skip_for([reason if skip else "" for skip in skipped])
+        return replace(
+            self,
+            rows=[self.rows[index] for index in indexes],
+            columns={title: [cells[i] for i in indexes] for title, cells in self.columns.items()},
+            notices=list(self.notices),
+            origins=dict(self.origins),
+        )
 
     def skip_for(self, reasons: Sequence[str]) -> list[int]:
-        """Drop each row that has a reason, with a notice, and return the indexes of the rest."""
-        kept = [index for index, reason in enumerate(reasons) if not reason]
-        distinct = dict.fromkeys(filter(None, reasons))
-        if distinct and not kept:
-            raise SchemalintError(f"{self.name}: every row has {' or '.join(distinct)}")
-        for reason in distinct:
-            rows = [row for row, own in zip(self.rows, reasons, strict=True) if own == reason]
-            self.notices.append(f"{self.name}: skipped {listed_rows(rows)}, with {reason}")
-        if distinct:
-            self._keep(kept)
-        return kept
+        """Drop each row that has a reason, and return the indexes of the rest."""
+        self.skip({index: reason for index, reason in enumerate(reasons) if reason})
+        return [index for index, reason in enumerate(reasons) if not reason]
 
-    def _keep(self, indexes: Sequence[int]) -> None:
-        self.rows = [self.rows[index] for index in indexes]
-        self.columns = {name: [cells[i] for i in indexes] for name, cells in self.columns.items()}
+    def skip(self, reasons: Mapping[int, str]) -> None:
+        """Drop the row at each of these indexes, with a notice for each reason."""
+        rows = defaultdict(list)
+        for index, reason in sorted(reasons.items()):
+            rows[reason].append(self.rows[index])
+        if len(reasons) == len(self.rows):
+            raise SchemalintError(f"{self.name}: every row has {' or '.join(rows)}")
+        for reason, numbers in rows.items():
+            self.notice(f"skipped {listed_rows(numbers)}, with {reason}")
+        if reasons:
+            rest = self.select([index for index in range(len(self.rows)) if index not in reasons])
+            self.rows, self.columns = rest.rows, rest.columns
 
 
 def check_height(name: str, height: int) -> None:
@@ -144,7 +134,8 @@ def mostly(test: Callable[[Any], Any], values: Sequence[Any]) -> bool:
 def is_blank(cell: Any) -> bool:
     if isinstance(cell, str):
         return not cell or cell.isspace()
-    return cell is None or cell is MISSING or (isinstance(cell, float) and cell != cell)
+    is_nan = isinstance(cell, float) and cell != cell
+    return is_nan or cell is None or cell is MISSING or cell is ERROR
 
 
 def listed(names: Iterable[Any], limit: int = 8) -> str:
@@ -197,79 +188,3 @@ def merge_spellings(columns: dict[str, list[Any]]) -> dict[str, list[Any]]:
         else:
             merged[key] = column
     return merged
-
-
-def from_grid(name: str, grid: Sequence[Sequence[Any]], wanted: Set[str]) -> Table:
-    """Build a table from a sheet, whose header may have titles above it."""
-    start = find_header(grid, wanted)
-    if start is None:
-        return Table(name, [], {})
-    header = ["" if is_blank(cell) else str(cell).strip() for cell in grid[start]]
-    width = len(header)
-    named = max(index for index, title in enumerate(header) if title) + 1
-    rows, body = [], []
-    for number, row in enumerate(grid[start + 1 :], start + 2):
-        if all(map(is_blank, row)) or row == grid[start]:
-            continue
-        if len(row) > width and not all(map(is_blank, row[named:])):
-            raise SchemalintError(
-                f"{name}, row {number}: {len(row)} cells under {named} column names; "
-                "put quotes around a cell that holds the separator"
-            )
-        rows.append(number)
-        body.append(row if len(row) >= width else [*row, *[""] * (width - len(row))])
-    columns = {title: [row[index] for row in body] for index, title in enumerate(header) if title}
-    if _is_data(columns, wanted):
-        raise SchemalintError(
-            f"{name} has no header: row {start + 1} looks like data. Add a first row that names "
-            "the columns"
-        )
-    return Table(name, rows, columns, {title for title in columns if header.count(title) > 1})
-
-
-def _is_data(columns: Mapping[str, list[Any]], wanted: Set[str]) -> bool:
-    """Whether none of a header's titles is a name that we look for, and one is like its cells."""
-
-    def kind(cell: Any) -> str:
-        text = str(cell).strip()
-        if re.fullmatch(r"[-+$]?\d[-\d.,:/ ]*", text):
-            return "number"
-        return "sentence" if len(text.split()) > 3 else text.casefold()
-
-    if list(columns) == [str(n) for n in range(len(columns))]:  # as pandas numbers its columns
-        return False
-    names = {
-        title
-        for title in columns
-        if fold(title) in wanted | INPUT_NAMES and kind(title) != "number"
-    }
-    alike = {t for t, cells in columns.items() if kind(t) in map(kind, sample(cells))}
-    return bool(alike) and not names
-
-
-def find_header(grid: Sequence[Sequence[Any]], wanted: Set[str]) -> int | None:
-    """The first row that names most of the wanted columns and is about as wide as the table."""
-    top = list(enumerate(grid[:HEADER_ROWS]))
-    widths = {index: width for index, row in top if (width := filled(row))}
-    if not widths:
-        return None
-    counts = Counter(widths.values())
-    usual = max(counts, key=lambda width: (counts[width], width))
-    return max(
-        widths,
-        key=lambda index: (
-            widths[index] > 1,
-            named_columns(grid[index], wanted),
-            widths[index] >= usual - 1,
-        ),
-    )
-
-
-def filled(row: Sequence[Any]) -> int:
-    return sum(not is_blank(cell) for cell in row)
-
-
-def named_columns(row: Sequence[Any], wanted: Set[str]) -> int:
-    """How many of the wanted names, which are folded, a row holds."""
-    names = {fold(cell) for cell in row if isinstance(cell, str) and len(cell) < 200}
-    return sum(name in wanted or name.partition(".")[0] in wanted for name in names)

@@ -1,7 +1,7 @@
 """Templates for prompts and messages, in which `{name}` stands for a cell or a field's name."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 
 from schemalint.errors import SchemalintError
@@ -47,8 +47,14 @@ def placeholders(template: Template) -> list[Placeholder]:
     return list(dict.fromkeys(piece for piece in template if isinstance(piece, Placeholder)))
 
 
-def named_lines(names: list[str]) -> Template:
-    """A `name: value` line for each column."""
+def default(names: Sequence[str], files: Container[str] = ()) -> Template:
+    """Files come first, as providers advise. Several texts are `name: value` lines."""
+    texts = [name for name in names if name not in files]
+    worded = named_lines(texts) if len(texts) > 1 else map(Placeholder, texts)
+    return [*(Placeholder(name) for name in names if name in files), *worded]
+
+
+def named_lines(names: Sequence[str]) -> Template:
     pieces: Template = []
     for name in names:
         pieces += [f"\n{name}: " if pieces else f"{name}: ", Placeholder(name)]

@@ -45,7 +45,8 @@ def label_paths(label: Any, parent: str = "") -> Iterator[str]:
     elif isinstance(label, dict):
         for name, value in label.items():
             yield parent + name
-            yield from label_paths(value, f"{parent}{name}.")
+            if isinstance(value, (list, dict)):
+                yield from label_paths(value, f"{parent}{name}.")
 
 
 def normalize(text: str) -> str:

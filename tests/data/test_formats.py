@@ -101,6 +101,27 @@ def test_a_workbook_with_notes_first_and_an_offset_table(tmp_path):
         load_dataset(tmp_path / "bills.xlsx", Bill)
 
 
+@pytest.mark.parametrize("error", ["#N/A", "#DIV/0!", "#REF!"])
+def test_an_error_in_a_workbook_is_no_label_and_no_input(tmp_path, error):
+    class Note(BaseModel):
+        owner: str | None
+
+    def load(rows):
+        book = openpyxl.Workbook()
+        for row in [["text", "owner"], *rows]:
+            book.active.append(row)
+        book.save(tmp_path / "notes.xlsx")
+        return load_dataset(tmp_path / "notes.xlsx", Note)
+
+    rows = [["Case 0", error], [error, "Al"], *([f"Case {n}", None] for n in range(1, 60))]
+    with pytest.raises(SchemalintError, match=r"row 2, column 'owner'.*an error"):
+        load(rows[:5])
+    dataset = load(rows)
+    assert [item.input for item in dataset.items] == [text for text, _ in rows[2:]]
+    assert "row 3, with no input" in dataset.notices[1]
+    assert "row 2, with a label in 'owner' that does not fit" in dataset.notices[2]
+
+
 def test_parquet(tmp_path):
     parquet.write_table(pyarrow.table(COLUMNS), tmp_path / "bills.parquet")
     assert_is_the_rows(tmp_path / "bills.parquet")
