@@ -115,7 +115,9 @@ def _core_schema(target: PydanticTarget, edits: Sequence[Edit]) -> Any:
         loaded = target.source.load(target.changes(edits))
         loaded.prepare_validators()
         reader = loaded.adapter if is_record(loaded.model) else loaded.model
-    return (reader if isinstance(reader, TypeAdapter) else TypeAdapter(reader)).core_schema
+    adapter = reader if isinstance(reader, TypeAdapter) else TypeAdapter(reader)
+    adapter.rebuild()  # The class may defer its build.
+    return adapter.core_schema
 
 
 def _has_code(core_schema: Any) -> bool:
