@@ -15,7 +15,7 @@ from schemalint.compare.plan import GridPlan, PlannedCell
 from schemalint.compare.rates import labelled, rates, slice_rates, spreads, total_cost
 from schemalint.compare.record import forget_verdicts, outdates_verdicts
 from schemalint.compare.rescue import rescue
-from schemalint.compare.result import Cell, Difference, EvalResult, Lead, Ranking, call_figures
+from schemalint.compare.result import Cell, CellLead, Difference, EvalResult, Ranking, call_figures
 from schemalint.data.item import Item
 from schemalint.data.prose import compared_fields
 from schemalint.errors import SchemalintError
@@ -246,7 +246,7 @@ def _rank(
         return None
     for position in others:
         cell, found = cells[position], compare(sides[first], sides[position], metric, guards=guards)
-        cell.comparison = Lead(against=first, **found.model_dump())
+        cell.comparison = CellLead(against=first, **found.model_dump())
         cell.regressions = found.regressions
         cell.broken_guards = [fall.field for fall in found.regressions if fall.guarded]
     sign = 1 if metric.info.lower_is_better else -1
@@ -256,4 +256,6 @@ def _rank(
         return None
     leads = {position: compare(sides[position], sides[best], metric) for position in rest}
     tied = [position for position, lead in leads.items() if lead.verdict() != "better"]
-    return Ranking(best=best, lead=Lead(against=rest[0], **leads[rest[0]].model_dump()), tied=tied)
+    return Ranking(
+        best=best, lead=CellLead(against=rest[0], **leads[rest[0]].model_dump()), tied=tied
+    )

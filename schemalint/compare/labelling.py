@@ -24,7 +24,7 @@ _RARE = 1 / 200  # a share of disagreements that leaves no gain worth more calls
 
 
 @dataclass(frozen=True)
-class Question:
+class LabelQuestion:
     """One field of one row. The order of the answers says nothing of which schema gave them."""
 
     row: str
@@ -66,7 +66,7 @@ class Labelling:
             if unlabelled or len(rows) < wanted:
                 return unlabelled
 
-    def questions(self, row: str) -> list[Question]:
+    def questions(self, row: str) -> list[LabelQuestion]:
         item, pair = self.contest.items[row], self.sample.differing[row]
         replies = [each.values for each in (pair.baseline, pair.best) if each.values is not None]
         questions = []
@@ -74,7 +74,7 @@ class Labelling:
             answers = [values.get(name) for values in replies]
             answers = answers[:1] if answers[0] == answers[-1] else answers
             random.Random(f"{self.contest.place(row)} {name}").shuffle(answers)
-            questions.append(Question(row, item, name, answers))
+            questions.append(LabelQuestion(row, item, name, answers))
         return questions
 
     def labelled(self) -> dict[str, Item]:

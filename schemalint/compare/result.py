@@ -53,7 +53,7 @@ class RecoveryStep(BaseModel):
     cost: float | None = 0.0
 
 
-class Lead(BaseModel):
+class CellLead(BaseModel):
     """A cell's gain in the metric over another, paired by item. A positive one is better."""
 
     against: int  # that cell's position in `results`, from 0
@@ -100,7 +100,7 @@ class Cell(Rates):
     seconds: float = 0.0
     requests: float = 1.0  # the mean for an item
     cost: float | None = None  # of the first replies together; None if the price is unknown
-    comparison: Lead | None = None  # with the first cell that ran, like the last three
+    comparison: CellLead | None = None  # with the first cell that ran, like the last three
     diagnosis: list[Diagnosis] = []
     json_schema: dict[str, Any] = {}
     outcomes: list[Outcome] = []
@@ -130,7 +130,7 @@ class Ranking(BaseModel):
     """Cells go by their position in `results`. One that breaks a guard is left out."""
 
     best: int
-    lead: Lead  # against the runner-up
+    lead: CellLead  # against the runner-up
     tied: list[int]  # the others that are not significantly worse than the best
 
 

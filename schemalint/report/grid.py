@@ -45,7 +45,7 @@ def grid_document(result: EvalResult, run_dir: Path) -> Document:
     subject = ", ".join(dict.fromkeys(cell.schema_name for cell in result.results))
     if all(cell.status != "ok" for cell in result.results):
         return Document(result.command, "No cell could be run", subject)
-    grid = _Grid(result)
+    grid = _GridReport(result)
     ranked, how = grid.ranked, grid.axes[grid.main]
     sides = [
         ShownSide(
@@ -127,7 +127,7 @@ def _next_steps(result: EvalResult, run_dir: Path) -> Iterator[NextStep]:
         yield NextStep("To learn which is right, label the items on which they differ:", command)
 
 
-class _Grid:
+class _GridReport:
     """Cells go by their position in `results`, from 0, and are shown with numbers from 1."""
 
     def __init__(self, result: EvalResult) -> None:

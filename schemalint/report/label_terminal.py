@@ -1,6 +1,5 @@
 """Asks a person for labels at the terminal, one key an answer."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,9 +8,10 @@ from rich.console import Console
 from rich.rule import Rule
 from rich.text import Text
 
-from schemalint.compare.labelling import Labelling, Question
+from schemalint.compare.labelling import Labelling, LabelQuestion
 from schemalint.data.labels import BadLabel, read_label
 from schemalint.data.values import is_empty
+from schemalint.llm.text_format import spell
 from schemalint.report.text import one_line, plain, shorten
 from schemalint.targets.shapes import choices
 
@@ -49,7 +49,7 @@ def ask_for_labels(labelling: Labelling, rows: Sequence[str], console: Console) 
                 at += 1
 
 
-def _print_input(question: Question, console: Console) -> None:
+def _print_input(question: LabelQuestion, console: Console) -> None:
     text = question.item.input
     if len(text) > _SHOWN:
         half, hidden = _SHOWN // 2, len(text) - _SHOWN
@@ -57,7 +57,7 @@ def _print_input(question: Question, console: Console) -> None:
     console.print(plain(text), "", sep="\n")
 
 
-def _print_answers(labelling: Labelling, question: Question, console: Console) -> None:
+def _print_answers(labelling: Labelling, question: LabelQuestion, console: Console) -> None:
     console.print(one_line(f"What is {question.field}?", style="bold"))
     for number, answer in enumerate(question.answers, 1):
         console.print(Text.assemble((f"  {number}  ", "bold cyan"), plain(_spelled(answer))))
@@ -66,7 +66,7 @@ def _print_answers(labelling: Labelling, question: Question, console: Console) -
     console.print("t type another   s skip   b back   q quit", style="dim", highlight=False)
 
 
-def _next_key(question: Question, console: Console) -> str:
+def _next_key(question: LabelQuestion, console: Console) -> str:
     numbers = [str(number) for number in range(1, len(question.answers) + 1)]
     while True:
         key = typer.getchar()
@@ -80,7 +80,7 @@ def _next_key(question: Question, console: Console) -> str:
             raise EOFError
 
 
-def _typed(labelling: Labelling, question: Question, console: Console) -> list[Any]:
+def _typed(labelling: Labelling, question: LabelQuestion, console: Console) -> list[Any]:
     """The label, or nothing if the person thinks better of it."""
     shapes = labelling.shapes
     shape = shapes.properties(shapes.root)[question.field]
@@ -97,6 +97,4 @@ def _typed(labelling: Labelling, question: Question, console: Console) -> list[A
 
 
 def _spelled(value: Any) -> str:
-    if is_empty(value):
-        return "(nothing)"
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return "(nothing)" if is_empty(value) else spell(value)

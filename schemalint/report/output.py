@@ -132,6 +132,6 @@ def show_outcome(result: OptimizeResult, plan: RewritePlan | None, changed: str 
         sections.places(plan, most=None),
         Paragraph(Span(changed or how_measured(chosen), "good" if holds else "warn")),
         Paragraph(sections.quoting(chosen), is_warning=True),
-        Paragraph(mode_change(result) or "", is_warning=True),
+        Paragraph(mode_change(result), is_warning=True),
     ]
     print_blocks(blocks, Console())

@@ -34,6 +34,7 @@ from schemalint.report.document import (
 from schemalint.report.items import change_in, differences, expected_text
 from schemalint.report.text import shorten
 from schemalint.rewrite.plan import RewritePlan
+from schemalint.schema.json_tree import references
 from schemalint.scoring.confusion import labels_to_check
 from schemalint.scoring.outcome import Diagnosis, Outcome
 
@@ -109,10 +110,7 @@ def fields_of(edit: Edit, result: OptimizeResult) -> list[str]:
         *parents, name = path.split(".")
         owner, node = result.schema_name, schema
         for parent in parents:
-            used = re.search(
-                r'"#/\$defs/(\w+)"', json.dumps(node.get("properties", {}).get(parent))
-            )
-            owner = used[1] if used else ""
+            owner = next(references(node.get("properties", {}).get(parent)), "")
             node = schema.get("$defs", {}).get(owner, {})
         found += [path] if (owner, name) == (edit.model, edit.field) else []
     return found
@@ -149,14 +147,11 @@ def places(plan: RewritePlan | None, most: int | None = _PLACES) -> Section:
         [Span(f"{at.path}:{at.line}", "strong"), at.reason, Span(shorten(at.text, 160), "code")]
         for at in (plan.usages if plan else [])
     ]
+    brief = lines
     if most and lines[most:]:
-        rest = Span(f"and {len(lines) - most:,} more in the report", "muted")
-        blocks = [
-            Bullets(lines, media=Medium.PAGE),
-            Bullets([*lines[:most], rest], media=~Medium.PAGE),
-        ]
-        return Section("places", "Places to check", blocks)
-    return Section("places", "Places to check", [Bullets(lines)])
+        brief = [*lines[:most], Span(f"and {len(lines) - most:,} more in the report", "muted")]
+    blocks = [Bullets(lines, media=Medium.PAGE), Bullets(brief, media=~Medium.PAGE)]
+    return Section("places", "Places to check", blocks)
 
 
 def mistakes(sides: Sequence[ShownSide], words: Terms, advised: Sequence[int]) -> Section:
@@ -193,11 +188,14 @@ def _cause(diagnosis: Diagnosis, words: Terms, place: int, advised: bool) -> Ite
 def _mistake(outcome: Outcome, fields: Sequence[str] = (), most: int = 1) -> str:
     """The first wrong fields of an answer, starting with any of `fields`."""
     wrong = sorted(differences(outcome), key=lambda each: each.field not in fields)[:most]
-    texts = [
-        (x.field, *(shorten("".join(y), _EXCERPT) for y in (x.got, x.expected))) for x in wrong
-    ]
-    mistakes = "; ".join(f"{field} was {got}, not {label}" for field, got, label in texts)
-    return mistakes or shorten(outcome.error or outcome.reply.text, _EXCERPT) or "no reply"
+    mistakes = "; ".join(
+        f"{each.field} was {_excerpt(*each.got)}, not {_excerpt(*each.expected)}" for each in wrong
+    )
+    return mistakes or _excerpt(outcome.error or outcome.reply.text) or "no reply"
+
+
+def _excerpt(*parts: str) -> str:
+    return shorten("".join(parts), _EXCERPT)
 
 
 def doubtful_labels(sides: Sequence[ShownSide]) -> Section:
@@ -206,10 +204,7 @@ def doubtful_labels(sides: Sequence[ShownSide]) -> Section:
         [
             Span(f"Item {each.row}", items={"search": f"#{each.row}"}),
             Span(each.field, "code"),
-            *(
-                shorten(json.dumps(x, ensure_ascii=False), _EXCERPT)
-                for x in (each.label, each.answer)
-            ),
+            *(_excerpt(json.dumps(x, ensure_ascii=False)) for x in (each.label, each.answer)),
         ]
         for each in found
     ]
@@ -249,7 +244,7 @@ def _side_by_side(pair: ItemPair, words: Terms) -> list[Line]:
         else Span(_mistake(outcome, most=_EXAMPLES), "code")
         for outcome in (pair.baseline, pair.best)
     ]
-    return [str(pair.best.row), *(Span(shorten(x, _EXCERPT), "code") for x in texts), *answers]
+    return [str(pair.best.row), *(Span(_excerpt(x), "code") for x in texts), *answers]
 
 
 def the_search(result: OptimizeResult, score: str, tone: str) -> Section:

@@ -1,10 +1,11 @@
 """The document of `optimize`, `confirm` and `review`. It answers "should I merge this?"."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
-from schemalint.compare.result import CallFigures, OptimizeResult
+from schemalint.compare.result import CallFigures, OptimizeResult, sides_of
 from schemalint.edits import Effect
 from schemalint.report import figures, sections
 from schemalint.report.document import (
@@ -23,9 +24,9 @@ from schemalint.report.document import (
 )
 from schemalint.report.text import shorten
 from schemalint.scoring.outcome import Regression
+from schemalint.scoring.statistics import ALPHA
 
 _CALLS = 1000
-_SIGNIFICANT = 0.05
 _NEARLY_PERFECT = 0.95
 _TEACHER_WORDS = Terms("agreed", "different", "closer", "further", "further", "teacher")
 
@@ -38,15 +39,12 @@ def verdict_document(result: OptimizeResult, run_dir: Path, changed: str = "") -
     taught, improved = result.labelled_by == "teacher", result.verdict == "improved"
     words, challenger = _TEACHER_WORDS if taught else Terms(), challenger_name(result)
     caveat = changed or _unmeasured(result)
-    tone: Tone = "warn" if caveat or result.stopped_by or (taught and improved) else "accent"
-    tone = "good" if improved and tone == "accent" else tone
-    sides = [
-        ShownSide("Original", [pair.baseline for pair in result.items], result.baseline_diagnosis)
-    ]
+    is_doubtful = caveat or result.stopped_by or (taught and improved)
+    tone: Tone = "warn" if is_doubtful else "good" if improved else "accent"
+    before, after = sides_of(result.items)
+    sides = [ShownSide("Original", before, result.baseline_diagnosis)]
     if challenger:
-        sides.append(
-            ShownSide(challenger, [pair.best for pair in result.items], result.best_diagnosis)
-        )
+        sides.append(ShownSide(challenger, after, result.best_diagnosis))
     losses = {each.field: each for each in result.regressions} if challenger else {}
     figure, unit = ("", "") if caveat else _figure(result)
     interval = _interval(result) if figure and result.objective != "cost" else _gain(result)
@@ -206,13 +204,10 @@ def _outcome(result: OptimizeResult) -> str:
 
 def _warnings(result: OptimizeResult, losses: dict[str, Regression]) -> Iterator[str]:
     who, before, after = challenger_name(result).lower(), result.baseline_call, result.best_call
+    taught = result.labelled_by == "teacher"
     if losses:
         fields = "a field" if len(losses) == 1 else f"{len(losses)} fields"
-        what = (
-            f"agrees less on {fields}"
-            if result.labelled_by == "teacher"
-            else f"made {fields} worse"
-        )
+        what = f"agrees less on {fields}" if taught else f"made {fields} worse"
         yield f"The {who} {what}: {'; '.join(map(_loss, losses.values()))}."
     if who and before and after and round(after.requests, 2) > round(before.requests, 2):
         yield (
@@ -220,15 +215,14 @@ def _warnings(result: OptimizeResult, losses: dict[str, Regression]) -> Iterator
             f"where the original makes {before.requests:.2f}."
         )
     yield sections.quoting(result)
-    if result.labelled_by == "teacher":
+    if taught:
         yield (
             "These figures measure agreement with the teacher, which makes mistakes too. "
             "Only your own labels can confirm a gain."
         )
     if _renames(result) and not _keeps_names(result):
         yield "A rename changes the name on the wire, so your code must read the new name."
-    if change := mode_change(result):
-        yield change
+    yield mode_change(result)
     if result.holdout_used_before:
         yield "An earlier search used these held-out items, so this check is weaker evidence."
 
@@ -239,10 +233,10 @@ def _loss(loss: Regression) -> str:
         text += f", from {figures.percent(loss.baseline)} to {figures.percent(loss.best)}"
     elif loss.change is not None:
         text += f", by {-loss.change * 100:.1f} points"
-    return text + (", which may be chance" if (loss.p_value or 0) >= _SIGNIFICANT else "")
+    return text + (", which may be chance" if (loss.p_value or 0) >= ALPHA else "")
 
 
-def mode_change(result: OptimizeResult) -> str | None:
+def mode_change(result: OptimizeResult) -> str:
     """The change of mode or model that the user must make at the call, if any."""
     changes = []
     if result.new_mode:
@@ -250,7 +244,7 @@ def mode_change(result: OptimizeResult) -> str | None:
     if result.new_model:
         changes.append(f"the model at your call to {result.new_model}")
     if not changes or result.verdict != "improved":
-        return None
+        return ""
     return (
         f"Change {', and '.join(changes)}. "
         "The result was measured with that change, and no edit to the schema makes it."
@@ -291,18 +285,19 @@ def _measures(result: OptimizeResult, losses: dict[str, Regression], words: Term
 
 
 def _usage(before: CallFigures, after: CallFigures) -> Iterator[list[Line]]:
-    whole, both = "{:,.0f}".format, (before, after)
-    for name, spell, (old, new) in [
-        ("Tokens in, a call", whole, [call.input_tokens for call in both]),
-        ("Tokens out, a call", whole, [call.output_tokens for call in both]),
-        ("Latency", figures.seconds, [call.seconds for call in both]),
-    ]:
-        yield [name, spell(old), spell(new), figures.relative_change(old, new)]
-    if (old := before.requests, new := after.requests) != (1, 1):
-        yield ["Requests a row", f"{old:.2f}", f"{new:.2f}", figures.relative_change(old, new)]
-    was, now = (None if call.cost is None else call.cost * _CALLS for call in both)
-    change = "" if was is None or now is None else figures.relative_change(was, now)
-    yield [f"Cost of {_CALLS:,} calls", figures.dollars(was), figures.dollars(now), change]
+    def row(
+        name: str, spell: Callable[[Any], str], old: float | None, new: float | None
+    ) -> list[Line]:
+        change = "" if old is None or new is None else figures.relative_change(old, new)
+        return [name, spell(old), spell(new), change]
+
+    yield row("Tokens in, a call", "{:,.0f}".format, before.input_tokens, after.input_tokens)
+    yield row("Tokens out, a call", "{:,.0f}".format, before.output_tokens, after.output_tokens)
+    yield row("Latency", figures.seconds, before.seconds, after.seconds)
+    if (before.requests, after.requests) != (1, 1):
+        yield row("Requests a row", "{:.2f}".format, before.requests, after.requests)
+    costs = (call.cost and call.cost * _CALLS for call in (before, after))
+    yield row(f"Cost of {_CALLS:,} calls", figures.dollars, *costs)
 
 
 def _basis(result: OptimizeResult) -> Iterator[str]:

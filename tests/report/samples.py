@@ -5,10 +5,10 @@ import json
 from schemalint.compare.comparison import Comparison
 from schemalint.compare.result import (
     Cell,
+    CellLead,
     EditEvidence,
     EvalResult,
     ItemPair,
-    Lead,
     LeaderboardRow,
     OptimizeResult,
     Progress,
@@ -220,7 +220,7 @@ def cell(mode, n, *axes, **extras):
 
 
 def grid(n=40):
-    loss = Lead(against=0, gain=-0.45, low=-0.6, high=-0.27, p_value=0, fixed=1, broken=19)
+    loss = CellLead(against=0, gain=-0.45, low=-0.6, high=-0.27, p_value=0, fixed=1, broken=19)
     return EvalResult(
         seed=0,
         calls=2 * n + 9,

@@ -15,10 +15,10 @@ from schemalint.compare.comparison import (
 from schemalint.compare.rates import grid_metric, rates, slice_rates
 from schemalint.compare.result import (
     Cell,
+    CellLead,
     Difference,
     EditEvidence,
     EvalResult,
-    Lead,
     Progress,
     Ranking,
     TeacherLabels,
@@ -242,7 +242,7 @@ def grid(n=60, labelled=True):
 
     def compared(against, position):
         gain = metric.compare(cells[against].outcomes, cells[position].outcomes)
-        return Lead(against=against, **asdict(gain))
+        return CellLead(against=against, **asdict(gain))
 
     cells[1].comparison, cells[2].comparison = compared(0, 1), compared(0, 2)
     for cell in cells[1:]:

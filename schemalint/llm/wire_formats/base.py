@@ -7,8 +7,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import accumulate
-from operator import getitem
 from typing import Any, ClassVar, Literal
 from urllib.parse import quote, unquote, urlsplit
 
@@ -133,10 +131,11 @@ class WireFormat(ABC):
             for path, spelled in find(body, pattern):
                 schema, spell = self.dialect(spelled)
                 if isinstance(schema, dict):
-                    # The objects that hold the schema, nearest first, and without the body.
-                    around = list(accumulate(path[:-1], getitem, initial=body))[:0:-1]
-                    name = first(around, "*.name") or schema.get("title") or "response"
-                    strict = first(around, "*.strict") is True
+                    around: list[Any] = [body]  # the objects that hold the schema, nearest first
+                    for step in path[:-1]:
+                        around.insert(0, around[0][step])
+                    name = first(around[:-1], "*.name") or schema.get("title") or "response"
+                    strict = first(around[:-1], "*.strict") is True
                     slots.append(SchemaSlot(str(name), kind, path, strict, schema, spell))
         return slots
 
