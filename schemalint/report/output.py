@@ -30,8 +30,6 @@ from schemalint.report.text import printable
 from schemalint.report.verdict import how_measured, mode_change, next_steps, verdict_document
 from schemalint.rewrite.plan import RewritePlan
 
-__all__ = ["mode_change"]  # for `apply`, with the rest of what it prints
-
 
 def document_of(result: OptimizeResult | EvalResult, run_dir: Path) -> Document:
     if isinstance(result, EvalResult):

@@ -92,7 +92,3 @@ def read_run(run_dir: Path) -> OptimizeResult:
         f"{path.parent} holds an eval run, which has no rewrite: open its {REPORT}, test its "
         "change with `schemalint confirm`, or give the directory of an optimize run"
     )
-
-
-def read_eval(run_dir: Path) -> OptimizeResult | EvalResult:
-    return read_result(run_dir / RESULT)
