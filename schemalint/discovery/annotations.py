@@ -84,7 +84,7 @@ def constraints_in(keywords: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def refined(base: Type, keywords: Mapping[str, Any]) -> Type:
-    """The type with the constraints and the discriminator among `keywords`."""
+    """Return the type with the constraints and the discriminator among `keywords`."""
     tag = keywords.get("discriminator")
     if tag is not None:
         base = replace(base, discriminator=tag if isinstance(tag, str) else "")

@@ -334,9 +334,15 @@ class CallGraph:
         """Return the targets, definitions and keywords that set an attribute of these classes."""
         is_rare = self._project.spread(name) <= most
         is_open = is_rare and (not owners or any(map(_is_protocol, owners)))
+        # A keyword counts where one of the classes is built.
+        family = {each.node.name for owner in owners for each in self._values.classes(owner)}
+        family.update(heir for owner in owners for heir in self._heirs(owner))
+        is_given = followed_by("=(?!=)", () if is_rare else ("cls(", "__init__", *sorted(family)))
         found = []
         for file in self.files_near(name, owners, most) if owners or is_open else ():
-            for site in self._project.module(file).sites(name, where=_may_be_set):
+            module = self._project.module(file)
+            sites = (*module.sites(name, where=_may_be_set), *module.sites(name, where=is_given))
+            for site in dict.fromkeys((*sites, *module.in_classes(name, is_assigned))):
                 holders = self._holders(site)
                 if holders is None:
                     continue
@@ -415,7 +421,7 @@ def _forwards_to(function: Site, parameter: str) -> bool:
 
 
 def _may_be_set(module: Module, at: int, end: int) -> object:
-    return is_defined(module, at) or is_assigned(module, at, end)
+    return is_defined(module, at) or (is_dotted(module, at) and is_assigned(module, at, end))
 
 
 def _is_protocol(owner: Site) -> bool:

@@ -59,11 +59,11 @@ class KnownCall:
 
     @cached_property
     def last_names(self) -> list[str]:
-        """Of its functions, but for those with a `*`."""
+        """These are the last names of its functions, except for those with a `*`."""
         return [name.rpartition(".")[2] for name in self.functions if "*" not in name]
 
     def argument_for(self, keys: Sequence[str | int]) -> str | None:
-        """The argument that `keys` go through: a keyword or position, then keys inside it."""
+        """Return the argument that `keys` go through: a keyword or position, then inner keys."""
         if keys[0] == self.position:
             return next(iter((*self.arguments, *self.prompt_arguments, *self.tool_arguments)), "")
         return next((key for key in keys if isinstance(key, str) and key in self.channels), None)
@@ -98,12 +98,12 @@ def rulebook(name: Literal["calls", "providers"]) -> dict[str, Any]:
 
 @cache
 def words(name: str) -> tuple[str, ...]:
-    """One of the lists of libraries' names under `[words]`."""
+    """Return one of the lists of libraries' names under `[words]`."""
     return tuple(rulebook("calls")["words"][name])
 
 
 def matches(name: str, text: str) -> bool:
-    """Whether a text has one of the `[patterns]`."""
+    """Say whether a text has one of the `[patterns]`."""
     return re.search(rulebook("calls")["patterns"][name], text) is not None
 
 

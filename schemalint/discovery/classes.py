@@ -77,7 +77,7 @@ class ClassReader:
         )
 
     def _lineage(self, owner: Site, kind: SchemaKind) -> list[Site]:
-        """The class and its ancestors, in the order in which they contribute fields."""
+        """Return the class and its ancestors, in the order in which they contribute fields."""
         order: dict[Site, None] = {}
         entered: set[Site] = set()
 
@@ -233,7 +233,7 @@ def is_field_call(node: ast.AST) -> bool:
 
 
 def declarations(owner: Site) -> list[Declaration]:
-    """The public names that a class body annotates or assigns."""
+    """Return the public names that a class body annotates or assigns."""
     found = []
     body = [statement.node for statement in owner.body]
     for node, following in zip(body, [*body[1:], None], strict=True):
@@ -251,7 +251,7 @@ def declarations(owner: Site) -> list[Declaration]:
 def read_field(
     values: Values, link: Callable[[Site], None], declared: Declaration, owner: str
 ) -> Field | None:
-    """None for a field that the LLM is not shown."""
+    """Return None for a field that the LLM is not shown."""
     annotation = declared.annotation and unquoted(declared.annotation)
     if annotation and last_name(annotation.node) in _NOT_SHOWN:
         return None
@@ -288,7 +288,7 @@ def read_field(
 
 
 def generated_alias(generator: str, name: str) -> str:
-    """The alias that one of the usual generators gives; any other is taken to keep the name."""
+    """Return the alias that a usual generator gives. Any other is taken to keep the name."""
     if case := re.search("camel|pascal|snake", generator.lower()):
         from pydantic import alias_generators
 
@@ -357,7 +357,7 @@ def validators_of(values: Values, owner: Site) -> Iterator[Validator]:
 
 
 def field_validators(values: Values, owner: Site) -> Iterator[tuple[Site, list[Any]]]:
-    """Each with the fields that it names."""
+    """Yield each field validator with the fields that it names."""
     for function in owner.body:
         if fields := validated_fields(values, function):
             yield function, fields
@@ -405,7 +405,7 @@ def _below(function: Site) -> Iterator[Site]:
 
 
 def _tests_value(comparison: ast.Compare, function: Site) -> bool:
-    """Whether one side is the validated value, its length, or a method's result on it."""
+    """Say whether one side is the validated value, its length, or a method's result on it."""
     names = [p.arg for p in parameters(function) if p.arg != "cls"][:1]
     for side in (comparison.left, *comparison.comparators):
         while isinstance(side, ast.Call | ast.Attribute):

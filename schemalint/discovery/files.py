@@ -28,12 +28,12 @@ _SKIPPED_FOLDERS = frozenset(
 
 
 def absolute(path: Path) -> Path:
-    """Without `..`, and with links left as the user wrote them."""
+    """Return a path without `..`, and leave links as the user wrote them."""
     return Path(os.path.normpath(path.absolute()))
 
 
 def project_root(path: Path) -> Path:
-    """The nearest pyproject.toml or git root; else the working directory, if it holds `path`."""
+    """Return the nearest pyproject.toml's or git's folder, or else the working directory."""
     path = absolute(path)
     folder = path if path.is_dir() else path.parent
     for candidate in (folder, *folder.parents):
@@ -44,7 +44,7 @@ def project_root(path: Path) -> Path:
 
 
 def load_source(file: str) -> bytes:
-    """The code of a file as Python reads it, in UTF-8 and with `\\n` line endings."""
+    """Return the code of a file as Python reads it, in UTF-8 and with `\\n` line endings."""
     limit = MAX_NOTEBOOK_BYTES if file.endswith(notebooks.SUFFIX) else MAX_FILE_BYTES
     with open(file, "rb", buffering=0) as stream:  # noqa: PTH123 (thousands of paths)
         if os.fstat(stream.fileno()).st_size <= limit:
@@ -70,7 +70,7 @@ def read_source(path: Path) -> str:
 
 
 def is_of_another_kind(path: Path) -> bool:
-    """Whether a named file is neither Python nor JSON. A script is known by its first line."""
+    """Say whether a named file is neither Python nor JSON. A script is known by its first line."""
     if path.suffix.lower() in _NAMED or not path.is_file():
         return False
     with suppress(OSError, SyntaxError, ValueError, LookupError):
@@ -97,7 +97,7 @@ class Tree:
         self._unlisted: dict[str, str] = {}  # folders, with the reason
 
     def projects(self, paths: Sequence[Path]) -> dict[Path, list[str]]:
-        """The files to check, by the root of their project."""
+        """Return the files to check, by the root of their project."""
         found: dict[str, dict[str, None]] = {}
         others = {path for path in paths if is_of_another_kind(path)}
         if others and others.issuperset(paths):

@@ -427,7 +427,7 @@ def link_nested(
 def _descendants(
     roots: Iterable[Place], inner: Mapping[Place, list[Place]]
 ) -> Iterator[tuple[Place, list[Place]]]:
-    """Each root with all below it but itself. Sets of numbers keep a dense graph quick."""
+    """Yield each root with the schemas below it. Sets of numbers keep a dense graph quick."""
     places = list(inner)
     numbers = {place: number for number, place in enumerate(places)}
     edges = [{numbers[each] for each in inner[place]} for place in places]

@@ -119,7 +119,7 @@ def is_output(node: ast.AST) -> bool:
 
 
 def inline_signatures(module: Module) -> list[Site]:
-    """At least the strings that are DSPy signatures."""
+    """Return at least the strings that are DSPy signatures."""
     arrows = re.findall(r"->\s*(\w+)", module.text.decode()) if module.has("dspy") else ()
     sites = dict.fromkeys(site for word in dict.fromkeys(arrows) for site in module.sites(word))
     return [site for site in sites if is_inline_signature(site)]
@@ -131,7 +131,7 @@ def is_inline_signature(site: Site) -> bool:
 
 
 def outputs_in(signature: str) -> list[tuple[int, ast.arg]]:
-    """The outputs of a signature in a string, each with its offset."""
+    """Return the outputs of a signature in a string, each with its offset."""
     inputs, _, outputs = signature.partition("->")
     flat = re.sub(r"[\r\n]", " ", outputs).encode(errors="replace")
     match getattr(parse(b"def _(%b): pass" % flat), "body", None):
@@ -153,7 +153,7 @@ def _entries(types: Site) -> Iterator[Declaration]:
 
 
 def _documentation(function: Site) -> tuple[str | None, dict[str, str | None]]:
-    """A docstring's own text, and what it says of each parameter."""
+    """Return a docstring's own text, and what it says of each parameter."""
     from docstring_parser import ParseError, parse
 
     text = ast.get_docstring(function.node)

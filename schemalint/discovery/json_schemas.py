@@ -110,7 +110,7 @@ def is_object_call(node: ast.AST) -> bool:
 
 
 def literal_name(site: Site, default: str = "schema") -> str:
-    """The variable or function that a dict belongs to."""
+    """Return the variable or function that a dict belongs to."""
     for outer in site.ancestors():
         if target := _target(outer.node):
             return last_name(target)
@@ -215,7 +215,7 @@ class JsonSchemaReader:
         self._pending: list[tuple[JsonNode, str]] = []
 
     def read(self, name: str) -> list[Schema]:
-        """The root first."""
+        """Return the root, and then the objects inside it."""
         schemas: dict[Place, Schema] = {}
         self._pending.append((self._root, name))
         for node, label in self._pending:

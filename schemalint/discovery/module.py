@@ -112,7 +112,7 @@ class Site:
 
     @property
     def body(self) -> list["Site"]:
-        """All statements of a class. `node.body` may stop before the first method."""
+        """These are all statements of a class. `node.body` may stop before the first method."""
         return [*map(self.child, self.node.body), *self.module.members(self)]
 
     @property
@@ -473,7 +473,7 @@ def is_dotted(module: Module, at: int, _: int = 0) -> bool:
 
 
 def is_assigned(module: Module, at: int, end: int) -> object:
-    return followed_by(r"[:,]|[+|]?=(?!=)")(module, at, end)
+    return followed_by(r":|,[\w., ]*= |[+|]?=(?!=)")(module, at, end)
 
 
 def _before(module: Module, at: int) -> bytes:

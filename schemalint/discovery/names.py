@@ -65,7 +65,7 @@ class Layout:
         self._absolute = cache(self._find_absolute)
 
     def dotted_name(self, file: str) -> str:
-        """The name under which other code imports the file."""
+        """Return the name under which other code imports the file."""
         parts = self.parts(file)
         depths = range(1, len(parts) + 1)
         top = next((n - 1 for n in depths if parts[:n] in self._packages), 1)
@@ -73,7 +73,7 @@ class Layout:
         return ".".join(parts[top + (parts[top : top + 1] == ("src",)) :])
 
     def locate(self, importer: str, level: int, dotted: str) -> Parts | None:
-        """The module or folder that an import names, if it is in the project."""
+        """Return the module or folder that an import names, if it is in the project."""
         if not level:
             return self._absolute(importer, dotted)
         folder = self._folder(importer)
@@ -106,7 +106,7 @@ class Layout:
         return self.parts(file) if file.endswith(_INIT) else self.parts(file)[:-1]
 
     def _is_on_path(self, top: Parts, importer: Parts) -> bool:
-        """Whether `import top[-1]` could mean this module or folder."""
+        """Say whether `import top[-1]` could mean this module or folder."""
         base = top[:-1]
         if len(base) <= 1:
             return bool(base) or top in self._packages
@@ -117,7 +117,7 @@ class Layout:
 
     @cached_property
     def _modules(self) -> dict[Parts, str | None]:
-        """Each module's file, and None for a folder with no `__init__.py`."""
+        """It has each module's file, and None for a folder with no `__init__.py`."""
         found: dict[Parts, str | None] = {self.parts(file): file for file in self._files}
         for parts in list(found):
             while (parts := parts[:-1]) and parts not in found:
@@ -162,7 +162,7 @@ class Names:
         return self._lookup(site.scope, name)
 
     def referents(self, site: Site) -> list[Referent]:
-        """What a name, or a dotted name that starts at an import, refers to."""
+        """Return what a name, or a dotted name that starts at an import, refers to."""
         attributes = []
         node = site.node
         while isinstance(node, ast.Attribute):
@@ -261,7 +261,7 @@ class Names:
         return found or [External(".".join(filter(None, (statement.module, name))))]
 
     def _bindings(self, variable: Variable) -> list[Site]:
-        """The parameters, targets and definitions that give a variable its values."""
+        """Return the parameters, targets and definitions that give a variable its values."""
         scope, name = variable
         found = []
         if isinstance(scope.node, (*FUNCTIONS, ast.Lambda)):
@@ -272,7 +272,7 @@ class Names:
 
 
 def _run(search: _Search) -> list[Referent]:
-    """On a stack of its own, since a chain of re-exports may be longer than Python's."""
+    """Run a search on its own stack, since a chain of re-exports may overflow Python's."""
     stack = [search]
     result: Any = None
     while stack:

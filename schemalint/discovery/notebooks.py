@@ -29,7 +29,7 @@ class Cell(NamedTuple):
 
 
 def source_of_file(path: str, raw: bytes) -> str:
-    """The Python text of a module or a notebook. Raises ValueError, or as `decode_source` does."""
+    """Return the code of a module or a notebook. A file that can't be decoded raises an error."""
     return joined(code_cells(raw)) if path.endswith(SUFFIX) else decode_source(raw)
 
 
@@ -49,7 +49,7 @@ def code_cells(raw: bytes) -> list[Cell]:
 
 
 def locate(path: Path, line: int) -> tuple[int | None, int]:
-    """The cell that holds a line, if the file is a notebook, and the line within it."""
+    """Return the cell that holds a line, if the file is a notebook, and the line within it."""
     try:
         cells = code_cells(path.read_bytes()) if path.suffix == SUFFIX else []
     except (OSError, ValueError):

@@ -38,7 +38,7 @@ _BULLET = re.compile(
 
 
 def whole_string(part: Site) -> Site:
-    """The f-string, the sum or the joined list that a string is a part of."""
+    """Return the f-string, the sum or the joined list that a string is a part of."""
     for outer in part.ancestors():
         if not (isinstance(outer.node, ast.JoinedStr) or _is_sum(outer.node) or _is_joined(outer)):
             break
@@ -206,7 +206,7 @@ class Text:
         return b"".join(lines)[node.col_offset :].decode(errors="replace")
 
     def offset(self, at: int, word: str) -> int:
-        """Where a word of `value` is in `source`, by the count of those before it."""
+        """Find a word of `value` in `source`, by the count of those before it."""
         found = -1
         for _ in range(self.value.count(word, 0, at) + 1):
             found = self.source.find(word, found + len(word) if found >= 0 else 0)
@@ -262,12 +262,12 @@ def texts_with_shapes(module: Module) -> list[Text]:
 
 
 def asks_for_json(text: Text) -> bool:
-    """Prose that can only be meant for a model."""
+    """Say whether a text asks for JSON in words that can only be meant for a model."""
     return _REQUEST.search(text.value) is not None and len(text.value) > _SHORTEST_REQUEST
 
 
 def reply_shapes(text: Text) -> list[Shape]:
-    """Less the data that a prompt shows, and shapes that add no key to an earlier one."""
+    """Return a prompt's shapes, less the data that it shows and those that add no new key."""
     found: dict[frozenset[str], Shape] = {}
     start = 0
     for shape in sorted(shapes_in(text.value), key=lambda shape: shape.start):
@@ -321,7 +321,7 @@ def _undoubled(shape: str) -> str:
 
 
 def read_shape(text: Text, shape: Shape, name: str) -> Iterator[Schema]:
-    """The outermost first."""
+    """Yield the schema of a shape, and then those of the objects inside it."""
     keys = {entry.key: entry for entry in shape.entries}
     if "properties" in keys and keys["properties"].inner and "type" in keys:
         found = JsonSchemaReader(_node(text, shape, place_of(text, shape))).read(name)
@@ -334,7 +334,7 @@ def read_shape(text: Text, shape: Shape, name: str) -> Iterator[Schema]:
 
 
 def place_of(text: Text, shape: Shape) -> Place:
-    """Of its opening brace, or else of its first key."""
+    """Return the place of a shape's opening brace, or else of its first key."""
     first = shape.entries[0]
     key = text.offset(first.key_at, first.key)
     brace = -1 if shape.is_list else text.source.rfind("{", 0, key)

@@ -82,7 +82,7 @@ def named_by(values: Values, call: Site, demand: Demand) -> Demand:
 
 
 def sent_as(site: Site, via: str, demand: Demand) -> Call:
-    """A call that knows only what the schema met on its way."""
+    """Return a call that knows only what the schema met on its way."""
     return Call(
         site.place,
         via,
@@ -117,9 +117,8 @@ def _prompt_text(tracer: Tracer, call: Site) -> str:
     starts = list(filter(None, map(call.keyword, words("prompt-keywords"))))
     if isinstance(call.parent.node, ast.BinOp) and call.parent.node.right is call.node:
         starts.append(call.parent.child(call.parent.node.left))
-    found = tracer.origins(starts, Demand(needs="words")).found
-    texts = (getattr(site.node, "value", None) for site in dict.fromkeys(s for s, _ in found))
-    return "\n".join(text for text in texts if isinstance(text, str) and " " in text)[:MAX_PROMPT]
+    texts = tracer.strings(tuple(starts))
+    return "\n".join(text for text in texts if " " in text)[:MAX_PROMPT]
 
 
 class CallSettings:
@@ -136,7 +135,7 @@ class CallSettings:
 
     @property
     def options(self) -> dict[str, Label]:
-        """The call's own come before its client's."""
+        """The call's own options come before its client's."""
         wanted = (*words("option-keywords"), *words("address-keywords"))
         return {key: as_option(value) for key, value in reversed(self._found) if key in wanted}
 
@@ -177,7 +176,7 @@ class CallSettings:
 
 
 def taking_calls(made: Site, depth: int = 3) -> Iterator[Site]:
-    """The calls that are given a config or a tool object, as it is made or through a variable."""
+    """Yield the calls that are given a config or a tool object, directly or in a variable."""
     outer = made.parent
     if isinstance(outer.node, ast.List):
         yield from taking_calls(outer, depth)
@@ -191,7 +190,7 @@ def taking_calls(made: Site, depth: int = 3) -> Iterator[Site]:
 
 
 def calling_function(call: Site, key: Key) -> str | None:
-    """The function that `--call` could run. One that is given the schema serves many."""
+    """Return the function that `--call` could run. One that is given the schema serves many."""
     function = call.scope
     if not (function.is_function and isinstance(call.node, ast.Call)):
         return None

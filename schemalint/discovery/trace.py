@@ -45,6 +45,7 @@ MAX_STEPS = 20_000  # One argument is followed through so many expressions.
 _MAX_KEYS = 3
 _MAX_DEPTH = 7
 _MAX_FRAMES = 3
+_PROMPT_PATIENCE = 12  # The text of a prompt is sought in so many parameters and attributes.
 _ALWAYS = 99
 _IS_OPENED = followed_by(r"[.\[]")
 ANY_KEY = "*"  # This stands for any item of a list, and COMPUTED for any entry of a dict.
@@ -137,7 +138,8 @@ class Demand(NamedTuple):
         """
         if self.keys and isinstance(self.keys[0], frozenset):
             return ("**", *sorted(self.keys[0].difference(words("mixed-keywords"))))
-        is_entry = len(self.keys) > 1 or any(isinstance(k, str) and k != ANY_KEY for k in self.keys)
+        named = [key for key in self.keys if not isinstance(key, int)]
+        is_entry = len(self.keys) > 2 or named not in ([], [ANY_KEY])
         return () if is_entry or self.is_vague or self.needs not in (None, "class") else None
 
     def takes(self, form: Form) -> bool:
@@ -175,9 +177,15 @@ class Tracer:
         self._names = values.names
         self._graph = graph
         self._sinks = sinks
+        self.strings = cache(self._strings)
         self._steps = cache(self._find_steps)
         self._given = cache(self._find_given)
         self._changes = cache(self._find_changes)
+
+    def _strings(self, starts: tuple[Site, ...]) -> list[str]:
+        """Return the strings that may go into some values, without asking any caller."""
+        found = self.origins(starts, Demand(needs="words"), _PROMPT_PATIENCE).found
+        return [site.node.value for site in dict(found) if isinstance(site.node, ast.Constant)]
 
     def probe(self, value: Site) -> Origins:
         """Search briefly, to learn whether a value is worth a closer look."""

@@ -73,7 +73,7 @@ def latest_first(bindings: list[Site], use: Site) -> list[Site]:
 
 
 def unquoted(annotation: Site) -> Site:
-    """The expression inside a quoted annotation."""
+    """Return the expression inside a quoted annotation."""
     node = annotation.node
     if isinstance(node, ast.Constant) and isinstance(node.value, str):
         tree = parse(b"(%b\n)" % node.value.encode(errors="replace"))
@@ -101,7 +101,7 @@ class Values:
         return self._of(site, steps) if steps > 0 else [site]
 
     def literal(self, site: Site) -> Site:
-        """The one expression that a name stands for, or the site itself."""
+        """Return the one expression that a name stands for, or the site itself."""
         if isinstance(site.node, ast.Name | ast.Attribute):
             values = self.of(site)
             if len(values) == 1 and isinstance(values[0], Site):
@@ -109,7 +109,7 @@ class Values:
         return site
 
     def constant(self, site: Site, depth: int = _MAX_CONSTANT_DEPTH) -> Any:
-        """Plain data, in which whatever is computed is DYNAMIC."""
+        """Return plain data, in which whatever is computed is DYNAMIC."""
         site = self.literal(site)
 
         def inner(node: ast.AST) -> Any:
@@ -136,7 +136,7 @@ class Values:
         return DYNAMIC
 
     def _text_function(self, call: Site) -> Callable[..., Any] | None:
-        """The function of the standard library that a call applies to a text, if it is one."""
+        """Return the standard library's text function that a call applies, if it is one."""
         callee = call.child(call.node.func)
         for each in self.names.referents(callee):
             if isinstance(each, External) and each.dotted in _TEXT_FUNCTIONS:
@@ -145,7 +145,7 @@ class Values:
         return getattr(str, name) if name in _TEXT_METHODS else None
 
     def classes(self, owner: Site) -> list[Site]:
-        """A class and its ancestors in the project."""
+        """Return a class and its ancestors in the project."""
         return [each for each in self.ancestry(owner) if isinstance(each, Site)]
 
     def outside_bases(self, owner: Site) -> list[str]:
@@ -155,7 +155,7 @@ class Values:
         return one in self.ancestry(other) or other in self.ancestry(one)
 
     def members(self, owners: Iterable[Site], name: str) -> list[Site]:
-        """The bindings of a name in the body of the first class that has any."""
+        """Return the bindings of a name in the body of the first class that has any."""
         found = (self.names.bindings(Variable(owner, name)) for owner in owners)
         return next(filter(None, found), [])
 
@@ -328,7 +328,7 @@ class Values:
 
 
 def _text_from(function: Callable[..., Any], given: list[Any], keywords: dict[Any, Any]) -> Any:
-    """What a text function returns, or DYNAMIC if an argument is computed or does not fit."""
+    """Apply a text function. The result is DYNAMIC if an argument is computed or does not fit."""
     if math.prod(len(str(each)) for each in (*given, *keywords.values())) > _MAX_TEXT_PRODUCT:
         return DYNAMIC
     try:
@@ -342,7 +342,7 @@ def _is_class(value: Value) -> bool:
 
 
 def _is_vague(value: Value) -> bool:
-    """True when an annotation says more than the value does."""
+    """Say whether an annotation says more than the value does."""
     if not isinstance(value, Site) or value.is_class or value.is_function:
         return False
     if isinstance(value.node, ast.Constant):
@@ -359,7 +359,7 @@ def _chain_length(node: ast.AST) -> int:
 
 
 def base_names(values: Values, owner: Site) -> list[str]:
-    """The last names of its bases outside the project, at any depth."""
+    """Return the last names of its bases outside the project, at any depth."""
     return [dotted.rpartition(".")[2] for dotted in values.outside_bases(owner)]
 
 

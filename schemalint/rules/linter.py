@@ -21,14 +21,14 @@ PRESUMED = " (presumed to be an LLM's schema: no call was found)"
 
 
 def lint_paths(paths: Sequence[Path], config: Config) -> list[Finding]:
-    """The findings in some files and folders, sorted by place."""
+    """Return the findings in some files and folders, sorted by place."""
     return Linter(config).lint(discover(paths, config))
 
 
 def lint_class(
     path: Path, class_name: str, source: str | Mapping[Path, str] | None = None
 ) -> list[Finding]:
-    """The default findings on a class and those nested in it, taken as sent to an LLM.
+    """Return the default findings on a class and those nested in it, taken as sent to an LLM.
 
     They are for a search to measure, so `missing-reasoning` takes in plain classification.
     `source` stands in for the text of the file, or of several files.
@@ -44,7 +44,7 @@ def lint_class(
 
 
 def lint_json(text: str, name: str) -> list[Finding]:
-    """The default findings on a JSON Schema that is in no file. Their path is `<name>`."""
+    """Return the default findings on a JSON Schema that is in no file. Their path is `<name>`."""
     findings = Linter(Config()).lint(discover_json(Path("schema.json"), text), lambda _: text)
     return [replace(finding, path=Path(f"<{name}>"), edits=()) for finding in findings]
 
@@ -137,7 +137,7 @@ def _finding(rule: Rule, hit: Hit, schema: Schema, command: str | None) -> Findi
 
 
 def _place(hit: Hit, schema: Schema) -> Place:
-    """Where a hit is shown. One on a field that a base declares goes on the `class` line."""
+    """Return where a hit is shown. One on an inherited field goes on the `class` line."""
     if hit.place is not None:
         return hit.place if hit.place.path == schema.path else schema.place
     if hit.field is None or hit.field.place.path != schema.path:
@@ -147,7 +147,7 @@ def _place(hit: Hit, schema: Schema) -> Place:
 
 
 def _lines_of(finding: Finding, hit: Hit, schema: Schema) -> set[int]:
-    """The lines on which an ignore comment counts: the finding's, its field's and its schema's."""
+    """An ignore comment counts on the lines of the finding, of its field and of its schema."""
     lines = {finding.line, schema.line}
     if hit.field is not None and hit.field.place.path == finding.path:
         lines.update(range(hit.field.place.line, hit.field.end_line + 1))
