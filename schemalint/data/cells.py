@@ -164,13 +164,13 @@ def number_reader(column: Iterable[Any], *, whole: bool) -> CellReader:
 
     def read(cell: Any) -> float:
         number = cell
-        if isinstance(cell, str) and cell.isdecimal():
-            number = Decimal(cell)
-        elif isinstance(cell, str):
+        if isinstance(cell, str):
+            if cell.isdecimal() and len(cell) < 16:
+                return int(cell) if whole else float(cell)
             text = _tidy_number(cell)
             if whole and marks == {None} and _POINT_THOUSAND.fullmatch(text):
                 raise ValueError("is ambiguous: write it without the point")
-            number = _to_number(text, mark)
+            number = Decimal(text) if text.isdecimal() else _to_number(text, mark)
         if isinstance(number, bool) or not isinstance(number, int | float | Decimal):
             raise ValueError("is not a whole number" if whole else "is not a number")
         if not math.isfinite(Decimal(number)):

@@ -31,7 +31,6 @@ _TEXT_TYPES = {"text", "input_text", "output_text"}
 _IMAGE_TYPES = {"image", "image_url", "input_image"}
 _FILE_TYPES = {"file", "document", "input_file"}
 _THINKING_TYPES = {"thinking", "redacted_thinking", "reasoning"}
-_REFERENCE_KEYS = ("url", "image_url", "file_data", "file_url", "image", "path")
 _FENCED = re.compile(r"```\w*\n(.*?)\n?```", re.DOTALL)
 
 
@@ -156,10 +155,8 @@ def _read_turn(message: Mapping[str, Any], *, any_role: bool = False) -> list[Tu
     name = message.get("role") or message.get("from") or message.get("type")
     name = str(name or ("user" if "parts" in message else ""))
     role = _ROLES.get(name) or _ROLES.get(fold(name)) or (name if any_role else None)
-    calls = message.get("tool_calls") or [message.get("function_call")]
-    calls = (
-        [_tool_call(c) for c in calls if isinstance(c, Mapping)] if isinstance(calls, list) else []
-    )
+    made = message.get("tool_calls") or [message.get("function_call")]
+    calls = [_tool_call(c) for c in made if isinstance(c, Mapping)] if type(made) is list else []
     key = next((key for key in _CONTENT_KEYS if key in message), None)
     if role is None or (key is None and not calls and message.keys() != {"role"}):
         return None
@@ -182,9 +179,8 @@ def _joined(parts: list[Part]) -> str | list[Part]:
 
 def is_parts(value: Any) -> bool:
     """Whether a value is a list of content parts, with an image or a file among them."""
-    if not isinstance(value, list) or not all(isinstance(part, Mapping) for part in value):
-        return False
-    return any(_media_part(part) for part in value)
+    is_objects = isinstance(value, list) and all(isinstance(part, Mapping) for part in value)
+    return is_objects and any(map(_media_part, value))
 
 
 def read_content(content: Any) -> tuple[list[Part], list[Part], list[Part]]:
@@ -220,9 +216,9 @@ def text_part(text: str) -> Part:
 
 def _tool_call(call: Mapping[str, Any]) -> Part:
     function = _either(call, "function") or call
-    arguments = _first(function, "arguments", "args", "input") or {}
+    arguments = first(function, "arguments", "args", "input") or {}
     return {
-        "id": _first(call, "call_id", "id", "toolUseId") or function.get("name"),
+        "id": first(call, "call_id", "id", "toolUseId") or function.get("name"),
         "type": "function",
         "function": {"name": function.get("name"), "arguments": json_text(arguments)},
     }
@@ -231,8 +227,8 @@ def _tool_call(call: Mapping[str, Any]) -> Part:
 def _tool_result(result: Mapping[str, Any]) -> Part:
     return {
         "role": "tool",
-        "content": json_text(_first(result, "content", "output", "response") or ""),
-        "tool_call_id": _first(result, "tool_use_id", "call_id", "id", "name"),
+        "content": json_text(first(result, "content", "output", "response") or ""),
+        "tool_call_id": first(result, "tool_use_id", "call_id", "id", "name"),
     }
 
 
@@ -243,7 +239,7 @@ def json_text(value: Any) -> str:
 def reference_of(part: Part) -> str | None:
     """The path, URL or data URL of an image or a file part."""
     inner = _either(part, "image_url", "file") or {}
-    reference = _first(inner, "url", "file_data")
+    reference = first(inner, "url", "file_data")
     return reference if isinstance(reference, str) else None
 
 
@@ -253,9 +249,11 @@ def _media_part(block: Mapping[str, Any]) -> Part | None:
     if gemini is None and kind not in _IMAGE_TYPES | _FILE_TYPES:
         return None
     source = gemini or _either(block, "source", "image_url", "file") or block
-    media_type = str(_first(source, "media_type", "mimeType", "mime_type") or "")
-    reference = _first(source, *_REFERENCE_KEYS, "fileUri", "file_uri")
-    if media_type and (data := _first(source, "data", "base64")):
+    media_type = str(first(source, "media_type", "mime_type") or "")
+    reference = first(
+        source, "url", "image_url", "file_data", "file_url", "image", "path", "file_uri"
+    )
+    if media_type and (data := first(source, "data", "base64")):
         reference = f"data:{media_type};base64,{data}"
     if not isinstance(reference, str) or source.get("type") == "text":
         return None
@@ -263,10 +261,6 @@ def _media_part(block: Mapping[str, Any]) -> Part | None:
         detail = {"detail": source["detail"]} if source.get("detail") else {}
         return {"type": "image_url", "image_url": {"url": reference, **detail}}
     return {"type": "file", "file": {"file_data": reference}}
-
-
-def _first(mapping: Mapping[str, Any], *keys: str) -> Any:
-    return next((mapping[key] for key in keys if mapping.get(key) is not None), None)
 
 
 def _either(mapping: Mapping[str, Any], *keys: str) -> Mapping[str, Any] | None:

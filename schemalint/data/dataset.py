@@ -113,7 +113,7 @@ def load_dataset(
         table.notice(f"{len(items) - count:,} of {len(items):,} rows have no label")
     fields = {path[0] for path in mapped.labels.titles} or set(answer_fields(shapes))
     requests = mapped.visible.column(said.request_column) if said.request_column else []
-    alike = choices | {
+    alike: dict[str, Any] = choices | {
         "slice_column": None,
         "optional_columns": (),
         "extra_columns": [*mapped.extras],
@@ -149,7 +149,8 @@ def _items(
     if (count := len(set(groups))) < len(rows):
         kinds = f", and rows with the same {mapped.group!r}," if mapped.group else ""
         table.notice(f"near copies{kinds} count once, so its {len(rows):,} rows count as {count:,}")
-    _report_conflicts(table, texts, scored)
+    if len(set(texts)) < len(texts):
+        _report_conflicts(table, texts, scored)
     return [
         Item(
             input=texts[index],
@@ -223,7 +224,7 @@ def _report_conflicts(table: Table, texts: list[str], labels: list[dict[str, Any
     rows: dict[str, list[int]] = {
         t: [] for _, t, own in labelled if first.setdefault(t, own) != own
     }
-    for row, text, _ in labelled if rows else ():
+    for row, text, _ in labelled:
         rows.get(text, []).append(row)
     if conflicts := list(map(listed_rows, sorted(rows.values()))):
         more = f"; and {len(conflicts) - 5} more" if len(conflicts) > 5 else ""

@@ -16,36 +16,10 @@ from schemalint.data.values import Assertion
 from schemalint.errors import SchemalintError
 from schemalint.schema.vocabulary import fold
 
-
-@dataclass(frozen=True)
-class _Export:
-    """A format, which is known by having all of the columns in `marks`. Names are folded."""
-
-    marks: str
-    answer: str = ""  # the column of right answers
-    input: str = ""  # the input column, if the format fixes one
-    holder: str = ""  # a column of objects, one of whose keys is the input
-    skipped: tuple[str, ...] = ()  # a column, and the values for which a row is left out
-    lists_choices: bool = False  # Each label is a list of the values that are right.
-    is_example: bool = False  # In a log of calls, the same column holds a model's reply.
-
-
-# The first that fits is used.
-_EXPORTS = [
-    _Export("data annotations", "annotations", holder="data"),  # Label Studio
-    _Export("item", holder="item"),  # OpenAI's evals
-    _Export("vars assert", "assert", holder="vars"),  # promptfoo
-    _Export("text spans answer", input="text", skipped=("answer", "reject", "ignore")),  # Prodigy
-    _Export("question function groundtruth", input="question", lists_choices=True),  # BFCL
-    _Export("referenceoutputs", "referenceoutputs"),  # LangSmith
-    _Export("expectedoutput", "expectedoutput", skipped=("status", "ARCHIVED")),  # Langfuse
-    _Export("ideal", "ideal"),  # OpenAI's older evals
-    _Export("preferredoutput", "preferredoutput"),  # OpenAI's preference data
-    _Export("referenceanswer", "referenceanswer"),
-    _Export("inputs outputs", "outputs", is_example=True),  # LangSmith
-    _Export("prompt completion", "completion", is_example=True),  # TRL
-    _Export("prompt chosen", "chosen", is_example=True),
-]
+# The column of right answers in LangSmith, Langfuse, and OpenAI's evals and preference data.
+_ANSWERS = ("referenceoutputs", "expectedoutput", "ideal", "preferredoutput", "referenceanswer")
+# LangSmith's and TRL's answers, with the column beside each. In a log they are a model's replies.
+_EXAMPLES = {"outputs": "inputs", "completion": "prompt", "chosen": "prompt"}
 _OTHER_LABELS = {"expected", "reference", "groundtruth", "gold"}
 _CONVERSATIONS = ("messages", "conversations", "contents")
 # Only a log of calls has these columns.
@@ -97,62 +71,62 @@ def recognize(table: Table, fields: Set[str]) -> Roles:
     body = body if body and mostly(is_conversation, table.sample(body)) else None
     is_log = body is not None or not _LOG_COLUMNS.isdisjoint(titles)
     has_replies = is_log or not _OTHER_LABELS.isdisjoint(titles)
-    possible = (export for export in _EXPORTS if not (export.is_example and has_replies))
-    export = next((each for each in possible if _fits(table, each, every, titles)), _Export(""))
-    if export.skipped and (column := titles.get(export.skipped[0])):
-        states = enumerate(map(as_text, table.columns[column]))
-        table.skip({i: f"the {column} {text}" for i, text in states if text in export.skipped[1:]})
-
-    roles = Roles(
-        answer=titles.get(export.answer), is_log=is_log, lists_choices=export.lists_choices
-    )
-    has_replies = has_replies or bool(roles.answer and not export.is_example)
-    replies = _PREDICTED | _LOGGED if has_replies else _PREDICTED
-    roles.replies = {title for name, title in every.items() if name in replies}
-    if export.holder:
-        _read_holder(table, titles[export.holder], roles)
-    elif export.input:
-        roles.inputs = [titles[export.input]]
-    elif assertions := [title for title in table.own if holds_assertions(table, title)]:
-        roles.candidates = {title: title for title in table.own if not title.startswith("__")}
-        roles.answer = assertions[0] if len(assertions) == 1 else None
+    if roles := _own_layout(table, every.keys(), titles):
+        has_replies |= roles.answer is not None
     else:
+        has_replies |= not titles.keys().isdisjoint(_ANSWERS)
+        examples = [name for name, beside in _EXAMPLES.items() if beside in every]
+        names = _ANSWERS if has_replies else examples
+        roles = Roles(answer=next((titles[name] for name in names if name in titles), None))
+        if fold(roles.answer or "") == "expectedoutput" and "status" in titles:  # Langfuse
+            _skip(table, titles["status"], "ARCHIVED")
         roles.answer = roles.answer or (None if has_replies else _last_turns(table, titles))
-        if body is not None:
+        inputs = titles.get("inputs") or titles.get("input")
+        if assertions := [title for title in table.own if holds_assertions(table, title)]:
+            roles.candidates = {title: title for title in table.own if not title.startswith("__")}
+            roles.answer = assertions[0] if len(assertions) == 1 else None
+        elif body is not None:
             roles.inputs = [body]
-        elif name := titles.get("inputs") or titles.get("input"):
-            if roles.answer or is_log:
-                _read_inputs(table, name, roles)
-        elif not has_replies:
+        elif inputs and (roles.answer or is_log):
+            _read_inputs(table, inputs, roles)
+        elif not inputs and not has_replies:
             roles.answers = _prefixed_outputs(table)
+    replies = _PREDICTED | _LOGGED if has_replies else _PREDICTED
+    roles.replies |= {title for name, title in every.items() if name in replies}
+    roles.is_log = is_log
     return roles
 
 
-def _fits(
-    table: Table, export: _Export, every: Mapping[str, str], titles: Mapping[str, str]
-) -> bool:
-    """A column that is named like a field labels it, so it can have no other part."""
-    parts = {export.answer, export.input, export.holder, *export.skipped[: bool(export.input)]}
-    if not (every.keys() >= set(export.marks.split()) and titles.keys() >= parts - {""}):
-        return False
-    if export.holder == "item" and not titles.keys() <= {"item", "sample", "id"}:
-        return False
-    if export.answer == "annotations":
-        return all("result" in e for c in table.sample(titles[export.answer]) for e in _objects(c))
-    return not export.holder or bool(paths.keys_of(table, export.holder))
+def _own_layout(table: Table, every: Set[str], titles: Mapping[str, str]) -> Roles | None:
+    """The formats that fix where the input is. `titles` has the columns that label no field."""
+
+    def keys(name: str) -> dict[str, str]:
+        return paths.members(table, titles[name]) if name in titles else {}
+
+    replies = {"drafts", "sample"} & table.columns.keys()
+    if titles.keys() >= {"data", "annotations"}:  # Label Studio
+        made = [entry for cell in table.sample(titles["annotations"]) for entry in _objects(cell)]
+        if all("result" in entry for entry in made):
+            inner, answer = keys("data"), _add_annotation(table, titles["annotations"])
+            named = {str(r.get("to_name")) for entry in made for r in _objects(entry["result"])}
+            inputs = [title for key, title in inner.items() if key in named]
+            return Roles(inputs, inner, answer, replies=replies)
+    if titles.keys() <= {"item", "sample", "id"} and (inner := keys("item")):  # OpenAI's evals
+        answer = next((title for key, title in inner.items() if fold(key) in _ANSWERS), None)
+        return Roles(candidates=inner, answer=answer, replies=replies)
+    if "assert" in titles and (inner := keys("vars")):  # promptfoo
+        return Roles(candidates=inner, answer=titles["assert"], replies=replies)
+    if "spans" in every and titles.keys() >= {"text", "answer"}:  # Prodigy
+        _skip(table, titles["answer"], "reject", "ignore")
+        return Roles([titles["text"]])
+    if "question" in titles and every >= {"function", "groundtruth"}:  # BFCL
+        return Roles([titles["question"]], lists_choices=True)
+    return None
 
 
-def _read_holder(table: Table, holder: str, roles: Roles) -> None:
-    roles.candidates = inner = paths.members(table, holder)
-    roles.replies |= {"drafts", "sample"} & table.columns.keys()
-    if roles.answer == "annotations":
-        made = [entry for cell in table.sample(roles.answer) for entry in _objects(cell)]
-        annotated = {str(r.get("to_name")) for entry in made for r in _objects(entry["result"])}
-        roles.inputs = [title for key, title in inner.items() if key in annotated]
-        roles.answer = _add_annotation(table)
-    elif roles.answer is None:
-        answers = {export.answer for export in _EXPORTS if export.marks == export.answer}
-        roles.answer = next((title for key, title in inner.items() if fold(key) in answers), None)
+def _skip(table: Table, title: str, *states: str) -> None:
+    cells = enumerate(map(as_text, table.columns[title]))
+    table.skip({index: f"the {title} {state}" for index, state in cells if state in states})
 
 
 def _last_turns(table: Table, titles: Mapping[str, str]) -> str | None:
@@ -213,10 +187,10 @@ def body_column(table: Table) -> str | None:
     return table.find("request.body")
 
 
-def _add_annotation(table: Table) -> str:
+def _add_annotation(table: Table, title: str) -> str:
     """Add a column of what Label Studio's annotators chose, by the `from_name` of each control."""
     answers, disputed = [], []
-    for row, cell in zip(table.rows, table.columns["annotations"], strict=True):
+    for row, cell in zip(table.rows, table.columns[title], strict=True):
         made = [entry for entry in _objects(cell) if not entry.get("was_cancelled")]
         given = [_values(entry) for entry in [e for e in made if e.get("ground_truth")] or made]
         votes = [json.dumps(sorted(values.items()), default=str) for values in given]
@@ -230,7 +204,7 @@ def _add_annotation(table: Table) -> str:
             f"the annotations of {listed_rows(disputed)} disagree; "
             "the most common one is the label, or the latest on a tie"
         )
-    return table.add("annotation", answers, "annotations")
+    return table.add("annotation", answers, title)
 
 
 def _values(annotation: Mapping[str, Any]) -> dict[str, Any]:
@@ -262,9 +236,8 @@ def holds_assertions(table: Table, title: str) -> bool:
     if title.lower().startswith("__expected") or (title == "assert" and "vars" in table.columns):
         return True
     prefixes = tuple(f"{kind}:" for kind in ("equals", *_PARTIAL))
-    return fold(title) == "expected" and any(
-        str(c).startswith(prefixes) for c in table.sample(title)
-    )
+    cells = table.sample(title) if fold(title) == "expected" else []
+    return any(str(cell).startswith(prefixes) for cell in cells)
 
 
 def read_assertions(table: Table, title: str) -> list[Any]:

@@ -6,7 +6,7 @@ Rows are near copies if they differ in little, and what differs does not decide 
 import hashlib
 import json
 import re
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -155,42 +155,41 @@ def _share_a_label(labelled: list[dict[str, Any]]) -> bool:
     return not labelled or max(counts.values()) > 0.6 * len(labelled)
 
 
-def _distinctive_words(wordings: list[tuple[str, int]]) -> list[list[str]]:
-    """The words of each text that are not boilerplate, the rarest first.
+def _distinctive_words(wordings: list[tuple[str, int]]) -> list[tuple[int, ...]]:
+    """The words of each text that are not boilerplate, as their ranks from the rarest.
 
     A text comes with the number of rows that have it.
     """
-    counts: Counter[str] = Counter()
-    for text, rows in wordings:
-        counts.update(list(set(text.split())) * rows)
+    counts = Counter(chain.from_iterable([*set(text.split())] * rows for text, rows in wordings))
     total = sum(rows for _, rows in wordings)
     most = min(total / 2, max(20, _BOILERPLATE_SHARE * total))
     rare = sorted((count, word) for word, count in counts.items() if count <= most)
-    ranks = {word: rank for rank, (_, word) in enumerate(rare)}
-    return [sorted(ranks.keys() & text.split(), key=ranks.__getitem__) for text, _ in wordings]
+    rank = {word: rank for rank, (_, word) in enumerate(rare, 1)}.get
+    return [tuple(sorted({*filter(None, map(rank, text.split()))})) for text, _ in wordings]
 
 
-def _clusters(texts: list[list[str]]) -> list[list[int]]:
+def _clusters(texts: list[tuple[int, ...]]) -> list[list[int]]:
     """The indexes of texts that are much like one leader, so that no chain joins unlike ones.
 
     Two such texts must share one of their rarest words, so only those words are looked up.
     """
-    leaders: defaultdict[str, list[int]] = defaultdict(list)
+    leaders: defaultdict[int, deque[int]] = defaultdict(lambda: deque(maxlen=_LEADERS_FOR_A_WORD))
     clusters: defaultdict[int, list[int]] = defaultdict(list)
     for index, words in enumerate(texts):
-        allowed = min(len(words) // 3, _MOST_NEW_WORDS)
-        postings = [leaders[word] for word in words[: allowed + 2]]
-        own = set(words)
-        for leader, _ in Counter(chain.from_iterable(postings)).most_common(3):
-            shared = len(own.intersection(texts[leader]))
-            new = max(len(words), len(texts[leader])) - shared
-            if shared >= 3 and new <= min(shared // 2, _MOST_NEW_WORDS):
+        postings = [leaders[word] for word in words[: min(len(words) // 3, _MOST_NEW_WORDS) + 2]]
+        found, own = list(chain.from_iterable(postings)), set(words)
+        if len(set(found)) < len(found):  # Those that share the most of these words come first.
+            found = sorted(counts := Counter(found), key=counts.__getitem__, reverse=True)
+        for leader in found[:3]:
+            shared = len(own.intersection(other := texts[leader]))
+            if shared >= 3 and max(len(own), len(other)) - shared <= min(
+                shared // 2, _MOST_NEW_WORDS
+            ):
                 clusters[leader].append(index)
                 break
         else:
             for posting in postings:
                 posting.append(index)
-                del posting[:-_LEADERS_FOR_A_WORD]
     return [[leader, *members] for leader, members in clusters.items()]
 
 

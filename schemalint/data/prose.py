@@ -89,8 +89,7 @@ def _free_texts(shapes: Shapes, shape: Shape, label: Any, path: str) -> Iterator
         for entry in label:
             yield from _free_texts(shapes, shapes.entries(shape), entry, path)
     elif isinstance(label, Entries):
-        for value in label.values():
-            yield from _free_texts(shapes, {}, value if isinstance(value, str) else None, path)
+        yield from ((path, text) for text in label.values() if text and type(text) is str)
     elif isinstance(label, dict):
         fields = shapes.properties(shape)
         for name, value in label.items():

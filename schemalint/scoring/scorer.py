@@ -220,7 +220,7 @@ class Scorer:
 
     def right_entries(self, path: str, expected: list[Any], actual: list[Any]) -> int:
         """How many entries of the list at `path` are wholly right, each for a label of its own."""
-        how = Matching(**self._settings_for(path) | {"function": None})  # That takes whole lists.
+        how = replace(Matching(**self._settings_for(path)), function=None)  # It takes whole lists.
         if how.ordered:
             pairs = zip(expected, actual, strict=False)
             return sum(self.compare(wanted, given, path, how) >= 1 for wanted, given in pairs)

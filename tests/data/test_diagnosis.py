@@ -1,5 +1,6 @@
 import json
 from collections import Counter
+from functools import cache
 from typing import Literal
 
 import pytest
@@ -56,8 +57,13 @@ LABELS = {
 }
 
 
+@cache
+def variant_of(model):
+    return target_of(model).variant()
+
+
 def answered(model, reply, *, edits=(), labels=None, question="Add 6 and 8.", scorer=None):
-    variant = target_of(model).variant(edits)
+    variant = target_of(model).variant(edits) if edits else variant_of(model)
     if not isinstance(reply, Reply):
         reply = Reply(text=reply if isinstance(reply, str) else json.dumps(reply))
     reading = read_reply(reply, Mode.PROMPT, variant)

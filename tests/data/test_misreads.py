@@ -9,6 +9,8 @@ from typer.testing import CliRunner
 from schemalint.cli.app import app
 from tests.simulated import MODEL, SimulatedProvider, user_text
 
+pytestmark = pytest.mark.slow  # The command line takes seconds to import its model libraries.
+
 SOURCE = """
 from datetime import date
 from typing import Literal
@@ -279,7 +281,6 @@ def test_eval_counts_near_copies_once_in_its_intervals(run):
     assert copied["intervals"]["accuracy"] == pytest.approx(once["intervals"]["accuracy"])
 
 
-@pytest.mark.slow
 def test_a_gain_in_one_field_of_twenty_is_confirmed(run, tmp_path):
     names = [f"part_{letter}" for letter in "abcdefghijklmnopqrst"]
     fields = "".join(f"    {name}: int\n" for name in names)
