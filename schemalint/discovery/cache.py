@@ -27,6 +27,7 @@ class Cache:
     def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder
         self._projects: dict[Path, dict[str, Any]] = {}
+        self.modules: dict[tuple[str, str], Any] = {}  # These are parsed files, and are not saved.
         self._as_read: dict[Path, dict[str, Any]] = {}
 
     def of(self, root: Path) -> dict[str, Any]:

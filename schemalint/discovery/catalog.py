@@ -53,8 +53,7 @@ class KnownCall:
     @cached_property
     def name_pattern(self) -> str:
         """It matches the last names of its functions, except for a lone `*`."""
-        bare = (name.rstrip(".*") if "." in name else name for name in self.functions)
-        names = (name.rpartition(".")[2] for name in bare)
+        names = (name.removesuffix(".*").rpartition(".")[2] for name in self.functions)
         return _alternatives([name for name in names if name != "*"]).replace("[^.]", r"\w")
 
     @cached_property

@@ -213,6 +213,12 @@ class Module:
         """Return at least the names of the classes that name a base."""
         return [name for name, bases in self._class_lines if base.encode() in bases]
 
+    def calls(self) -> list[Site]:
+        self._sought.update(("def", "class"))
+        self.check_syntax()
+        offsets = (each.start() for each in _pattern(r"\(").finditer(self.text))
+        return [site for site in self._covering(offsets, None) if site.is_call]
+
     def star_imports(self) -> list[Site]:
         self._looked_up.add("import")
         offsets = (each.end() - 1 for each in _pattern(r"import[\s\\]*\*").finditer(self.text))

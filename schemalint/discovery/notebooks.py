@@ -22,7 +22,7 @@ _AUTOMAGICS = ("pip", "conda", "mamba", "uv", "cd", "ls", "cat", "mkdir", "env",
 _SCHEMA_SIGNS = ("class ", "tool", "schema", "response_", "structured_output", "json")
 
 
-class Cell(NamedTuple):
+class NotebookCell(NamedTuple):
     number: int  # from 1, and Markdown cells count
     lines: list[str]  # as they are written
     code: list[str]  # as they are read
@@ -33,12 +33,12 @@ def source_of_file(path: str, raw: bytes) -> str:
     return joined(code_cells(raw)) if path.endswith(SUFFIX) else decode_source(raw)
 
 
-def joined(cells: list[Cell]) -> str:
+def joined(cells: list[NotebookCell]) -> str:
     return "".join("\n".join([f"{MARKER}{cell.number}", *cell.code, ""]) for cell in cells)
 
 
 @lru_cache(maxsize=2)
-def code_cells(raw: bytes) -> list[Cell]:
+def code_cells(raw: bytes) -> list[NotebookCell]:
     try:
         notebook = json.loads(raw if raw.strip() else b'{"cells": []}')
         return list(_cells(notebook["cells"])) if _is_python(notebook.get("metadata", {})) else []
@@ -72,12 +72,12 @@ def _is_python(metadata: dict[str, Any]) -> bool:
     return "python" in (kernel.get("language") or info.get("name") or "python").lower()
 
 
-def _cells(cells: list[dict[str, Any]]) -> Iterator[Cell]:
+def _cells(cells: list[dict[str, Any]]) -> Iterator[NotebookCell]:
     for number, cell in enumerate(cells, 1):
         if cell["cell_type"] == "code":
             text = "".join(cell["source"]).encode(errors="replace").decode()
             lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-            yield Cell(number, lines, _masked(lines))
+            yield NotebookCell(number, lines, _masked(lines))
 
 
 def _masked(lines: list[str]) -> list[str]:

@@ -14,7 +14,7 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
-from schemalint.discovery.cache import digest_of
+from schemalint.discovery.cache import Cache, digest_of
 from schemalint.discovery.files import load_source
 from schemalint.discovery.module import (
     FileOutline,
@@ -54,21 +54,22 @@ class Summary(NamedTuple):
 
 
 class Project:
-    """`overrides` stand in for the text of files, and `stored` is the project's cache."""
+    """`overrides` stand in for the text of files. `fork` allows worker processes."""
 
     def __init__(
         self,
         root: Path,
         files: Iterable[str],
         overrides: Mapping[str, str] | None = None,
-        stored: dict[str, Any] | None = None,
+        cached: Cache | None = None,
         fork: bool = False,
     ) -> None:
         self.root = root
         self._fork = fork
         self.files = sorted(set(files))
         self._overrides = overrides or {}
-        self._stored = {} if stored is None else stored
+        self._cache = cached or Cache()
+        self._stored = self._cache.of(root)
         self._modules: dict[str, Module] = {}
         self._asked: set[str] = set()
         self._pieces: set[str] = set()
@@ -77,18 +78,21 @@ class Project:
 
     def module(self, file: str) -> Module:
         if file not in self._modules:
-            text, problem = self._read(file)
             summary = vars(self).get("summaries", {}).get(file)
-            if summary and summary.digest != _digest(text, problem):
-                summary, self._is_torn = None, True
-            outline = (
-                FileOutline(marshal.loads(summary.parts), summary.shapes)
-                if summary
-                else _outline(text)
-            )
-            self._modules[file] = Module(file, text, outline)
-            self._modules[file].problem = problem
+            known = summary and self._cache.modules.get((file, summary.digest))
+            self._modules[file] = known or self._open(file, summary)
         return self._modules[file]
+
+    def _open(self, file: str, summary: Summary | None) -> Module:
+        text, problem = self._read(file)
+        digest = _digest(text, problem)
+        if summary and summary.digest == digest:
+            outline = FileOutline(marshal.loads(summary.parts), summary.shapes)
+        else:
+            outline, self._is_torn = _outline(text), self._is_torn or summary is not None
+        module = self._cache.modules[file, digest] = Module(file, text, outline)
+        module.problem = problem
+        return module
 
     def files_with(self, word: str) -> list[str]:
         self._asked.add(word)

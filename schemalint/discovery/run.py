@@ -13,7 +13,7 @@ from schemalint.discovery.project import Project
 from schemalint.errors import SchemalintError
 from schemalint.schema.model import Discovery, Place, Problem, Schema, Unresolved
 
-_MOST_KEPT = 2_000_000  # So many objects may be left uncollected.
+_WORTH_FREEZING = 500_000  # After so many new objects, the collector is kept away from them.
 
 
 def discover(
@@ -45,7 +45,7 @@ def discover(
             schemas |= read_document(Path(document), problems)
         if python:
             every = [*tree.python_files(root), *python]
-            project = Project(root, every, _by_file(sources), cache.of(root), fork)
+            project = Project(root, every, _by_file(sources), cache, fork)
             with _without_collecting() if fork else nullcontext():
                 whole = _analysed(project, config)
             schemas |= whole.by_place
@@ -67,16 +67,13 @@ def discover(
 
 @contextmanager
 def _without_collecting() -> Iterator[None]:
-    """Millions of syntax nodes stay in use to the end. They are freed only for another analysis."""
-    if gc.get_freeze_count() > _MOST_KEPT:
-        gc.unfreeze()
-        gc.collect()
+    """Millions of syntax nodes stay in use to the end, so collecting would free little."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        if gc.get_count()[0] > _MOST_KEPT // 4:
+        if gc.get_count()[0] > _WORTH_FREEZING:
             gc.freeze()
         if was_enabled:
             gc.enable()

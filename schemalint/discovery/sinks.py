@@ -281,6 +281,13 @@ class Sinks:
         """Find the calls of the known functions that take a schema by position."""
         placed = (entry for entry in self.present if entry.position is not None)
         known = [(re.compile(entry.name_pattern), entry) for entry in placed]
+        for _, entry in known:  # With `gateway.*` or `*`, any call may be one.
+            for name in (name for name in entry.functions if name.rpartition(".")[2] == "*"):
+                owner = name.removesuffix("*").rstrip(".").rpartition(".")[2]
+                files = self._project.files_with(owner) if owner else sorted(self._users(entry))
+                for module in map(self._project.module, files):
+                    for call in module.calls():
+                        self._visit(self._graph.invocation(call))
         names = [n for _, entry in known for n in entry.name_pattern.split("|")]
         pieces = (max(name.split(r"\w*"), key=len) for name in names if "*" in name)
         for word in dict.fromkeys([*names, *self._project.words_with(filter(None, pieces))]):

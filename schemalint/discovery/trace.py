@@ -185,7 +185,7 @@ class Tracer:
     def _strings(self, starts: tuple[Site, ...]) -> list[str]:
         """Return the strings that may go into some values, without asking any caller."""
         found = self.origins(starts, Demand(needs="words"), _PROMPT_PATIENCE).found
-        return [site.node.value for site in dict(found) if isinstance(site.node, ast.Constant)]
+        return [str(s.node.value) for s in dict(found) if isinstance(s.node, ast.Constant)]
 
     def probe(self, value: Site) -> Origins:
         """Search briefly, to learn whether a value is worth a closer look."""
@@ -672,8 +672,8 @@ class Tracer:
             yield from self._entries(
                 call, keywords, demand if is_plain else demand.altered(_ALWAYS)
             )
-        elif given and (source := self._conversion(name, demand)):
-            yield Edge(given[0], source)
+        elif given and (before := self._conversion(name, demand)):
+            yield Edge(given[0], before)
         elif isinstance(call.node.func, ast.Attribute):
             yield from self._method(call, name, demand)
 

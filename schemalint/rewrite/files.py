@@ -10,7 +10,7 @@ from pathlib import Path
 
 from schemalint.atomic import replace_files
 from schemalint.discovery.json_schemas import read_json
-from schemalint.discovery.notebooks import MARKER, SUFFIX, Cell, code_cells, joined
+from schemalint.discovery.notebooks import MARKER, SUFFIX, NotebookCell, code_cells, joined
 from schemalint.errors import SchemalintError
 
 
@@ -113,7 +113,7 @@ def _cells_of(text: str) -> dict[int, list[str]]:
     return cells
 
 
-def _unmasked(cell: Cell, code: list[str]) -> list[str]:
+def _unmasked(cell: NotebookCell, code: list[str]) -> list[str]:
     written = dict(zip(cell.code, cell.lines, strict=True))
     lines = [written.get(line, line) for line in code]
     return sorted(lines, key=lambda line: not (line == cell.lines[0] and line.startswith("%%")))

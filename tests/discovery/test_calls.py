@@ -148,6 +148,13 @@ def test_users_add_calls(project):
     assert project.schemas(calls=(entry,))["Ticket"].calls[0].provider == "gemini"
 
 
+@pytest.mark.parametrize("name", ["acme.ask", "acme.a*", "acme.*", "*"])
+def test_a_call_that_users_add_may_take_its_schema_by_position(project, name):
+    project.using_ticket("import acme\nacme.ask('Hi', Ticket)")
+    entry = {"functions": [name], "modules": ["acme"], "position": 1}
+    assert project.sent(calls=(entry,)) == {"Ticket"}
+
+
 def test_a_bad_entry_is_named(project):
     with pytest.raises(SchemalintError, match=r"entry 1 .* did you mean `functions`"):
         project.discover(calls=({"function": ["ask"]},))
