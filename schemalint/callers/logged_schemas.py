@@ -75,8 +75,9 @@ def read_log(data: Source, column: str | None, choice: str | None, target: Targe
             "Gemini's API: name the column of request bodies with --input"
         )
     key = _choose(table.name, [each for each in entries if each], choice, target)
-    others = ["" if each and key in each.slots else "another schema, or none" for each in entries]
-    kept = [each for at in table.skip_for(others) if (each := entries[at])]
+    fitting = {at: each for at, each in enumerate(entries) if each and key in each.slots}
+    table.skip({at: "another schema, or none" for at in range(len(entries)) if at not in fitting})
+    kept = list(fitting.values())
     if names := dict.fromkeys(name for each in kept for name in taken_out(each.body)):
         table.notices.append(
             f"Replayed without {', '.join(names)}, so that nothing is recorded in your accounts."

@@ -29,15 +29,12 @@ def apply(run_dir: RunDir, yes: Yes = False, force: Force = False) -> None:
     from schemalint.report.run_dir import read_run
     from schemalint.report.verdict import mode_change
 
+    run_dir = directory_of(run_dir) if run_dir.exists() else run_dir
     result = read_run(run_dir)
     if result.verdict == "keep":
         why = f"the run's verdict was to keep {result.schema_name} as it is"
         why = f"{result.stopped_by} ended the search early" if result.stopped_by else why
-        say(
-            "\n".join(
-                [f"Nothing to apply: {why}.", *output.next_lines(result, directory_of(run_dir))]
-            )
-        )
+        say("\n".join([f"Nothing to apply: {why}.", *output.next_lines(result, run_dir)]))
     elif not result.edits:
         say(f"Nothing to apply in the source. {mode_change(result) or ''}")
         for notice in result.notices:
@@ -45,15 +42,19 @@ def apply(run_dir: RunDir, yes: Yes = False, force: Force = False) -> None:
     elif result.rewrite is None:
         raise SchemalintError(
             f"{result.schema_name} has no source to rewrite. Its new JSON Schema is in "
-            f"{directory_of(run_dir) / 'schema.json'}, and `schemalint review` shows what changed"
+            f"{run_dir / 'schema.json'}, and `schemalint review` shows what changed"
         )
     else:
-        _write(result, result.rewrite, directory_of(run_dir), yes, force)
+        _write(result, result.rewrite, run_dir, yes, force)
 
 
 def directory_of(run: Path) -> Path:
-    """A run may be named by its `result.json`."""
-    return run if run.is_dir() else run.parent
+    """A run may be named by its `result.json`, or by the folder of its `confirm` report."""
+    from schemalint.runs.run_file import RUN_FILE
+
+    folder = run if run.is_dir() else run.parent
+    is_inner = folder.name == "confirm" and not (folder / RUN_FILE).exists()
+    return folder.parent if is_inner and (folder.parent / RUN_FILE).exists() else folder
 
 
 def say(text: str, *, err: bool = False) -> None:

@@ -141,6 +141,9 @@ class Privacy:
             if phrase not in self._public and not self.are_unrelated(holders := self._with(phrase)):
                 found |= holders
         private = [*filter(self._is_full_name, _runs(words, 2))]
+        in_names = self._in_names.intersection(words)
+        private += [[word] for word in in_names if word in _capitalised(text)]
+        private += [[word] for word in in_names if word not in _dictionary()]
         private += [words_of(part) for part in text.split() if _is_number(part)]
         for phrase in map(_phrase, private):
             found |= set() if phrase in self._public else self._with(phrase)

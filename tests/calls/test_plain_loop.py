@@ -250,3 +250,17 @@ def test_a_fallback_does_not_hide_that_a_removed_field_is_read(service, monkeypa
         flags = "--candidates", "edits.toml", "--proposer", "none", "--max-calls", 90
         assert service.run("optimize", *flags)["verdict"] == "keep"
     assert "your program reads Reply.rationale" in service.said
+
+
+def test_rows_that_share_a_scratch_file_do_not_overlap(service):
+    code = """
+        from pathlib import Path
+        def solve(text):
+            Path("current.txt").write_text(text)
+            ask(text)
+            return 100 + int(Path("current.txt").read_text()[5:])
+    """
+    with Provider(latency=0.3) as provider:
+        service.write(provider, code, rows=FEW)
+        assert service.cell()["accuracy"] == 1
+    assert "one at a time" in service.said

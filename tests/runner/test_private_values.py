@@ -31,6 +31,13 @@ def test_neither_a_label_nor_a_model_brings_it_into_an_edit(text, label):
     assert privacy.quoted_by(f"Usually it is {label}, or so.") == set(range(4))
 
 
+def test_a_part_of_a_name_is_private_too():
+    privacy = privacy_of("hi its mark okafor, about the {}", "Mark Okafor")
+    assert privacy.quoted_by("Usually Mark writes these.")
+    assert privacy.quoted_by("Okafor writes these.")
+    assert not privacy.quoted_by("Say who writes, and mark it.")
+
+
 @pytest.mark.parametrize("label", ["5 Elm Close", "Via Roma 12", "Hauptstr. 5", "SW1A 1AA"])
 def test_an_address_is_not_listed(label):
     items = {n: Item(f"Send the {word}", {"to": label}) for n, word in enumerate(WORDS)}

@@ -91,6 +91,11 @@ def test_an_edit_that_changes_no_request_leaves_the_verdict_standing(service, pr
     assert provider.requests == []
 
 
+def test_the_folder_of_a_confirm_report_names_its_run(service):
+    Path("run/confirm").mkdir()
+    assert "the rewrite that was measured" in command("apply", "run/confirm", "--yes")
+
+
 def test_a_second_steps_prompt_ends_the_verdict_for_every_command(service, provider):
     Path("prompt.txt").write_text("Translate: ")
     service.run("optimize", *SEARCH, status=2)

@@ -76,6 +76,7 @@ class Survey:
     environment: dict[str, str] = field(default_factory=dict)
     files_read: list[str] = field(default_factory=list)  # folders too
     reads_elsewhere: bool = False  # from a database, another service or another program
+    shares_a_file: bool = False  # it overwrites a file and reads it, as another worker would
     holds_lock: bool = False  # on a SQLite file, which another worker then could not write to
 
 

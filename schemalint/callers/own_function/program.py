@@ -316,6 +316,8 @@ class Program:
                 self.survey = self.survey if self._is_settled else survey
                 if survey.holds_lock:
                     self._go_alone("keeps a SQLite transaction open")
+                if survey.shares_a_file:
+                    self._go_alone("overwrites a file that it also reads")
 
     def _schedule(self) -> None:
         """Give idle workers to the calls that wait, and start one more if some still do."""

@@ -170,6 +170,7 @@ class Reads:
     def __init__(self) -> None:
         self._read: set[str] = set()
         self._made: set[str] = set()
+        self._overwritten: set[str] = set()  # files that were there before this process wrote them
         self._addresses: set[Any] = set()  # of the connections that were made
         self._ran_a_program = self._opened_sqlite = False
 
@@ -183,6 +184,8 @@ class Reads:
                 path = path.removeprefix("file:").partition("?")[0]
                 self._opened_sqlite |= path not in ("", ":memory:")
                 self._read.add(os.path.abspath(f"{path}-wal"))  # noqa: PTH100
+            if flags & os.O_TRUNC and Path(path).is_file():
+                self._overwritten |= {os.path.abspath(path)} - self._made  # noqa: PTH100
             if flags & (os.O_TRUNC | os.O_EXCL):
                 self._made.add(os.path.abspath(path))  # noqa: PTH100
             elif not flags & os.O_WRONLY and not _is_importing():
@@ -210,6 +213,7 @@ class Reads:
             or len(self._addresses) > ("grpc" not in sys.modules)
             or _NATIVE_DATABASE_DRIVERS & sys.modules.keys()
         )
+        found.shares_a_file = not self._overwritten.isdisjoint(self._read)
         if self._opened_sqlite:
             kind = sys.modules["_sqlite3"].Connection
             for each in gc.get_objects():
