@@ -107,10 +107,10 @@ def _own_layout(table: Table, every: Set[str], titles: Mapping[str, str]) -> Rol
     if titles.keys() >= {"data", "annotations"}:  # Label Studio
         made = [entry for cell in table.sample(titles["annotations"]) for entry in _objects(cell)]
         if all("result" in entry for entry in made):
-            inner, answer = keys("data"), _add_annotation(table, titles["annotations"])
+            inner, chosen = keys("data"), _add_annotation(table, titles["annotations"])
             named = {str(r.get("to_name")) for entry in made for r in _objects(entry["result"])}
             inputs = [title for key, title in inner.items() if key in named]
-            return Roles(inputs, inner, answer, replies=replies)
+            return Roles(inputs, inner, chosen, replies=replies)
     if titles.keys() <= {"item", "sample", "id"} and (inner := keys("item")):  # OpenAI's evals
         answer = next((title for key, title in inner.items() if fold(key) in _ANSWERS), None)
         return Roles(candidates=inner, answer=answer, replies=replies)

@@ -23,9 +23,13 @@ _SIGNED = re.compile(
     r"\b(?i:(dear|hi|hello|thanks|thank you|regards|sincerely|cheers|i am|i'm|this is|name is))"
     rf"[,!.]?(?:\s*{_NAME}){{1,3}}{_END}"
 )
+_CODE = re.compile(
+    r"(#|\b(?i:ref|reference|id|code|booking|order|ticket|case|pnr)\W{1,3})[A-Z]{5,}\b"
+)
 # These are much quicker to look for, and rule out most texts.
 _HAS_EXTENSION = re.compile(_EXTENSION).search
 _HAS_NAME = re.compile(_NAME + _END).search
+_HAS_CAPITALS = re.compile("[A-Z][A-Z]{4}").search
 _TOKEN = re.compile(r" ?([\u3040-\u9fff\uac00-\ud7af#<>=+*%]|\w++(?:[-./:@+]++\w++)*+)")
 _HAS_DIGIT = re.compile(r"\d").search
 _AMOUNT = re.compile(r"\d{1,4}(?:[.:/]\d+)?[^\W\d]{0,3}|\d+\.\d\d?").fullmatch
@@ -137,6 +141,7 @@ def _known_by_their_words(parts: list[list[int]], texts: list[_Text]) -> list[li
 
 
 def _read(text: str) -> _Text:
+    text = _CODE.sub(r"\1", text) if _HAS_CAPITALS(text) else text
     text = (_SIGNED.sub(r"\1", text) if _HAS_NAME(text) else text).casefold()
     files = _FILE.findall(text) if "[" in text or _HAS_EXTENSION(text) else []
     words, amounts, previous = [], [], ""

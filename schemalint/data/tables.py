@@ -91,11 +91,6 @@ class Table:
             origins=dict(self.origins),
         )
 
-    def skip_for(self, reasons: Sequence[str]) -> list[int]:
-        """Drop each row that has a reason, and return the indexes of the rest."""
-        self.skip({index: reason for index, reason in enumerate(reasons) if reason})
-        return [index for index, reason in enumerate(reasons) if not reason]
-
     def skip(self, reasons: Mapping[int, str]) -> None:
         """Drop the row at each of these indexes, with a notice for each reason."""
         rows = defaultdict(list)

@@ -14,6 +14,7 @@ ROWS = [(n, MESSAGES[n % 30], {"team": n % 30 % 4}) for n in range(300)]
 
 CASES = {
     "a reference": (30, [(f"{text} Ref #{n}", labels) for n, text, labels in ROWS]),
+    "a code of letters": (30, [(f"{t[:6]} booking {WORDS[n].upper()}", x) for n, t, x in ROWS]),
     "a labelled reference": (30, [(f"{t} Ref #{n}", x | {"ref": n}) for n, t, x in ROWS]),
     "a wrong label": (30, [(f"{t} #{n}", x if n > 30 else {"team": 9}) for n, t, x in ROWS]),
     "a time": (30, [(f"2024-03-01T10:{n % 60:02}:{n // 60:02} {t}", x) for n, t, x in ROWS]),
