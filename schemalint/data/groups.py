@@ -9,7 +9,8 @@ import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from functools import lru_cache
+from itertools import chain, filterfalse, pairwise
 from typing import Any, NamedTuple
 
 from schemalint.data.item import Item
@@ -30,8 +31,8 @@ _CODE = re.compile(
 _HAS_EXTENSION = re.compile(_EXTENSION).search
 _HAS_NAME = re.compile(_NAME + _END).search
 _HAS_CAPITALS = re.compile("[A-Z][A-Z]{4}").search
-_TOKEN = re.compile(r" ?([\u3040-\u9fff\uac00-\ud7af#<>=+*%]|\w++(?:[-./:@+]++\w++)*+)")
-_HAS_DIGIT = re.compile(r"\d").search
+_TOKEN = re.compile(r"[\u3040-\u9fff\uac00-\ud7af#<>=+*%]|\w+(?:[-./:@+]+\w+)*")
+_IS_IDENTIFIER = re.compile(r"\d|@|://").search
 _AMOUNT = re.compile(r"\d{1,4}(?:[.:/]\d+)?[^\W\d]{0,3}|\d+\.\d\d?").fullmatch
 # A number that follows one of these words is an identifier, however short it is.
 _NUMBERED = {"#", "ref", "reference", "id", "no", "nr", "number", "ticket", "case", "order"}
@@ -42,11 +43,16 @@ _LEADERS_FOR_A_WORD = 8  # This bounds the work for each row, whatever the size 
 
 
 class _Text(NamedTuple):
-    """An input without its identifiers: references, dates, addresses and signatures."""
+    """An input, and its words without identifiers: references, dates, addresses and signatures."""
 
-    words: str
-    amounts: str
-    files: str
+    text: str
+    words: tuple[str, ...]
+    files: tuple[str, ...]
+
+    @property
+    def amounts(self) -> tuple[str, ...]:
+        pairs = pairwise(["", *_TOKEN.findall(self.text)])
+        return tuple(token for before, token in pairs if _AMOUNT(token) and before not in _NUMBERED)
 
 
 def input_digest(item: Item) -> str:
@@ -103,7 +109,7 @@ def _near_copies(texts: list[_Text], labels: Sequence[dict[str, Any]]) -> Iterat
     candidates = []
     for rows, words in zip(wordings, distinctive, strict=True):
         # If these words are all boilerplate, the numbers may be all that there is to go by.
-        is_short = not words and len(texts[rows[0]].words.split()) < 5
+        is_short = not words and len(texts[rows[0]].words) < 5
         if not is_short and len(rows) < 0.9 * len(texts):
             candidates.append((rows, words))
 
@@ -133,25 +139,24 @@ def _near_copies(texts: list[_Text], labels: Sequence[dict[str, Any]]) -> Iterat
 def _known_by_their_words(parts: list[list[int]], texts: list[_Text]) -> list[list[int]]:
     """Each part has one label. If two have the same words in common, the others decide it."""
     common = [
-        frozenset.intersection(*(frozenset(texts[row].words.split()) for row in part))
-        for part in parts
+        frozenset.intersection(*(frozenset(texts[row].words) for row in part)) for part in parts
     ]
     counts = Counter(common)
     return [part for part, words in zip(parts, common, strict=True) if counts[words] == 1]
 
 
 def _read(text: str) -> _Text:
-    text = _CODE.sub(r"\1", text) if _HAS_CAPITALS(text) else text
-    text = (_SIGNED.sub(r"\1", text) if _HAS_NAME(text) else text).casefold()
-    files = _FILE.findall(text) if "[" in text or _HAS_EXTENSION(text) else []
-    words, amounts, previous = [], [], ""
-    for token in _TOKEN.findall(text):
-        if token.isalpha() or not (_HAS_DIGIT(token) or "@" in token or "://" in token):
-            words.append(token)
-        elif previous not in _NUMBERED and _AMOUNT(token):
-            amounts.append(token)
-        previous = token
-    return _Text(" ".join(words), " ".join(amounts), " ".join(files))
+    if not text[1:].islower():
+        text = _CODE.sub(r"\1", text) if _HAS_CAPITALS(text) else text
+        text = _SIGNED.sub(r"\1", text) if _HAS_NAME(text) else text
+    text = text.casefold()
+    files = _FILE.findall(text) if "[" in text or _HAS_EXTENSION(text) else ()
+    return _Text(text, tuple(chain.from_iterable(map(_words, text.split()))), tuple(files))
+
+
+@lru_cache(maxsize=1 << 16)
+def _words(chunk: str) -> tuple[str, ...]:
+    return tuple(filterfalse(_IS_IDENTIFIER, _TOKEN.findall(chunk)))
 
 
 def _share_a_label(labelled: list[dict[str, Any]]) -> bool:
@@ -160,17 +165,17 @@ def _share_a_label(labelled: list[dict[str, Any]]) -> bool:
     return not labelled or max(counts.values()) > 0.6 * len(labelled)
 
 
-def _distinctive_words(wordings: list[tuple[str, int]]) -> list[tuple[int, ...]]:
+def _distinctive_words(wordings: list[tuple[tuple[str, ...], int]]) -> list[tuple[int, ...]]:
     """The words of each text that are not boilerplate, as their ranks from the rarest.
 
     A text comes with the number of rows that have it.
     """
-    counts = Counter(chain.from_iterable([*set(text.split())] * rows for text, rows in wordings))
+    counts = Counter(chain.from_iterable([*set(text)] * rows for text, rows in wordings))
     total = sum(rows for _, rows in wordings)
     most = min(total / 2, max(20, _BOILERPLATE_SHARE * total))
     rare = sorted((count, word) for word, count in counts.items() if count <= most)
     rank = {word: rank for rank, (_, word) in enumerate(rare, 1)}.get
-    return [tuple(sorted({*filter(None, map(rank, text.split()))})) for text, _ in wordings]
+    return [tuple(sorted({*filter(None, map(rank, text))})) for text, _ in wordings]
 
 
 def _clusters(texts: list[tuple[int, ...]]) -> list[list[int]]:
