@@ -144,6 +144,7 @@ class Module:
         self._sought: set[str] = set()  # These words were sought in more than one function.
         self._looked_up: set[str] = set()  # Only the bindings of these were sought.
         self._locals: dict[Site, dict[str, list[Site]]] = {}
+        self._is_checked = False
         self._parsed: dict[int, list[Site]] = {}
         self._found: dict[tuple[object, ...], list[Site]] = {}
 
@@ -214,8 +215,7 @@ class Module:
         return [name for name, bases in self._class_lines if base.encode() in bases]
 
     def calls(self) -> list[Site]:
-        self._sought.update(("def", "class"))
-        self.check_syntax()
+        self.check_syntax()  # Any change to the file then matters.
         offsets = (each.start() for each in _pattern(r"\(").finditer(self.text))
         return [site for site in self._covering(offsets, None) if site.is_call]
 
@@ -253,14 +253,16 @@ class Module:
         return found[0] if found else None
 
     def check_syntax(self) -> None:
-        for number in range(len(self._parts)):
-            self._parse(number)
+        if not self._is_checked and len(self._parsed) < len(self._parts):
+            tree = parse(self.text, self.path)
+            self.problem = tree if isinstance(tree, Problem) else self.problem
+        self._is_checked = True
 
     def seen(self) -> bytes:
         """Return a record of what has been looked at, for `looks_as`."""
         keys = self._part_keys(self.is_cited or bool(self.problem))
         read = [keys[number] for number in sorted(self._parsed)]
-        is_whole = len(read) == len(keys)
+        is_whole = self._is_checked or len(read) == len(keys)
         return marshal.dumps((keys, read, is_whole, self._sought, self._looked_up))
 
     def looks_as(self, seen: bytes) -> bool:
