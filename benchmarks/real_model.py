@@ -2,7 +2,8 @@
 
 python -m benchmarks.real_model TASK DATA_DIR
 
-DATA_DIR holds banking77/test.csv, snips/validate.jsonl and gsm8k/test.jsonl.
+DATA_DIR holds restaurants/, adverse_events/, banking77/test.csv, snips/validate.jsonl and
+gsm8k/test.jsonl.
 The same command resumes.
 """
 
@@ -37,7 +38,7 @@ def options_for(task: Task, out: Path, calls: int | None = None) -> RunOptions:
         api_base=task.api_base,
         prompt=task.prompt,
         max_tokens=task.max_tokens,
-        seed=SEED,
+        seed=task.seed,
         max_calls=calls,
         out=out,
     )
@@ -79,13 +80,15 @@ def arguments(description: str | None) -> tuple[Task, Path]:
     parser.add_argument("--model", help="in the place of the task's own")
     parser.add_argument("--api-base")
     parser.add_argument("--calls", type=int, help="in the place of the task's budget")
+    parser.add_argument("--seed", type=int, default=SEED, help="of the search")
     args = parser.parse_args()
     # A finished search is sealed, so another budget needs its own folder.
     folder = args.out / (f"{args.task}-{args.calls}" if args.calls else args.task)
+    folder = folder.with_name(f"{folder.name}-seed-{args.seed}") if args.seed != SEED else folder
     folder.mkdir(parents=True, exist_ok=True)
     task = TASKS[args.task](args.data)
     model, calls = args.model or task.model, args.calls or task.calls
-    return replace(task, model=model, api_base=args.api_base, calls=calls), folder
+    return replace(task, model=model, api_base=args.api_base, calls=calls, seed=args.seed), folder
 
 
 def target_in(folder: Path, task: Task) -> Target:

@@ -1,6 +1,7 @@
 """How much of a known gain the search recovers, and how honest it is, on simulated models.
 
 python -m benchmarks.search_quality recovery
+python -m benchmarks.search_quality invoices
 python -m benchmarks.search_quality honesty
 python -m benchmarks.search_quality power
 """
@@ -17,24 +18,23 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from optuna.samplers import RandomSampler, TPESampler
+
 from schemalint.compare.result import OptimizeResult
-from schemalint.data.item import Item
-from schemalint.data.split import split
 from schemalint.edits import Edit, EditRefused
-from schemalint.llm.records import Mode
-from schemalint.runs.options import RunOptions
-from schemalint.runs.task import open_task
-from schemalint.scoring.statistics import paired
-from schemalint.search.initial import start
-from schemalint.search.job import Job
 from schemalint.search.options import SearchOptions
 from schemalint.targets.target import Target
-from schemalint.targets.variant import Variant
 from tests.direct import DirectClient, quick_subject_of, search
+from tests.invoices import CURES, MENDED, Invoices
 from tests.worlds import WORLDS, World, answer_name, is_proposal, jargon, thought
 
 WITH_GAIN = [name for name in WORLDS if name != "all-equal"]
-FIELD_SIZES = (24, 12, 6, 3)  # the random candidates that are left at each stage
+# Each gets the same options, calls, joining of the winners and check. Only the trials differ.
+SAMPLERS: dict[str, Callable[[int], SearchOptions]] = {
+    "ours": lambda seed: SearchOptions(),
+    "tpe": lambda seed: SearchOptions(sampler=TPESampler(seed=seed, n_startup_trials=4)),
+    "random": lambda seed: SearchOptions(sampler=RandomSampler(seed)),
+}
 
 
 def _by_reasoning(seed: int) -> World:
@@ -55,46 +55,6 @@ FROM_60_TO_85: dict[str, Callable[[int], World]] = {
 }
 
 
-def random_search(
-    world: World, target: Target, calls: int, found: OptimizeResult
-) -> Sequence[Edit]:
-    """Successive halving of random candidates, from the space that the search ended with."""
-    client, dice = DirectClient(world.answer), random.Random(world.seed)
-    with open_task(target, world.rows(), RunOptions(seed=world.seed), client=client) as task:
-        job = Job(task, SearchOptions())
-    parts = split(job.items, calls // 6)
-    first = start(job.task, parts, job.search)
-    derived = (row for row in found.leaderboard if row.origin in ("data", "proposer"))
-    picks = [trial.choices for trial in first.queue]
-    picks += [first.space.adopt(row.edits, "") for row in derived]
-    options: dict[str, list[int | None]] = {}
-    for name, index in first.space.changes():
-        options.setdefault(name, [None]).append(index)
-
-    def scores(variant: Variant, items: Sequence[Item]) -> list[float]:
-        build = partial(client.build, variant.json_schema, "Reply", Mode.JSON_SCHEMA, None)
-        values = (variant.validate(world.answer(build(item.input))) for item in items)
-        return [
-            float(v[world.label] == i.labels[world.label])
-            for v, i in zip(values, items, strict=True)
-        ]
-
-    totals: dict[Variant, float] = {}
-    while len(totals) < FIELD_SIZES[0]:
-        drawn = {name: dice.choice(options[name]) for name in options if dice.random() < 0.5}
-        choices = picks.pop(0) if picks else {k: i for k, i in drawn.items() if i is not None}
-        with suppress(EditRefused):
-            totals[target.variant(first.space.configure(choices).edits)] = 0
-    asked, each_stage = 0, (calls - 2 * len(parts.holdout)) // len(FIELD_SIZES)
-    for size in FIELD_SIZES:
-        items = parts.search[asked : (asked := asked + each_stage // size)]
-        kept = sorted(totals, key=totals.__getitem__, reverse=True)[:size]
-        totals = {variant: totals[variant] + sum(scores(variant, items)) for variant in kept}
-    best = max(totals, key=totals.__getitem__)
-    test = paired(scores(target.variant(), parts.holdout), scores(best, parts.holdout))
-    return best.edits if test.gain > 0 and test.p_value < 0.05 else ()
-
-
 def has_idle_edit(world: World, target: Target, edits: Sequence[Edit]) -> bool:
     """Whether the rewrite would truly be as good without one of its edits."""
     accuracy = true_accuracy(world, target, edits)
@@ -109,10 +69,10 @@ def true_accuracy(world: World, target: Target, edits: Sequence[Edit] = ()) -> f
     return float(world.accuracy(target.schema.edited(edits).json_schema))
 
 
-def run(world: World, target: Target, calls: int | None) -> tuple[OptimizeResult, int]:
+def run(world: Any, target: Target, calls: int | None, sampler: str) -> tuple[OptimizeResult, int]:
     """The result, and how many of its calls were the proposer's."""
-    client = DirectClient(world.answer)
-    result = search(target, world.rows(), client, max_calls=calls, seed=world.seed)
+    client, options = DirectClient(world.answer), SAMPLERS[sampler](world.seed)
+    result = search(target, list(world.rows()), client, options, max_calls=calls, seed=world.seed)
     return result, sum(map(is_proposal, client.requests))
 
 
@@ -120,35 +80,46 @@ def _target(world: World, folder: Path) -> Any:
     return quick_subject_of(world, Path(tempfile.mkdtemp(dir=folder)))
 
 
-def recovery(folder: Path, names: list[str], seeds: range, calls: int) -> None:
-    print("| Simulated model | Search | Random | Idle edit: search | Idle edit: random |")
-    print("|---|---|---|---|---|")
+def recovery(folder: Path, names: list[str], seeds: range, calls: int, sampler: str) -> None:
+    print("| Simulated model | Gain recovered | Has an idle edit |\n|---|---|---|")
     totals = []
     for name in names:
         target, shares = _target(WORLDS[name](0), folder), []
         for world in map(WORLDS[name], seeds):
-            result, _ = run(world, target, calls)
-            base = true_accuracy(world, target)
-            both = result.edits, random_search(world, target, calls, result)
-            gains = [(true_accuracy(world, target, e) - base) / (world.best - base) for e in both]
-            shares.append([*gains, *(has_idle_edit(world, target, edits) for edits in both)])
+            edits, base = run(world, target, calls, sampler)[0].edits, true_accuracy(world, target)
+            gain = (true_accuracy(world, target, edits) - base) / (world.best - base)
+            shares.append([gain, has_idle_edit(world, target, edits)])
         totals.append([fmean(column) for column in zip(*shares, strict=True)])
         print(_row(name, totals[-1]), flush=True)
     print(_row("mean", [fmean(column) for column in zip(*totals, strict=True)]))
+
+
+def invoices(folder: Path, names: list[str], seeds: range, calls: int | None, sampler: str) -> None:
+    print("| Invoices | Claims a gain | Fields mended | Edits on other fields |\n|---|---|---|---|")
+    target = _target(Invoices(0), folder)
+    for name in names:
+        claims, mended, places = [], [], []
+        for world in (Invoices(seed, curable=name == "curable") for seed in seeds):
+            result, _ = run(world, target, calls, sampler)
+            chances = world.chances(target.schema.edited(result.edits).json_schema)
+            claims.append(result.verdict == "improved")
+            mended += [chances[field] == MENDED for field in CURES]
+            places += [edit.field.removesuffix("_quote") not in CURES for edit in result.edits]
+        print(_row(name, [fmean(each or [0]) for each in (claims, mended, places)]), flush=True)
 
 
 def _row(name: str, shares: Sequence[float]) -> str:
     return f"| {name} | {' | '.join(f'{share:.1%}' for share in shares)} |"
 
 
-def honesty(folder: Path, names: list[str], seeds: range, calls: int) -> None:
+def honesty(folder: Path, names: list[str], seeds: range, calls: int, sampler: str) -> None:
     targets = {name: _target(WORLDS[name](0), folder) for name in WORLDS}
     claims = covered = 0
     for seed in seeds:
-        result, _ = run(WORLDS["all-equal"](seed), targets["all-equal"], calls)
+        result, _ = run(WORLDS["all-equal"](seed), targets["all-equal"], calls, sampler)
         claims += result.verdict == "improved"
         name = names[seed % len(names)]
-        result, _ = run(world := WORLDS[name](seed), target := targets[name], calls)
+        result, _ = run(world := WORLDS[name](seed), target := targets[name], calls, sampler)
         edits = result.leaderboard[0].edits
         gain = true_accuracy(world, target, edits) - true_accuracy(world, target)
         covered += result.holdout.low <= gain <= result.holdout.high
@@ -156,13 +127,13 @@ def honesty(folder: Path, names: list[str], seeds: range, calls: int) -> None:
     print(f"One is: the interval covers the winner's true gain in {covered} of {len(seeds)} runs.")
 
 
-def power(folder: Path, names: list[str], seeds: range, calls: int | None) -> None:
+def power(folder: Path, names: list[str], seeds: range, calls: int | None, sampler: str) -> None:
     print("| The gain comes from | Runs | Confirmed | Items checked | Proposer's calls |")
     print("|---|---|---|---|---|")
     for name in names:
         target, rows = _target(FROM_60_TO_85[name](0), folder), []
         for world in map(FROM_60_TO_85[name], seeds):
-            result, proposed = run(world, target, calls)
+            result, proposed = run(world, target, calls, sampler)
             is_real = true_accuracy(world, target, result.edits) > true_accuracy(world, target)
             rows.append((result.verdict == "improved" and is_real, result.holdout.n, proposed))
         confirmed, items, proposals = map(fmean, zip(*rows, strict=True))
@@ -175,12 +146,16 @@ def power(folder: Path, names: list[str], seeds: range, calls: int | None) -> No
 def main() -> None:
     kinds: dict[str, tuple[Any, list[str], int, int | None]] = {
         "recovery": (recovery, WITH_GAIN, 20, 600),
+        "invoices": (invoices, ["curable", "incurable"], 200, None),
         "honesty": (honesty, WITH_GAIN, 200, 300),
         "power": (power, list(FROM_60_TO_85), 200, None),
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=kinds)
-    parser.add_argument("--worlds", nargs="+", choices=[*WITH_GAIN, *FROM_60_TO_85])
+    parser.add_argument(
+        "--worlds", nargs="+", choices=[*WITH_GAIN, *FROM_60_TO_85, "curable", "incurable"]
+    )
+    parser.add_argument("--sampler", choices=SAMPLERS, default="ours")
     parser.add_argument("--seeds", type=int, help="20 for recovery, and otherwise 200")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--calls", type=int, help="600 for recovery, and otherwise 300")
@@ -189,7 +164,7 @@ def main() -> None:
     seeds = range(args.first_seed, args.first_seed + (args.seeds or count))
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XDG_STATE_HOME"] = folder
-        measure(Path(folder), args.worlds or names, seeds, args.calls or calls)
+        measure(Path(folder), args.worlds or names, seeds, args.calls or calls, args.sampler)
 
 
 if __name__ == "__main__":

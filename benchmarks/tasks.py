@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -42,6 +43,7 @@ class Task:
     max_tokens: int | None = None
     model: str = "local"
     api_base: str | None = None
+    seed: int = SEED  # of the search
 
 
 def _read(path: Path) -> list[Row]:
@@ -136,7 +138,32 @@ def reasoning(data: Path) -> Task:
     return _on_granite(_maths([], [], 0), rows, 200, 400)
 
 
+def _fields(folder: Path, class_name: str) -> Task:
+    """The first 100 rows are untouched, and the next 240 are searched. The rest are free to use."""
+    rows, schemas = _read(folder / "items.jsonl"), folder / "schemas.py"
+    source, prompt = schemas.read_text(encoding="utf-8"), runpy.run_path(str(schemas))["PROMPT"]
+    return Task(source, class_name, prompt, rows[100:340], rows[:100], 300, 300, GRANITE)
+
+
+def restaurants(data: Path) -> Task:
+    return _fields(data / "restaurants", "Venue")
+
+
+def adverse_events(data: Path) -> Task:
+    return _fields(data / "adverse_events", "AdverseEvent")
+
+
 TASKS = {
     task.__name__: task
-    for task in (banking, extraction, reasoning, arithmetic, intents, slots, gsm8k)
+    for task in (
+        restaurants,
+        adverse_events,
+        banking,
+        extraction,
+        reasoning,
+        arithmetic,
+        intents,
+        slots,
+        gsm8k,
+    )
 }

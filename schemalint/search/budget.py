@@ -6,13 +6,14 @@ from statistics import NormalDist, fmean
 from typing import NamedTuple
 
 from schemalint.search.history import Candidate, History
+from schemalint.search.posterior import Choices, Posterior
 
 SPARE_CALLS = 3
 COST_MARGIN = 1.5
 LEAST_SEARCH_CALLS = 60
 FAIR_SEARCH_ITEMS = 80  # to quote some, and score candidates on the others
-ENOUGH_FOR_A_LARGE_GAIN = 50  # held-out items
-ENOUGH_FOR_A_FAIR_GAIN = 90  # of 25 points
+ENOUGH_FOR_A_FAIR_GAIN = 90  # So many held-out items confirm a gain of 25 points.
+JOINING_ANSWERS = 32  # The check does not grow so far that fewer are left for joining the winners.
 LIKELY_GAIN = 0.7  # in standard errors: from here on, the leader's gain sizes the check
 _Z_TEST, _Z_POWER = NormalDist().inv_cdf(0.975), NormalDist().inv_cdf(0.9)
 
@@ -23,16 +24,15 @@ class Spent(NamedTuple):
 
 
 class CheckSize(NamedTuple):
-    """Numbers of held-out items. The first three are what calls are kept back for."""
+    """Numbers of held-out items. Calls are kept back for the first two."""
 
-    least: int  # for a very large gain
-    usual: int  # while no gain is in sight
+    least: int  # for a large gain, or while none is in sight
     most: int  # for a small gain
     held_out: int  # all that the check may use, if the search leaves calls over
 
     @classmethod
     def exactly(cls, items: int) -> "CheckSize":
-        return cls(items, items, items, items)
+        return cls(items, items, items)
 
     @classmethod
     def for_gain(cls, items: int, calls: int, calls_per_pair: float) -> "CheckSize":
@@ -40,9 +40,9 @@ class CheckSize(NamedTuple):
         pairs = calls / calls_per_pair
         affordable = int(max(pairs - LEAST_SEARCH_CALLS / 2, pairs / 3, 1))
         held_out = min(most_held_out(items), affordable)
-        usual = min(max(int(pairs / 3), 1), held_out)
-        most = min(max(usual, min(int(0.6 * pairs), ENOUGH_FOR_A_FAIR_GAIN)), held_out)
-        return cls(min(usual, ENOUGH_FOR_A_LARGE_GAIN), usual, most, held_out)
+        least = min(max(int(pairs / 3), 1), held_out)
+        most = min(max(least, min(int(0.6 * pairs), ENOUGH_FOR_A_FAIR_GAIN)), held_out)
+        return cls(least, most, held_out)
 
     @classmethod
     def for_no_loss(cls, items: int, calls: int, calls_per_pair: float) -> "CheckSize":
@@ -50,7 +50,7 @@ class CheckSize(NamedTuple):
         pairs = calls / calls_per_pair
         held_out = min(items // 2, int(max(pairs - LEAST_SEARCH_CALLS / 2, pairs / 3, 1)))
         kept = min(max(int(0.6 * pairs), 1), held_out)
-        return cls(kept, kept, kept, held_out)
+        return cls(kept, kept, held_out)
 
 
 def most_held_out(items: int) -> int:
@@ -59,22 +59,24 @@ def most_held_out(items: int) -> int:
     return max(items // 3, min(spare, ENOUGH_FOR_A_FAIR_GAIN))
 
 
-def items_to_confirm(before: float, after: float) -> int:
-    """For McNemar's test to confirm this rise nine times in ten, if mistakes are independent."""
-    gain, differing = after - before, before * (1 - after) + after * (1 - before)
-    spread = _Z_TEST * math.sqrt(differing) + _Z_POWER * math.sqrt(differing - gain**2)
-    return math.ceil((spread / gain) ** 2 + 2 / gain)
+def items_to_confirm(gain: float, spread: float, fields: float = 1) -> int:
+    """To confirm a gain nine times in ten. `spread` is that of one item's difference."""
+    return math.ceil(
+        ((_Z_TEST * math.hypot(spread, gain) + _Z_POWER * spread) / gain) ** 2 + 2 / (gain * fields)
+    )
 
 
 def likely_confirmable_gain(items: int) -> float | None:
     """The least rise from 60% that so many items would confirm nine times in ten."""
     gains = (points / 100 for points in range(1, 41))
-    return next((gain for gain in gains if items_to_confirm(0.6, 0.6 + gain) <= items), None)
+    spreads = ((gain, math.sqrt(0.6 * 0.4 + (0.6 + gain) * (0.4 - gain))) for gain in gains)
+    return next((gain for gain, spread in spreads if items_to_confirm(gain, spread) <= items), None)
 
 
 @dataclass(frozen=True)
 class Allowance:
     calls: int  # what the search may still spend
+    check_items: int
     keep_calls: int
     keep_cost: float
 
@@ -90,13 +92,25 @@ class Budget:
     replaced_cost: float | None = None  # of a call to the model to be replaced, if there is one
     teacher_cost: float | None = None  # of a label, if there is a teacher
 
-    def allowance(self, spent: Spent, history: History, side_calls: int) -> Allowance:
-        """What is left once the check, and retries at the rate seen so far, are set aside."""
-        leader = history.leader() if history.measured else None
-        calls, keep_calls, keep_cost = self._left(
-            spent, history, leader, self._wanted(history, leader), side_calls
-        )
-        return Allowance(max(int(calls), 0), keep_calls, keep_cost)
+    def allowance(
+        self,
+        spent: Spent,
+        history: History,
+        leader: Candidate | None,
+        posterior: Posterior,
+        side_calls: int,
+        check_items: int,
+    ) -> Allowance:
+        """What is left once the check, and retries at the rate seen so far, are set aside.
+
+        `check_items` is how many the check had in the round before.
+        """
+        wanted = self._wanted(posterior, leader.config.choices) if leader else self.check.least
+        for items in range(wanted, min(max(check_items, self.check.least), wanted) - 1, -1):
+            calls, keep_calls, keep_cost = self._left(spent, history, leader, items, side_calls)
+            if calls >= JOINING_ANSWERS:
+                break
+        return Allowance(max(int(calls), 0), items, keep_calls, keep_cost)
 
     def items_to_check(
         self, spent: Spent, history: History, winner: Candidate, side_calls: int
@@ -108,18 +122,16 @@ class Budget:
         affordable = (n for n in sizes if self._left(spent, history, winner, n, side_calls)[0] >= 0)
         return next(affordable, self.check.least)
 
-    def _wanted(self, history: History, leader: Candidate | None) -> int:
+    def _wanted(self, posterior: Posterior, leader: Choices) -> int:
         """Enough items to confirm the leader's gain, taken one standard error too low."""
-        if leader is None or leader is history.original:
-            return self.check.usual
-        posterior, original = history.posterior(), history.original.config
-        lead = posterior.lead(leader.config, original)
+        lead = posterior.lead(leader, {})
         if lead.z < LIKELY_GAIN:
-            return self.check.usual
-        before = posterior.mean_score(original)
-        after = posterior.mean_score(leader.config, -lead.error)
-        wanted = items_to_confirm(before, after) if after > before + 0.01 else self.check.most
-        return min(max(wanted, self.check.least), self.check.most)
+            return self.check.least
+        gain, spread = lead.mean - lead.error, posterior.spread_of_pairs(leader, {})
+        least, fields = self.check.least, posterior.field_count
+        # The mean of many fields varies less, so even a small gain takes few items to confirm.
+        most = least + round((self.check.most - least) / math.sqrt(fields))
+        return min(max(items_to_confirm(gain, spread, fields), least), most) if gain > 0 else most
 
     def _requests(self, candidate: Candidate | None) -> float:
         """How many a row takes. A candidate may make the user's function ask again."""

@@ -49,9 +49,3 @@ def catalog() -> Catalog:
         descriptions=_read("descriptions"),
         priors=_read("priors"),
     )
-
-
-@cache
-def priors() -> dict[str, Prior]:
-    """By family of edits, stock or derived."""
-    return catalog().priors | {name: Prior(**prior) for name, prior in _read("derived").items()}

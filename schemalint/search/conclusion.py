@@ -3,30 +3,36 @@
 from collections.abc import Iterator, Sequence
 
 from schemalint.compare.asking import Side
-from schemalint.compare.comparison import level
+from schemalint.compare.comparison import Comparison
 from schemalint.compare.result import ItemPair, OptimizeResult
-from schemalint.compare.verdict import compare_pairs, saves, verdict_fields
+from schemalint.compare.verdict import saves, verdict_fields
 from schemalint.data import templates
 from schemalint.search import leaderboard
 from schemalint.search.history import Candidate, History
 from schemalint.search.job import Job
+from schemalint.search.planner import Planner
 from schemalint.search.suggestions import what_is_quoted
+
+MOST_LEFT_OUT = 3
 
 
 def conclude(
     job: Job,
     history: History,
+    planner: Planner,
     winner: Candidate,
     pairs: Sequence[ItemPair],
+    comparison: Comparison,
     used_before: int | None,
     look: int = 1,
 ) -> OptimizeResult:
     """`used_before` counts the held-out items that another search was checked on, if known."""
     task, search = job.task, job.search
     model, has_challenger = task.caller.client.model, winner is not history.original
-    comparison = compare_pairs(pairs, task.metric, level(look), job.run.guard)
     if all((p.baseline.request, p.baseline.reply) == (p.best.request, p.best.reply) for p in pairs):
-        comparison.low = comparison.high = 0  # the two sides are one
+        comparison.low = comparison.high = 0  # The two sides are one.
+        for each in comparison.by_field.values():
+            each.low = each.high = 0
     result = OptimizeResult(
         schema_name=job.target.name,
         model=search.replaces or model,
@@ -39,8 +45,8 @@ def conclude(
         looks=look,
         holdout_used_before=bool(used_before),
         challenger=winner.number if has_challenger or search.replaces else None,
-        leaderboard=leaderboard.rows(history, winner),
-        progress=leaderboard.progress(history),
+        leaderboard=leaderboard.rows(history, planner, winner),
+        progress=leaderboard.progress(history, planner.rounds),
         **verdict_fields(
             job.target,
             history.original.setup,
@@ -55,7 +61,7 @@ def conclude(
     chosen = winner if result.verdict == "improved" else history.original
     lean = leaderboard.cheaper(history, chosen)
     result.cheaper = next((s for s in result.leaderboard if lean and s.number == lean.number), None)
-    result.evidence = list(leaderboard.evidence(history, chosen))
+    result.evidence = list(leaderboard.evidence(history, planner.posterior, chosen))
     result.notices = [
         f"The rewrite is ruled out: the guarded field {fall.field} fell on the held-out items."
         for fall in comparison.regressions
@@ -68,6 +74,7 @@ def conclude(
             else "No schema was found that saves tokens and answers as well. To try a cheaper "
             "model, give it as --model, and the present one as --replaces."
         )
+    result.notices += filter(None, [what_is_quoted(result.evidence)])
     result.notices += _notices(job, history, chosen, used_before)
     return result
 
@@ -80,9 +87,9 @@ def _notices(
             "Every candidate scored 0, so the search could not tell them apart. "
             "Read the replies in the report, and check the prompt and labels or try another model."
         )
-    if quoted := what_is_quoted(list(leaderboard.evidence(history, chosen))):
-        yield quoted
-    if history.keys_sorted:
+    for refusal in list(job.target.written.left_out.values())[:MOST_LEFT_OUT]:
+        yield f"Not tried, since your program would break: {refusal}."
+    if history.space.keys_sorted:
         yield "Replies came with their keys sorted, so on this provider names decide the order."
     before, after = job.target.schema.root, chosen.setup.variant.schema.root
     for field in after.fields:

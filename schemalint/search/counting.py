@@ -2,93 +2,143 @@
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 from schemalint.data.cells import as_text
 from schemalint.data.values import is_empty
-from schemalint.edits import BoundLength, Describe, Edit, Label, MakeNullable, NarrowToLabels
-from schemalint.search.field_data import MOST_FIELDS, MOST_LABELS, Example, FieldData, excerpt
-from schemalint.search.forms import form_of
+from schemalint.edits import (
+    Describe,
+    Label,
+    MakeNullable,
+    MakeOptional,
+    MakeRequired,
+    NameNull,
+    NarrowToLabels,
+    SetPattern,
+)
+from schemalint.search.field_data import MOST_LABELS, Example, FieldData, excerpt
+from schemalint.search.forms import conventions, form_of, pattern_of
 from schemalint.search.history import History
-from schemalint.search.parameters import MAX_EXAMPLE_LENGTH, extended
-from schemalint.search.privacy import identifiers
+from schemalint.search.labelled import entries
+from schemalint.search.parameters import MAX_EXAMPLE_LENGTH, extended, quote_ahead
+from schemalint.search.privacy import identifiers, words_of
 from schemalint.search.suggestions import Quotations, Suggestion, with_lines
 
 EXAMPLES, MORE_EXAMPLES = 3, 5  # of a label
 MOST_QUOTED = 40  # in one description
 EXCERPT = 160
-TYPICAL_WORDS = 5
+TYPICAL_WORDS = TYPICAL_VALUES = 5
 OFTEN_EMPTY = 0.1
+NO_VALUE = "not mentioned"
+_SAYS_NOTHING = re.compile(r"n/?a|none|null|unknown|unspecified|not \w+", re.I)
 
 _counted = partial(Suggestion, origin="data", family="counted")
+_structural = partial(_counted, family="structure")
 
 
 def counted(
     history: History, fields: Sequence[FieldData], quotations: Quotations
 ) -> Iterator[Suggestion]:
-    """A suggestion covers every field that it suits. Each edit is then judged by itself."""
-    if edits := [edit for data in fields for edit in _narrowed(data)]:
-        yield _counted(edits=edits, reason="The labels take only these values.")
-    if edits := [edit for data in fields for edit in _notes(data)]:
-        reason = "The labels show what form the value has, and when it stays empty."
-        yield _counted(edits=edits, reason=reason)
-    if edits := [edit for data in fields for edit in _bound(data)]:
-        yield _counted(
-            edits=edits, reason="Replies list too much, and no label is longer than this."
-        )
-    for data in [data for data in fields if data.labels or data.field.objects][:MOST_FIELDS]:
+    """A few options for each field, by the kind of mistake that the model makes on it."""
+    for data in fields:
+        yield from _structure(data)
+        reason = "The labels and the mistakes show what form the value has, and when it is empty."
+        for text in dict.fromkeys(
+            filter(None, [_notes(data), _notes(data, _typical_values(data))])
+        ):
+            edit = Describe(*data.place, extended(data.field.description, text))
+            yield _counted(edits=[edit], reason=reason)
         if not history.space.has(data.parameter, "examples"):
             yield from _label_examples(data, quotations) if data.labels else ()
             yield from _labelled_inputs(data, quotations)
             yield from _worked_examples(history, data, quotations) if data.field.objects else ()
 
 
-def _narrowed(data: FieldData) -> Iterator[Edit]:
-    labels = tuple(label for label in data.labels if isinstance(label, str))
+def _structure(data: FieldData) -> Iterator[Suggestion]:
+    """A grammar forces a value of the field's type on the model, which no wording can undo."""
+    field, labels = data.field, tuple(label for label in data.labels if isinstance(label, str))
     strays = [value for m in data.mistakes for value in m.extra if value not in labels]
-    if labels and strays and set(data.values) == set(labels) and not data.field.label_lists:
-        yield NarrowToLabels(*data.place, labels)
+    if labels and strays and set(data.values) == set(labels) and not field.label_lists:
+        reason = "The labels take only these values."
+        yield _structural(edits=[NarrowToLabels(*data.place, labels)], reason=reason)
+    if _invents(data) and field.kind not in ("list", "object"):
+        yield from _room_for_no_value(data)
+        reason = "Quoting the input first ties the value to it."
+        yield _counted(edits=[quote_ahead(*data.place)], reason=reason, family="support")
+    if not field.required and field.nullable and _misses(data):
+        reason = "Models pass over a field that is optional, though the input has its value."
+        yield _structural(edits=[MakeRequired(*data.place)], reason=reason)
+    given = [value for mistake in data.mistakes for value in mistake.extra]
+    if field.kind == "text" and (pattern := pattern_of(data.values, given)):
+        reason = "Every label has this form, and some answers do not."
+        yield _structural(edits=[SetPattern(*data.place, pattern)], reason=reason)
 
 
-def _notes(data: FieldData) -> Iterator[Edit]:
-    field, notes = data.field, []
-    if not data.labels and any(m.missed and m.extra for m in data.mistakes):
-        entries = (e.value if field.kind == "list" else [e.value] for e in data.examples)
-        rows = zip(data.examples, entries, strict=True)
-        notes.append(
-            form_of([(e.input, v) for e, row in rows for v in row or () if not is_empty(v)])
-        )
-    empty = [example.value for example in data.examples if is_empty(example.value)]
-    share = len(empty) / len(data.examples)
-    if share >= OFTEN_EMPTY and any(m.extra and not m.missed for m in data.mistakes):
-        needs_null = field.kind not in ("list", "text") and not field.nullable
-        blank = "null" if field.nullable or needs_null else "empty"
+def _room_for_no_value(data: FieldData) -> Iterator[Suggestion]:
+    field = data.field
+    invented = [str(value) for m in data.mistakes if not m.missed for value in m.extra]
+    if not field.nullable and field.kind != "text":
+        reason = "A field that can't be null forces a guess when the input is silent."
+        yield _structural(edits=[MakeNullable(*data.place)], reason=reason)
+    elif field.kind in ("label", "flag") or any(map(_SAYS_NOTHING.fullmatch, invented)):
+        reason = "A model that starts a text to say that there is no value can't end it as null."
+        yield _structural(edits=[NameNull(*data.place, NO_VALUE)], reason=reason)
+    elif field.nullable and field.required:
+        reason = "A model may leave out a key that it would otherwise fill with a guess."
+        yield _structural(edits=[MakeOptional(*data.place)], reason=reason)
+
+
+def _empty_share(data: FieldData) -> float:
+    return sum(is_empty(example.value) for example in data.examples) / len(data.examples)
+
+
+def _invents(data: FieldData) -> bool:
+    return _empty_share(data) >= OFTEN_EMPTY and any(
+        m.extra and not m.missed for m in data.mistakes
+    )
+
+
+def _misses(data: FieldData) -> bool:
+    return any(m.missed and not m.extra for m in data.mistakes)
+
+
+def _notes(data: FieldData, opening: str | None = None) -> str:
+    field, notes = data.field, [opening]
+    if not data.labels and (wrong := [m for m in data.mistakes if m.missed and m.extra]):
+        values = [(e.input, value) for e in data.examples for value in entries(e.value)]
+        slips = [(m.input, m.extra[0], m.missed[0]) for m in wrong]
+        notes += [*conventions(slips, partial(_is_shared, data)), form_of(values)]
+    if _invents(data):
+        blank = "empty" if field.kind in ("list", "text") and not field.nullable else "null"
         notes.append(
             f"Leave it {blank} unless the input states it, and never guess. "
-            f"It is {blank} for about {min(round(share * 10), 9)} inputs in 10."
+            f"It is {blank} for about {min(round(_empty_share(data) * 10), 9)} inputs in 10."
         )
-        yield from [MakeNullable(*data.place)] if needs_null else ()
-    elif any(m.missed and not m.extra for m in data.mistakes) and field.nullable:
+    elif _misses(data) and field.nullable:
         notes.append("Fill it in whenever the input states or implies it.")
     if field.kind == "list" and any(len(m.extra) != len(m.missed) for m in data.mistakes):
         lengths = sorted(len(example.value or ()) for example in data.examples)
         low, high = lengths[len(lengths) // 10], lengths[len(lengths) * 9 // 10]
         notes.append(f"The usual number of entries is {low}{f' to {high}' if high > low else ''}.")
-    if text := " ".join(filter(None, notes)):
-        yield Describe(*data.place, extended(field.description, text))
+    return " ".join(filter(None, notes))
 
 
-def _bound(data: FieldData) -> Iterator[Edit]:
-    """A reply that was cut off has no values, so it shows as one that missed everything."""
-    if data.field.kind != "list" or all(
-        m.extra and len(m.extra) <= len(m.missed) for m in data.mistakes
-    ):
-        return
-    longest = max(len(example.value or ()) for example in data.examples)
-    if 0 < longest < data.field.value.get("maxItems", longest + 1):
-        yield BoundLength(*data.place, data.field.value.get("minItems"), longest)
+def _is_shared(data: FieldData, word: str) -> bool:
+    holders = (e.index for e in data.examples if word in words_of(e.input))
+    return data.privacy.may_list(word, holders) and not data.privacy.is_name(word)
+
+
+def _typical_values(data: FieldData) -> str | None:
+    """For free text, the commonest values that an edit may name."""
+    counts = Counter(value for value in data.values if isinstance(value, str) and not data.labels)
+    words = (
+        value for value, _ in counts.most_common(TYPICAL_VALUES) if not re.search(r"\d", value)
+    )
+    common = list(filter(data.may_name, words))
+    shown = ", ".join(json.dumps(value, ensure_ascii=False) for value in common)
+    return f"Typical values are {shown}." if len(common) > 1 else None
 
 
 def _quoted(data: FieldData, quotations: Quotations, most: int) -> list[tuple[Label, str]]:
@@ -161,10 +211,11 @@ def _typical_words(data: FieldData) -> dict[Label, list[str]]:
     typical = {}
     for label in data.labels:
         own = sorted(holders(data.examples_of(label)).items(), key=lambda pair: -len(pair[1]))
+        share = max(0.6, (1 + len(data.examples_of(label)) / len(data.examples)) / 2)
         typical[label] = [
             word
             for word, indices in own
-            if len(indices) >= 0.6 * len(everywhere[word])
+            if len(indices) >= share * len(everywhere[word])
             and privacy.are_unrelated(indices)
             and not privacy.is_name(word)
         ][:TYPICAL_WORDS]

@@ -1,22 +1,24 @@
-"""Between rounds, adds to the space the edits that the data and the mistakes suggest."""
+"""Adds to the space the options for the fields that go wrong."""
 
-from collections.abc import Iterator
 from functools import partial
 
+from schemalint.data.item import Item
 from schemalint.runs.task import Notify
 from schemalint.search.asked import asked_inputs
 from schemalint.search.counting import counted
 from schemalint.search.field_data import fields_with_mistakes
-from schemalint.search.history import OWN_EVIDENCE, History
+from schemalint.search.history import Candidate, History
 from schemalint.search.job import Job
 from schemalint.search.other_models import Connections
+from schemalint.search.parameters import Option, field_options, whole_options
+from schemalint.search.planner import Round
 from schemalint.search.privacy import Privacy
 from schemalint.search.proposer import Proposer
-from schemalint.search.rounds import NewTrial, Round
 from schemalint.search.suggestions import Derived, Quotations
 
 PROPOSER_SHARE = 0.08  # of the run's calls
-ROUND_SHARE = 0.6  # of those, after one round
+ROUND_SHARE = 0.7  # of those, at one time
+FEW_FIELDS = 2  # With no more scored fields than this, every stock option is worth trying.
 _WITH_EXAMPLES = (
     "No edit quotes your inputs, though examples often help with mistakes like these. If the "
     "inputs may appear in your source code, search again with --examples and a new --out."
@@ -25,9 +27,15 @@ _WITH_EXAMPLES = (
 
 class Deriver:
     def __init__(
-        self, job: Job, history: History, connections: Connections, notify: Notify
+        self,
+        job: Job,
+        history: History,
+        example: Item | None,
+        connections: Connections,
+        notify: Notify,
     ) -> None:
         self._history, self._connections, self._notify = history, connections, notify
+        self._example, self._times = example, 0
         self._store = connections.main.store
         self._has_proposer, self._wanted_to_quote = True, False
         self._allowed = int(PROPOSER_SHARE * job.max_calls)
@@ -39,15 +47,16 @@ class Deriver:
     def notices(self) -> list[str]:
         history = self._history
         is_missed = self._wanted_to_quote and not history.space.restrictions.may_quote
-        return self._failures + [_WITH_EXAMPLES] * (is_missed and history.leader().accuracy < 1)
+        return self._failures + [_WITH_EXAMPLES] * (
+            is_missed and max(c.accuracy for c in history.candidates) < 1
+        )
 
-    async def after(self, plan: Round) -> list[NewTrial]:
-        """The candidates to queue."""
-        history, number = self._history, len(self._history.rounds)
-        if not plan.derives:
-            return []
-        name = f"derived-{number}"
-        fresh = self._store.decision(name) or (await self._derive(plan)).model_dump(mode="json")
+    async def widen(self, plan: Round) -> None:
+        history, self._times = self._history, self._times + 1
+        name, leader = f"derived-{self._times}", history.candidates[plan.leader]
+        fresh = self._store.decision(name) or (await self._derive(plan, leader)).model_dump(
+            mode="json"
+        )
         derived = Derived.model_validate(self._store.decide(name, lambda: fresh))
         history.quoted.update(derived.quoted)
         self._wanted_to_quote |= derived.wanted_to_quote
@@ -59,14 +68,14 @@ class Deriver:
                 "Name another with --proposer MODEL, or pass --proposer none."
             )
             self._notify(self._failures[-1])
-        return list(self._adopt(derived))
+        self._adopt(derived)
 
-    async def _derive(self, plan: Round) -> Derived:
+    async def _derive(self, plan: Round, leader: Candidate) -> Derived:
         history, client = self._history, self._connections.models.proposer
         privacy = await self._read_items()
-        fields = fields_with_mistakes(history, self._asked, privacy)
+        fields = fields_with_mistakes(history, leader, self._asked, privacy)
         quotations = Quotations(history, privacy)
-        found = Derived()
+        found = Derived(wrong=[data.place for data in fields])
         if fields and self._has_proposer:
             found.proposer_failure = self._connections.models.no_proposer_because
             if client and (dispatcher := self._connections.proposer):
@@ -76,11 +85,10 @@ class Deriver:
                     dispatcher.call, keep_calls=plan.keep_calls, keep_cost=plan.keep_cost
                 )
                 proposer = Proposer(client, send, history, self._asked, quotations, calls)
-                await proposer.propose(fields)
+                await proposer.propose(fields, leader.config.choices)
                 found.suggestions, found.proposer_failure = proposer.suggestions, proposer.failure
                 found.proposer_calls = self._store.calls - before
         found.suggestions += counted(history, fields, quotations)
-        found.suggestions.sort(key=lambda suggestion: suggestion.family == "proposed")
         found.quoted, found.wanted_to_quote = sorted(quotations.taken), quotations.were_wanted
         return found
 
@@ -93,16 +101,21 @@ class Deriver:
         items = {index: history.items[index] for index in history.read}
         return Privacy(items, self._asked, history.task.target.schema.json_schema)
 
-    def _adopt(self, derived: Derived) -> Iterator[NewTrial]:
-        """Each is tried on the leader, but not on one that may owe its place to luck."""
-        history = self._history
-        leader = history.trimmed(history.leader().config)
-        is_proven = history.posterior().lead(leader, history.original.config).z >= OWN_EVIDENCE
-        for each in derived.suggestions:
-            known = {*history.space.changes()}
-            choices = history.space.adopt(
-                each.edits, each.reason, each.family, each.title, each.quotes
+    def _adopt(self, derived: Derived) -> None:
+        """New names and the less likely options come in only where there are calls for them."""
+        history, space = self._history, self._history.space
+        every = self._times > 1 or len(history.facts()["weights"]) <= FEW_FIELDS
+        for each in (each for each in derived.suggestions if every or each.family != "proposed"):
+            like = Option(
+                each.family, each.reason, title=each.title, origin=each.origin, quotes=each.quotes
             )
-            if not known.issuperset(choices.items()):
-                base = leader.choices if is_proven else {}
-                yield NewTrial(choices=base | choices, origin=each.origin)
+            space.adopt(each.edits, like)
+        items = [history.items[index] for index in history.examples]
+        for owner in space.objects.values() if derived.wrong else ():
+            for parameter, option in whole_options(owner, self._example, every=every):
+                space.add(parameter, option)
+        for model, name in derived.wrong:
+            owner = space.objects[model]
+            field = next(field for field in owner.fields if field.name == name)
+            for parameter, option in field_options(owner, field, self._example, items, every=every):
+                space.add(parameter, option)

@@ -7,18 +7,18 @@ from functools import cached_property
 from textwrap import shorten
 from typing import Any
 
-from schemalint.data.cells import as_text
-from schemalint.data.values import is_empty, normalize
 from schemalint.edits import Label
 from schemalint.schema.wire import WireField
 from schemalint.scoring.outcome import Outcome
 from schemalint.search.asked import is_masked
-from schemalint.search.history import History
-from schemalint.search.labelled import LabelledObject
-from schemalint.search.parameters import parameter_name
+from schemalint.search.forms import copied_share
+from schemalint.search.history import Candidate, History
+from schemalint.search.labelled import LabelledObject, entries, unmatched
+from schemalint.search.parameters import Parameter
 from schemalint.search.privacy import Privacy
 
-MOST_FIELDS = 3  # that get a candidate each after one round
+MOST_FIELDS = 8  # that get options at once
+OFTEN_WRONG = 0.1  # A field with fewer mistakes is left alone, unless the others are as good.
 MOST_LABELS = 12  # that are described at once
 MOST_FREE_VALUES = 30  # for free text or a number to count as a list of labels
 UNSEEN_SHARE = 0.02  # of new inputs whose value may be missing from that list
@@ -52,12 +52,12 @@ class FieldData:
         return self.owner.name, self.field.name
 
     @property
-    def parameter(self) -> str:
-        return parameter_name(*self.place, "description")
+    def parameter(self) -> Parameter:
+        return Parameter(*self.place, "description")
 
     @cached_property
     def values(self) -> list[Any]:
-        return [value for example in self.examples for value in _entries(example.value)]
+        return [value for example in self.examples for value in entries(example.value)]
 
     @cached_property
     def labels(self) -> list[Label]:
@@ -66,14 +66,17 @@ class FieldData:
             return [label for label in lists[0] if isinstance(label, Label)]
         if not all(type(value) in (str, int, bool) for value in self.values):
             return []
+        if copied_share([(e.input, v) for e in self.examples for v in entries(e.value)]) >= 0.5:
+            return []  # Names, products and places stay open, however few of them were seen.
         counts = Counter(self.values)
         # Good and Turing: values seen once tell how often a new input has a value never seen.
         is_closed = list(counts.values()).count(1) <= UNSEEN_SHARE * len(self.values)
         is_few = 1 < len(counts) <= min(MOST_FREE_VALUES, len(self.values) / 4)
         found = sorted(counts, key=lambda v: (type(v) is str, v)) if is_closed and is_few else []
-        return [
-            v for v in found if self.privacy.may_list(v, (e.index for e in self.examples_of(v)))
-        ]
+        return list(filter(self.may_name, found))
+
+    def may_name(self, value: Label) -> bool:
+        return self.privacy.may_list(value, (example.index for example in self.examples_of(value)))
 
     @cached_property
     def confusions(self) -> Counter[tuple[Label, Label]]:
@@ -95,18 +98,15 @@ class FieldData:
         return list(filter(self.examples_of, dict.fromkeys([*self.wrong_labels, *others])))
 
     def examples_of(self, label: Label) -> list[Example]:
-        return [example for example in self.examples if label in _entries(example.value)]
+        return [example for example in self.examples if label in entries(example.value)]
 
 
 def fields_with_mistakes(
-    history: History, asked: Mapping[int, str], privacy: Privacy
+    history: History, leader: Candidate, asked: Mapping[int, str], privacy: Privacy
 ) -> list[FieldData]:
     """The worst first. Other candidates stand in on the items that the leader has not seen."""
-    leader = history.leader()
-    candidates = (*history.ranked()[::-1], leader)
+    candidates = (*sorted(history.measured, key=lambda each: each.accuracy), leader)
     outcomes = {i: o for c in candidates for i, o in c.outcomes.items()}
-    if all(outcome.correct for outcome in outcomes.values()):  # a lucky start is common
-        outcomes |= {i: o for c in candidates for i, o in c.outcomes.items() if not o.correct}
     indices = sorted(filter(asked.__contains__, history.examples), key=outcomes.__contains__)
 
     def may_learn(field: WireField, value: Any, index: int) -> bool:
@@ -134,7 +134,9 @@ def fields_with_mistakes(
                 if not is_masked(context, item, text)
             ]
             found += [FieldData(owner, field, examples, mistakes, privacy)] if examples else []
-    return sorted(found, key=lambda data: -len(data.mistakes))
+    found.sort(key=lambda data: -len(data.mistakes))
+    least = min(OFTEN_WRONG * len(outcomes), len(found[0].mistakes) / 2) if found else 0
+    return [data for data in found if len(data.mistakes) >= least][:MOST_FIELDS]
 
 
 def excerpt(text: str, length: int) -> str:
@@ -147,26 +149,12 @@ def _mistake(
     owner: LabelledObject, field: WireField, outcome: Outcome, asked: str
 ) -> Mistake | None:
     top = owner.under or field.name
-    if top not in outcome.expected or outcome.fields.get(top, outcome.score) >= 1:
+    mark = outcome.fields.get(owner.path_of(field), outcome.fields.get(top, outcome.score))
+    if top not in outcome.expected or mark >= 1:
         return None
-    wanted, given = (
-        [entry for row in owner.rows(side) for entry in _entries(row.get(field.name))]
-        for side in (outcome.expected, outcome.values or {})
-    )
-    missed, extra = _less(wanted, given), _less(given, wanted)
+    wanted, given = (owner.values(field, side) for side in (outcome.expected, outcome.values))
+    missed, extra = unmatched(wanted, given), unmatched(given, wanted)
     return Mistake(asked, missed, extra) if missed or extra or owner.is_root else None
-
-
-def _less(values: list[Any], others: list[Any]) -> list[Any]:
-    spare, left = Counter(normalize(as_text(other)) for other in others), []
-    for value in values:
-        spare[key := normalize(as_text(value))] -= 1
-        left += [value] if spare[key] < 0 else []
-    return left
-
-
-def _entries(value: Any) -> list[Any]:
-    return [each for each in (value if isinstance(value, list) else [value]) if not is_empty(each)]
 
 
 def _context(owner: LabelledObject, field: WireField, row: dict[str, Any]) -> str:

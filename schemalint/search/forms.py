@@ -1,12 +1,25 @@
-"""Says in a sentence what form a field's labels have in common, and quotes none of them."""
+"""Says in a sentence what form a field's labels have, and how wrong answers depart from it."""
 
+import math
 import re
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from statistics import mode
 from typing import Any
 
+from schemalint.data.values import as_number
+from schemalint.search.privacy import words_of
+
 NEARLY_ALL = 0.9
 LEAST_VALUES = 4  # distinct ones
+REPEATED = 2  # So many mistakes of one kind show a convention.
+_ISO_DATE = re.compile(r"(\d{4})-(\d\d)-(\d\d)")
+_SCALES = {
+    100: "Give it in hundredths, such as cents or per cent: 1.5 becomes 150.",
+    0.01: "Give it in whole units or as a fraction, and not in cents or per cent.",
+    1000: "Write thousands out in full.",
+    -1: "Mind its sign, which is often the opposite of the one written.",
+}
 _FORMS = {
     r"\d{4}-\d\d-\d\d": "Write it as YYYY-MM-DD.",
     r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d": "Write it as YYYY-MM-DDTHH:MM:SS.",
@@ -51,6 +64,55 @@ def form_of(pairs: Sequence[tuple[str, Any]]) -> str | None:
     if holds(str.islower):
         return "Write it in lower case."
     return "Write it in capitals." if holds(str.isupper) else None
+
+
+def pattern_of(labels: Sequence[Any], answers: Sequence[Any]) -> str | None:
+    """One of the known forms, if every label has it and a wrong answer does not."""
+
+    def fit(pattern: str, values: Sequence[Any]) -> bool:
+        return all(isinstance(value, str) and re.fullmatch(pattern, value) for value in values)
+
+    is_enough = len(set(map(repr, labels))) >= LEAST_VALUES
+    found = (each for each in _FORMS if is_enough and fit(each, labels) and not fit(each, answers))
+    # Some grammars have no class for digits.
+    return next((f"^{each}$".replace(r"\d", "[0-9]") for each in found), None)
+
+
+def conventions(
+    mistakes: Sequence[tuple[str, Any, Any]], may_name: Callable[[str], bool]
+) -> list[str]:
+    """A sentence for each mistake that recurs. Each has an input, a wrong answer and its label."""
+    counts = Counter(sentence for mistake in mistakes for sentence in _slips(*mistake))
+    sentences = [sentence for sentence, count in counts.most_common() if count >= REPEATED]
+    texts = [each[1:] for each in mistakes if all(isinstance(value, str) for value in each)]
+    for verb, sides in ("Leave out", texts), ("Keep", [pair[::-1] for pair in texts]):
+        spare = (
+            word
+            for longer, shorter in ([words_of(text) for text in pair] for pair in sides)
+            if set(shorter) < set(longer)
+            for word in dict.fromkeys(longer)
+            if word not in shorter
+        )
+        words = [
+            w for w, count in Counter(spare).most_common(3) if count >= REPEATED and may_name(w)
+        ]
+        if words:
+            sentences.append(f"{verb} words such as {', '.join(f'{w!r}' for w in words)}.")
+    return sentences
+
+
+def _slips(text: str, answer: Any, label: Any) -> Iterator[str]:
+    given, wanted = as_number(answer), as_number(label)
+    if given and wanted:
+        yield from (said for scale, said in _SCALES.items() if math.isclose(given * scale, wanted))
+    elif isinstance(answer, str) and isinstance(label, str):
+        if (date := _ISO_DATE.match(answer)) and label.startswith(date.expand(r"\1-\3-\2")):
+            is_day_first = re.search(rf"\b0?{int(date[2])}[./-]0?{int(date[3])}\b", text)
+            order = "day before the month" if is_day_first else "month before the day"
+            yield f"Dates in the input have the {order}."
+        for mark, part in (",", "a comma"), ("(", "an opening bracket"):
+            if answer.partition(mark)[0].strip().casefold() == label.casefold():
+                yield f"Give only the part before {part}."
 
 
 def _shape(value: str) -> str:

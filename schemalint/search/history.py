@@ -1,56 +1,40 @@
 """The candidates, and what each has scored on the search items."""
 
 import json
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from schemalint.data.item import Item
 from schemalint.edits import EditRefused
-from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import UnsupportedMode
 from schemalint.runs.measure import Setup
 from schemalint.runs.task import Task
+from schemalint.scoring.metrics import ACCURACY
 from schemalint.scoring.outcome import Outcome
-from schemalint.search.posterior import Posterior
-from schemalint.search.rounds import Round
-from schemalint.search.space import KEY_ORDER, MOST_EXAMPLES, Choices, Configuration, Space
+from schemalint.search.labelled import field_marks, field_weights
+from schemalint.search.posterior import Choices, Marks, SpaceFacts
+from schemalint.search.space import Configuration, Space
 
 LEAST_ITEMS = 8  # to say anything about a candidate
+MOST_EXAMPLES = 150  # search items that edits are derived from
 EXAMPLES_A_LABEL = 8
-OWN_EVIDENCE = 1.5  # the lead, in standard errors, that an edit needs to stay in the winner
-SETTLED = 2.5  # An edit with a larger lead is no longer tested.
-JOINT_EVIDENCE = 2.0  # the lead that several need together, if none has it alone
-SUSPECT_LOSS = 1.3  # on a guarded field: such a candidate can't lead
+WHOLE_REPLY = ""  # the one mark, where the score is no mean of the fields' own
 
 
 @dataclass(eq=False)
 class Candidate:
-    number: int  # also that of its trial
+    number: int
     origin: str
     config: Configuration
     setup: Setup
     summary: str
     outcomes: dict[int, Outcome] = field(default_factory=dict)  # by the item's index
-    curve: dict[int, float] = field(default_factory=dict)  # accuracy by items, after each batch
     rejection: str | None = None
-    pruned: bool = False
-
-    @property
-    def is_running(self) -> bool:
-        return not self.pruned and self.rejection is None
-
-    @property
-    def scores(self) -> dict[int, float]:
-        return {index: outcome.score for index, outcome in self.outcomes.items()}
-
-    def field_scores(self, name: str) -> dict[int, float]:
-        return {index: o.fields[name] for index, o in self.outcomes.items() if name in o.fields}
 
     @property
     def accuracy(self) -> float:
-        return sum(self.scores.values()) / max(len(self.outcomes), 1)
+        return sum(o.score for o in self.outcomes.values()) / max(len(self.outcomes), 1)
 
     def tokens(self, items: Sequence[int] = ()) -> float:
         """For a call, on these items or on all that it has answered."""
@@ -60,25 +44,16 @@ class Candidate:
     def shared_with(self, other: "Candidate") -> list[int]:
         return [index for index in self.outcomes if index in other.outcomes]
 
-    def keeps_up_with(self, other: "Candidate") -> bool:
-        """Whether it scored at least as much on the items that both answered, and enough did."""
-        shared = self.shared_with(other)
-        lead = sum(self.outcomes[index].score - other.outcomes[index].score for index in shared)
-        return len(shared) >= 2 * LEAST_ITEMS and lead >= 0
-
 
 class History:
     def __init__(self, task: Task, space: Space, items: Sequence[Item]) -> None:
         self.task, self.space, self.items = task, space, items
-        self.guards = task.options.guard
-        self.rounds: list[Round] = []
         self.quoted: set[int] = set()  # the items that edits quote
         self.withheld: set[int] = set()  # those that the provider refuses, or that have no label
-        self.keys_sorted = False
         self.refusals: Counter[str] = Counter()  # why candidates could not be measured
         self._by_request: dict[str, Candidate] = {}
         self._requests: dict[Configuration, str | None] = {}
-        self._posteriors: dict[str | None, tuple[object, Posterior]] = {}
+        self._is_by_field = task.metric.info == ACCURACY.info and task.options.scorer is None
 
     @property
     def candidates(self) -> list[Candidate]:
@@ -93,8 +68,8 @@ class History:
         return [c for c in self.candidates if c.outcomes and c.rejection is None]
 
     @property
-    def finalists(self) -> set[int]:
-        return {number for past in self.rounds if past.is_final for number in past.active}
+    def answers(self) -> int:
+        return sum(len(candidate.outcomes) for candidate in self.candidates)
 
     @property
     def examples(self) -> list[int]:
@@ -111,41 +86,52 @@ class History:
         scored = (index for candidate in self.candidates for index in candidate.outcomes)
         return sorted({*scored, *self.examples})
 
-    @property
-    def items_read(self) -> list[Item]:
-        return [self.items[index] for index in self.read]
+    def merit(self, outcome: Outcome) -> float:
+        return self.task.metric.item_score(outcome)
 
-    def begin(self, plan: Round) -> None:
-        self.rounds.append(plan)
-        self.keys_sorted |= plan.keys_sorted
-        for trial in plan.new:
-            if self.add(self.space.configure(trial.choices), trial.origin) is None:
-                raise SchemalintError("a candidate of this run no longer applies: use a new --out")
-        for number in plan.pruned:
-            self.candidates[number].pruned = True
-        for number in plan.active if plan.is_final else ():
-            self.candidates[number].pruned = False  # it has become a part of the leader
+    def marks(self, outcome: Outcome) -> Marks:
+        guarded = {f: outcome.fields[f] for f in self.task.options.guard if f in outcome.fields}
+        if self._is_by_field and outcome.values is None and len(outcome.fields) > 1:
+            return {}  # Whatever spoilt the whole reply, the options for single fields did not.
+        if self._is_by_field:
+            return field_marks(self.space.objects.values(), outcome) | guarded
+        return {WHOLE_REPLY: self.merit(outcome)} | guarded
 
-    def configure(self, choices: Choices) -> Configuration:
-        choices = self.space.consistent(choices)
-        return self.space.configure({**choices, KEY_ORDER: 0} if self.keys_sorted else choices)
+    def facts(self) -> SpaceFacts:
+        guards, objects = self.task.options.guard, self.space.objects.values()
+        weights = field_weights(objects) if self._is_by_field else {WHOLE_REPLY: 1.0}
+        facts = self.space.facts(dict.fromkeys(guards, 0.0) | weights, guards)
+        for options in () if self._is_by_field else facts["options"].values():
+            for option in options.values():
+                option["fields"] = list(facts["weights"])
+        return facts
 
-    def add(self, config: Configuration, origin: str) -> Candidate | None:
-        """Its candidate, which may be an old one: identical requests are one candidate."""
-        if (request := self.request(config)) is None:
-            return None
-        new = Candidate(
-            len(self._by_request), origin, config, self._setup(config), self.space.summary(config)
-        )
-        return self._by_request.setdefault(request, new)
+    def add(self, choices: Choices, origin: str) -> Candidate:
+        """The candidate for as many of the choices as the source and the provider can express.
 
-    def find(self, config: Configuration) -> Candidate | None:
-        return self._by_request.get(self.request(config) or "")
+        It may be an old one, since identical requests are one candidate.
+        """
+        config = self.space.configure(choices)
+        if choices and self._request(config) is None:
+            config = self.space.configure({})
+            for name, label in choices.items():
+                wider = self.space.configure(config.choices | {name: label})
+                config = config if self._request(wider) is None else wider
+        summary = self.space.summary(config)
+        if origin == "search":
+            origin = next(filter(None, (o.origin for o in self.space.option_of(config))), origin)
+        new = Candidate(len(self._by_request), origin, config, self._setup(config), summary)
+        return self._by_request.setdefault(self._request(config) or "", new)
 
-    def forget_from(self, number: int) -> None:
-        self._by_request = {key: c for key, c in self._by_request.items() if c.number < number}
+    def find(self, choices: Choices) -> Candidate | None:
+        return self._by_request.get(self._request(self.space.configure(choices)) or "")
 
-    def request(self, config: Configuration) -> str | None:
+    def is_possible(self, choices: Choices) -> bool:
+        known = self.find(choices)
+        is_rejected = known is not None and known.rejection is not None
+        return self._request(self.space.configure(choices)) is not None and not is_rejected
+
+    def _request(self, config: Configuration) -> str | None:
         """What tells candidates apart. None if the source or the provider can't express it."""
         if config not in self._requests:
             self._requests[config] = None
@@ -158,72 +144,6 @@ class History:
     def _setup(self, config: Configuration) -> Setup:
         caller = self.task.caller.in_mode(config.mode) if config.mode else self.task.caller
         return Setup(self.task.target.variant(config.edits), caller)
-
-    def posterior(self, field: str | None = None) -> Posterior:
-        """Of the scores that the search optimizes, or of one field's."""
-        measured = self.measured
-        state = self.keys_sorted, [len(candidate.outcomes) for candidate in measured]
-        if field not in self._posteriors or self._posteriors[field][0] != state:
-            scores = [c.field_scores(field) if field else self._merits(c) for c in measured]
-            records = zip((candidate.config for candidate in measured), scores, strict=True)
-            self._posteriors[field] = state, Posterior(self.space, self.keys_sorted, records)
-        return self._posteriors[field][1]
-
-    def _merits(self, candidate: Candidate) -> dict[int, float]:
-        return {i: self.task.metric.item_score(o) for i, o in candidate.outcomes.items()}
-
-    def guarded_loss(self, config: Configuration) -> float:
-        """How far it is behind the original on its worst guarded field, in standard errors."""
-        seen = {
-            name
-            for c in self.measured
-            if self.guards
-            for o in c.outcomes.values()
-            for name in o.fields
-        }
-        posteriors = (self.posterior(field) for field in self.guards if field in seen)
-        return max((each.lead(self.original.config, config).z for each in posteriors), default=0)
-
-    def passes_guards(self, config: Configuration) -> bool:
-        return self.guarded_loss(config) < SUSPECT_LOSS
-
-    def ranked(self) -> list[Candidate]:
-        """Best first. Among near ties, fewer changes and then fewer tokens."""
-
-        posterior = self.posterior()
-
-        def rank(candidate: Candidate) -> tuple[float, float]:
-            if candidate.number == 0 and candidate.accuracy == 1:
-                return -math.inf, 0  # nothing can have beaten the original yet
-            return -round(posterior.utility(candidate.config), 2), candidate.tokens()
-
-        return sorted(self.measured, key=rank)
-
-    def leader(self) -> Candidate:
-        running = (c for c in self.ranked() if c.is_running and self.passes_guards(c.config))
-        return next(running, self.original)
-
-    def parts(self, config: Configuration) -> list[tuple[float, Configuration]]:
-        """For each change, its lead and the schema without it. The weakest change comes first."""
-        found = dict.fromkeys(map(self.configure, self.space.simpler(config)))
-        usable = (part for part in found if part.size < config.size and self._may_win(part))
-        leads = ((self.posterior().lead(config, part).z, part) for part in usable)
-        return sorted(leads, key=lambda pair: pair[0])
-
-    def _may_win(self, config: Configuration) -> bool:
-        known = self.find(config)
-        is_possible = self.request(config) is not None and not (known and known.rejection)
-        return is_possible and self.passes_guards(config)
-
-    def trimmed(self, leader: Configuration) -> Configuration:
-        """Without the changes that have no evidence of their own. The check tests the last one."""
-        config = leader
-        while parts := [(z, part) for z, part in self.parts(config) if part.size]:
-            evidence, part = parts[0]
-            if evidence >= OWN_EVIDENCE or self.posterior().lead(leader, part).z >= JOINT_EVIDENCE:
-                break
-            config = part
-        return config
 
     def shows_sorted_keys(self) -> bool:
         """Whether replies came in alphabetical order, where the schema asked for another."""

@@ -15,10 +15,11 @@ from schemalint.search.against import edits_towards
 from schemalint.search.asked import text_of
 from schemalint.search.labelled import labelled_objects
 from schemalint.search.options import SearchOptions, frozen_fields
-from schemalint.search.parameters import parameter_name
-from schemalint.search.rounds import NewTrial
+from schemalint.search.parameters import Option, Parameter, whole_options
+from schemalint.search.planner import NewTrial
+from schemalint.search.posterior import Choices
 from schemalint.search.savings import savings
-from schemalint.search.space import MODE, Choices, Restrictions, Space
+from schemalint.search.space import Restrictions, Space
 from schemalint.targets.target import Target, target_of
 
 
@@ -26,6 +27,7 @@ from schemalint.targets.target import Target, target_of
 class Start:
     space: Space
     queue: list[NewTrial]
+    example: Item | None  # the item that a stock description may quote
     notices: list[str]
 
 
@@ -42,13 +44,19 @@ def start(task: Task, split: Split, search: SearchOptions) -> Start:
     )
     modes = [mode for mode in dict.fromkeys(search.try_modes) if mode != run.mode]
     example = _quotable(task, split.example) if search.examples else None
-    space = Space(target.schema, objects, split.search, example, restrictions, modes)
-    first: list[tuple[Choices, str]] = [({}, "original")]
+    space = Space(target.schema, objects, restrictions)
+    for owner in () if search.saves_tokens else objects:
+        for parameter, option in whole_options(owner, example, every=False):
+            space.add(parameter, option)
+    first = list(_users(target, space, search))
     first += (
         [(c, "saving") for c in savings(space)] if search.saves_tokens else _obvious(target, space)
     )
-    first += _users(target, space, search)
-    first += [({MODE: index}, "mode") for index in range(len(modes))]
+    for mode in modes:
+        option = Option(
+            "mode", "The best mode differs by model and task.", mode=mode, label=mode.value
+        )
+        first.append((space.add(Parameter(target.name, "", "mode"), option), "mode"))
     notices = [
         f"The prompt names `{field}`, so the search keeps that name. "
         f"To let it change, write {{{field}}} in the system prompt."
@@ -62,13 +70,17 @@ def start(task: Task, split: Split, search: SearchOptions) -> Start:
                 f"--against {other.name}: no edit turns {target.name} into it. "
                 "To compare the two as they are, use `schemalint eval --against`"
             )
-        first.insert(1, (space.adopt(edits, f"From {other.name}, which you wrote."), "user"))
+        like = Option("suggested", f"From {other.name}, which you wrote.")
+        first.insert(0, (space.adopt(edits, like), "user"))
         if differing:
             notices.append(
                 f"Edits can't make {', '.join(differing)} just as in {other.name}, so the search "
                 "tries the rest. `schemalint eval --against` measures it as it is."
             )
-    return Start(space, [NewTrial(choices=c, origin=origin) for c, origin in first], notices)
+    queue: dict[object, NewTrial] = {}
+    for choices, origin in (each for each in first if each[0]):
+        queue.setdefault(frozenset(choices.items()), NewTrial(choices=choices, origin=origin))
+    return Start(space, list(queue.values()), example, notices)
 
 
 def _quotable(task: Task, item: Item) -> Item | None:
@@ -81,15 +93,14 @@ def _quotable(task: Task, item: Item) -> Item | None:
 
 
 def _obvious(target: Target, space: Space) -> Iterator[tuple[Choices, str]]:
-    """One reasoning field, first; none at all; and the linter's fixes, together and apart."""
-    reasoning = parameter_name(target.name, None, "reasoning")
-    for index, option in enumerate(space.parameters[reasoning]):
-        if index == 0 or all(Effect.REMOVED_FIELD in edit.effects for edit in option.edits):
-            yield {reasoning: index}, "obvious"
-    findings = target.findings() if target.path else []
-    fixes = [space.adopt(f.edits, f"{f.rule}: {f.message}") for f in findings if f.edits]
-    yield {name: index for fix in fixes for name, index in fix.items()}, "lint"
-    yield from ((fix, "lint") for fix in fixes[:3])
+    """One reasoning field, first; none at all; and the linter's fixes together."""
+    reasoning = str(Parameter(target.name, "", "reasoning"))
+    for place, (label, option) in enumerate(space.options.get(reasoning, {}).items()):
+        if place == 0 or all(Effect.REMOVED_FIELD in edit.effects for edit in option.edits):
+            yield {reasoning: label}, "obvious"
+    findings = [f for f in target.findings() if f.edits] if target.path else []
+    fixes = [space.adopt(f.edits, Option("suggested", f"{f.rule}: {f.message}")) for f in findings]
+    yield {name: label for fix in fixes for name, label in fix.items()}, "lint"
 
 
 def _users(target: Target, space: Space, search: SearchOptions) -> Iterator[tuple[Choices, str]]:
@@ -104,4 +115,4 @@ def _users(target: Target, space: Space, search: SearchOptions) -> Iterator[tupl
             target.variant(edits)
         except EditRefused as refusal:
             raise SchemalintError(f"candidate {number}: {refusal}") from None
-        yield space.adopt(edits, "One of your own candidates."), "user"
+        yield space.adopt(edits, Option("suggested", "One of your own candidates.")), "user"

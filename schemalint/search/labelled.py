@@ -1,11 +1,15 @@
-"""The objects of a schema that the labels reach, and which of their fields are scored."""
+"""The objects of a schema that the labels reach, and a mark for each field that is scored."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from schemalint.data.cells import as_text
 from schemalint.data.item import Item
+from schemalint.data.values import is_empty, normalize
 from schemalint.schema.wire import WireField, WireSchema
+from schemalint.scoring.outcome import Outcome
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,13 @@ class LabelledObject:
         for name in self.path:
             rows = list(_objects([row.get(name) for row in rows]))
         return rows
+
+    def path_of(self, field: WireField) -> str:
+        return ".".join([*self.path, field.name])
+
+    def values(self, field: WireField, values: dict[str, Any] | None) -> list[Any]:
+        """What an item's labels, or an answer, hold in one of its fields."""
+        return [entry for row in self.rows(values or {}) for entry in entries(row.get(field.name))]
 
     @property
     def is_root(self) -> bool:
@@ -75,6 +86,39 @@ def labelled_objects(schema: WireSchema, items: Sequence[Item]) -> list[Labelled
 
     visit(schema.root.name, [item.labels for item in items], ())
     return list(found.values())
+
+
+def field_weights(objects: Collection[LabelledObject]) -> dict[str, float]:
+    """Each innermost field's part in the score, by its path. A top-level field has 1 to share."""
+    weights = {"": 0.0}
+    for owner in objects:
+        whole = weights.pop(".".join(owner.path)) / len(owner.scored) if owner.scored else 0
+        weights |= {owner.path_of(field): 1.0 if owner.is_root else whole for field in owner.scored}
+    return weights
+
+
+def field_marks(objects: Collection[LabelledObject], outcome: Outcome) -> dict[str, float]:
+    """By path. The scorer has none inside a list, so there it is the share of values that match."""
+    marks = dict(outcome.fields)
+    for owner in objects:
+        for field in owner.scored if owner.under in outcome.expected else ():
+            wanted, given = (owner.values(field, s) for s in (outcome.expected, outcome.values))
+            if owner.path_of(field) not in marks and (longest := max(len(wanted), len(given))):
+                share = (len(wanted) - len(unmatched(wanted, given))) / longest
+                marks[owner.path_of(field)] = max(share, marks[owner.path[0]] // 1)
+    return marks
+
+
+def unmatched(values: list[Any], others: list[Any]) -> list[Any]:
+    spare, left = Counter(normalize(as_text(other)) for other in others), []
+    for value in values:
+        spare[key := normalize(as_text(value))] -= 1
+        left += [value] if spare[key] < 0 else []
+    return left
+
+
+def entries(value: Any) -> list[Any]:
+    return [each for each in (value if isinstance(value, list) else [value]) if not is_empty(each)]
 
 
 def _objects(value: Any) -> Iterator[dict[str, Any]]:

@@ -1,26 +1,36 @@
 """What the search items say: the leaderboard, each edit's part, and a cheaper schema."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Literal
 
 from schemalint.compare.result import EditEvidence, LeaderboardRow, Progress
-from schemalint.scoring.statistics import paired
 from schemalint.search.history import LEAST_ITEMS, Candidate, History
+from schemalint.search.planner import Planner, Round, Stage
+from schemalint.search.posterior import Posterior
 
 CHEAPER = 0.85
+_Z = 1.96  # for an interval of 95%
 
 
-def rows(history: History, winner: Candidate) -> list[LeaderboardRow]:
-    ranked, finalists = history.ranked(), history.finalists
-    ranked.sort(key=lambda c: (c is not winner, c.number not in finalists))
+def rows(history: History, planner: Planner, winner: Candidate) -> list[LeaderboardRow]:
+    joined = (t.choices for plan in planner.rounds if plan.stage is Stage.JOIN for t in plan.new)
+    finalists = set(map(history.find, joined))
+    ranked = sorted(
+        dict.fromkeys([winner, *history.measured]),
+        key=lambda c: (
+            c is not winner,
+            c not in finalists,
+            -planner.posterior.utility(c.config.choices),
+        ),
+    )
 
     def status(candidate: Candidate) -> Literal["winner", "finalist", "dropped", "rejected"]:
         if candidate is winner:
             return "winner"
         if candidate.rejection:
             return "rejected"
-        return "finalist" if candidate.number in finalists else "dropped"
+        return "finalist" if candidate in finalists else "dropped"
 
     return [
         LeaderboardRow(
@@ -36,37 +46,37 @@ def rows(history: History, winner: Candidate) -> list[LeaderboardRow]:
             output_tokens=fmean([o.reply.output_tokens for o in c.outcomes.values()] or [0]),
             seconds=fmean([o.reply.seconds for o in c.outcomes.values()] or [0]),
             note=c.rejection,
-            quotes_input=any(history.space.quoting(c.config)),
+            quotes_input=any(option.quotes for option in history.space.option_of(c.config)),
         )
         for c in (*ranked, *(c for c in history.candidates if c.rejection))
     ]
 
 
-def progress(history: History) -> list[Progress]:
-    """Each round's leader, with its accuracy on the items that it had answered by then."""
-    points = {}
-    seen: dict[int, set[int]] = {}
-    for past in history.rounds:
-        calls, scores = past.calls_before, history.candidates[past.leader].scores
-        if known := [scores[index] for index in seen.get(past.leader, ()) if index in scores]:
-            points[calls] = Progress(calls=calls, leader=past.leader, accuracy=fmean(known))
-        for number in past.active:
-            seen.setdefault(number, set()).update(past.items)
+def progress(history: History, rounds: Sequence[Round]) -> list[Progress]:
+    """Each round's leader, with its accuracy on the items that had been asked by then."""
+    points, asked = {}, set[int]()
+    for plan in rounds:
+        calls, outcomes = plan.calls_before, history.candidates[plan.leader].outcomes
+        if known := [outcomes[index].score for index in asked if index in outcomes]:
+            points[calls] = Progress(calls=calls, leader=plan.leader, accuracy=fmean(known))
+        asked.update(plan.items)
     return list(points.values())
 
 
-def evidence(history: History, winner: Candidate) -> Iterator[EditEvidence]:
+def evidence(history: History, posterior: Posterior, winner: Candidate) -> Iterator[EditEvidence]:
     """Edits that one parameter makes together share its figure."""
-    config, space = winner.config, history.space
-    facts = config.edits, config.parameter_of, space.option_of(config), space.quoting(config)
-    for edit, name, option, quotes in zip(*facts, strict=True):
+    config = winner.config
+    facts = config.edits, config.parameter_of, history.space.option_of(config)
+    for edit, name, option in zip(*facts, strict=True):
         summary = f"describe {edit.path} with {option.title}" if option.title else edit.summary()
-        found = EditEvidence(edit=edit, summary=summary, reason=option.reason, quotes_input=quotes)
-        without = history.find(space.configure(config.without(name)))
-        if without and len(shared := without.shared_with(winner)) >= LEAST_ITEMS:
-            test = paired(*([c.outcomes[i].score for i in shared] for c in (without, winner)))
-            found.n, found.effect = len(shared), test.gain
-            found.low, found.high = test.low, test.high
+        found = EditEvidence(
+            edit=edit, summary=summary, reason=option.reason, quotes_input=option.quotes
+        )
+        [place] = posterior.places({name: config.choices[name]})
+        if (replies := int(posterior.replies[place])) >= LEAST_ITEMS:
+            lead = posterior.lead(config.choices, config.without(name))
+            found.n, found.effect = replies, lead.mean
+            found.low, found.high = lead.mean - _Z * lead.error, lead.mean + _Z * lead.error
         yield found
 
 
@@ -75,7 +85,8 @@ def cheaper(history: History, chosen: Candidate) -> Candidate | None:
 
     def is_leaner(rival: Candidate) -> bool:
         shared = rival.shared_with(chosen)
-        return rival.tokens(shared) < CHEAPER * chosen.tokens(shared)
+        lead = sum(rival.outcomes[index].score - chosen.outcomes[index].score for index in shared)
+        keeps_up = len(shared) >= LEAST_ITEMS and lead >= 0
+        return keeps_up and rival.tokens(shared) < CHEAPER * chosen.tokens(shared)
 
-    equals = (rival for rival in history.measured if rival.keeps_up_with(chosen))
-    return min(filter(is_leaner, equals), key=Candidate.tokens, default=None)
+    return min(filter(is_leaner, history.measured), key=Candidate.tokens, default=None)

@@ -5,7 +5,7 @@ and stored replies are free, so catching up is the same code as running.
 """
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import replace
 from functools import partial
@@ -29,7 +29,7 @@ from schemalint.runs.staleness import CHANGED, find_change
 from schemalint.runs.store import Store
 from schemalint.runs.task import Notify, Task, ignore
 from schemalint.scoring.outcome import Outcome
-from schemalint.search.budget import LEAST_SEARCH_CALLS, CheckSize, Spent
+from schemalint.search.budget import LEAST_SEARCH_CALLS, Allowance, Budget, CheckSize, Spent
 from schemalint.search.conclusion import conclude
 from schemalint.search.deriving import Deriver
 from schemalint.search.exposure import record_check
@@ -37,8 +37,7 @@ from schemalint.search.history import Candidate, History
 from schemalint.search.initial import start
 from schemalint.search.job import Attempt, CutShort, Job, stored_check
 from schemalint.search.other_models import Connections, OtherModels
-from schemalint.search.planner import Planner
-from schemalint.search.rounds import Round
+from schemalint.search.planner import Planner, Round, Stage
 from schemalint.search.running import run_check, run_round
 from schemalint.search.savings import SavingsPlanner
 from schemalint.search.study import Study
@@ -172,7 +171,6 @@ class Search:
         )
         self._split = split(job.items, self._budget.check.held_out)
         self._storage = StudyStorage(store, notify)
-        self._planner = SavingsPlanner if job.search.saves_tokens else Planner
 
     async def _begin(self) -> None:
         job, parts = self._job, self._split
@@ -188,41 +186,60 @@ class Search:
                 [parts.example, *parts.search[-max(job.max_calls // 8, 12) :]]
             )
         first = start(job.task, parts, job.search)
-        self._queue, self._notices = first.queue, [*job.task.dataset.notices, *first.notices]
-        self._history = History(job.task, first.space, parts.search)
-        self._study = Study(self._history)
-        self._deriver = Deriver(job, self._history, self._connections, self._notify)
+        self._notices = [*job.task.dataset.notices, *first.notices]
+        self._history = history = History(job.task, first.space, parts.search)
+        self._study = Study(history, job.search.sampler, job.search.pruner)
+        planner = SavingsPlanner if job.search.saves_tokens else Planner
+        self._planner = planner(history, self._study, first.queue)
+        self._deriver = Deriver(job, history, first.example, self._connections, self._notify)
 
     async def find_winner(self) -> Candidate:
         await self._begin()
-        history, store = self._history, self._store
-        while not history.rounds or history.rounds[-1].active:
-            number = len(history.rounds)
-            await self._run(f"round-{number}", lambda planner: planner.next_round(self._queue))
-            self._queue += await self._deriver.after(history.rounds[-1])
+        history, store, planner = self._history, self._store, self._planner
+        while not planner.rounds or planner.rounds[-1].stage is not Stage.CLOSE:
+            plan = self._next_round()
+            if plan.derives:
+                await self._deriver.widen(plan)
+            if plan.sorts_keys:
+                planner.sort_keys()
+            self._study.widen()
+            if plan.items:
+                await self._run(plan)
         store.decide("cut-short", self._cut_short)
-        leader, sealed = history.rounds[-1].leader, store.decision("winner")
-        await self._run("ablation", lambda planner: planner.closing(sealed))
-        simplest = history.rounds[-1].leader
-        chosen = simplest if history.candidates[simplest] in history.measured else leader
+        self._study.finish()
         # Storing the winner seals the run: nothing that follows can change it.
-        winner: Candidate = history.candidates[store.decide("winner", lambda: chosen)]
-        winner.pruned = False
-        self._study.finish(winner)
+        winner = history.add(store.decide("winner", planner.winner), "joined")
         if not self._storage.is_whole():
             self._storage.save(self._study.trials, winner.number)
         return winner
 
-    async def _run(self, name: str, plan_with: Callable[[Planner], Round]) -> None:
-        history, store = self._history, self._store
+    def _next_round(self) -> Round:
+        planned: list[Round] = []
 
         def compute() -> dict[str, Any]:
-            allowance = self._budget.allowance(self._spent, history, self._side_calls)
-            plan = plan_with(self._planner(history, self._study, allowance, self._spent.calls))
+            allowance = self._allowance(self._budget)
+            planned.append(plan := self._planner.next_round(allowance.calls))
+            plan.keep_calls, plan.keep_cost = allowance.keep_calls, allowance.keep_cost
+            plan.check_items, plan.calls_before = allowance.check_items, self._spent.calls
             self._storage.save(self._study.trials)
             return plan.model_dump()
 
-        history.begin(plan := Round.model_validate(store.decide(name, compute)))
+        plan = Round.model_validate(
+            self._store.decide(f"plan-{len(self._planner.rounds)}", compute)
+        )
+        self._planner.begin(plan, is_own=bool(planned))
+        return plan
+
+    def _allowance(self, budget: Budget) -> Allowance:
+        leader = self._planner.leader() if self._history.measured else None
+        before = self._planner.rounds[-1].check_items if self._planner.rounds else 0
+        posterior = self._study.posterior
+        return budget.allowance(
+            self._spent, self._history, leader, posterior, self._side_calls, before
+        )
+
+    async def _run(self, plan: Round) -> None:
+        history, store = self._history, self._store
         leader = history.candidates[plan.leader]
         self.status = f"{len(history.candidates)} candidates"
         if leader.outcomes:
@@ -234,7 +251,9 @@ class Search:
                     items, keep_calls=plan.keep_calls, keep_cost=plan.keep_cost
                 )
             history.withheld.update(i for i in plan.items if not history.items[i].labels)
-        await run_round(history, plan, self._dispatcher)
+        active = list(dict.fromkeys(each.candidate for each in self._study.running))
+        await run_round(history, active, plan, self._dispatcher)
+        self._study.report(plan.items)
         first = history.original.outcomes.values()
         store.decide("first-outcomes", lambda: [each.model_dump(mode="json") for each in first])
 
@@ -248,11 +267,11 @@ class Search:
         """The cap that left the search too few answers to go by, if one did."""
         job, history = self._job, self._history
         left, by_calls_alone = (
-            budget.allowance(self._spent, history, self._side_calls).calls
+            self._allowance(budget).calls
             for budget in (self._budget, replace(self._budget, max_cost=None))
         )
         is_cost = by_calls_alone > left + ROUND_OF_ANSWERS
-        answers = sum(len(candidate.outcomes) for candidate in history.candidates)
+        answers = history.answers
         if left > ROUND_OF_ANSWERS or answers >= (USUAL_ANSWERS if is_cost else LEAST_SEARCH_CALLS):
             return None
         return _cut_by(job, is_cost)
@@ -281,11 +300,21 @@ class Search:
             (baseline, self._connections.replaced or self._dispatcher),
             (winner.setup, self._dispatcher),
         )
-        pairs = await run_check(*sides, items, self._job.task.scorer)
+        margin, look = self._job.search.accepted_loss, self._attempt.look
+        pairs, comparison = await run_check(*sides, items, self._job.task, margin=margin, look=look)
+        items = items[: len(pairs)]
+        own = [item for item in items if not (teacher and teacher.has_labelled(item.row))]
 
         def result() -> dict[str, Any]:
             found = conclude(
-                self._job, self._history, winner, pairs, used["items"], self._attempt.look
+                self._job,
+                self._history,
+                self._planner,
+                winner,
+                pairs,
+                comparison,
+                used["items"],
+                look,
             )
             found.calls, found.cost = store.calls, store.cost
             found.notices[:0] = [*self._notices, *self._deriver.notices]
@@ -295,7 +324,7 @@ class Search:
                 found.teacher = teacher.summary
                 found.labelled_by = "data" if len(own) == len(items) else "teacher"
                 found.notices += teacher.notices
-            read = [self._split.example, *self._history.items_read]
+            read = [self._split.example, *(self._history.items[i] for i in self._history.read)]
             found.used_inputs, found.unused_rows = self._job.usage(read, items)
             return found.model_dump(mode="json")
 

@@ -33,6 +33,8 @@ class SearchOptions:
         Flag("--freeze", "FIELD", SEARCH, "A field to leave alone. Repeatable.", list[str]),
     ] = ()
     candidates: Sequence[Sequence[Edit]] = ()  # `open_job` adds those of the file
+    sampler: Any = None  # one of Optuna's, in the place of ours
+    pruner: Any = None
     candidates_file: Annotated[
         Path | None, Flag("--candidates", "FILE", SEARCH, "Your own candidates, in TOML.", Path)
     ] = None

@@ -1,22 +1,21 @@
-"""The built-in parameters. Each is one thing about a schema, with the options for changing it."""
+"""The stock options. Each parameter is one thing about a schema, with the ways to change it."""
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 from textwrap import shorten
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic.alias_generators import to_camel
 
 from schemalint.data.item import Item
-from schemalint.data.values import is_empty
 from schemalint.edits import (
     AddField,
     BoundLength,
     Describe,
     Edit,
-    MakeNullable,
+    Effect,
     MakeRequired,
     Move,
     RemoveField,
@@ -30,11 +29,23 @@ from schemalint.search.catalog import Template, catalog
 from schemalint.search.forms import copied_share
 from schemalint.search.labelled import LabelledObject
 
-# Stands in an edit for whichever reasoning field the candidate ends up with.
-ITS_REASONING = "<reasoning>"
 MAX_EXAMPLE_LENGTH = 600
 MOST_REORDERED = 12  # labels; a new order for more is a long diff with no likely gain
+MOST_MOVED = 6  # In a class of more fields, no one place is likely to matter.
 Labels = Sequence[tuple[str, Any]]  # a field's label on each search item, after the input
+
+
+class Parameter(NamedTuple):
+    model: str
+    field: str  # It is empty for a parameter of the whole class.
+    aspect: str
+
+    def __str__(self) -> str:
+        return (
+            f"{self.model}.{self.field}:{self.aspect}"
+            if self.field
+            else f"{self.model}:{self.aspect}"
+        )
 
 
 @dataclass(frozen=True)
@@ -45,6 +56,7 @@ class Option:
     mode: Mode | None = None
     label: str = ""  # for a trial, where the edits' summaries would not tell options apart
     title: str = ""  # what its description holds, to be shown in the place of its text
+    origin: str = ""  # It is "data" or "proposer" for an option that was derived.
     quotes: bool = False  # Its description holds text from an input.
 
     @cached_property
@@ -57,32 +69,54 @@ class Option:
         return text.replace(f" {root or edit.model}.", " ", 1)
 
 
-def parameter_name(model: str, field: str | None, aspect: str) -> str:
-    return f"{model}.{field}:{aspect}" if field else f"{model}:{aspect}"
+def whole_options(
+    model: LabelledObject, example: Item | None, *, every: bool
+) -> Iterator[tuple[Parameter, Option]]:
+    """The options for a class as a whole. Unless `every`, only reasoning first, and none at all."""
+    plain, *others = _reasoning(model)
+    first = () if _is_removal(plain) else plain.edits
+    others = [*others, *_guided(model, first, example)] if every else [*filter(_is_removal, others)]
+    for option in (plain, *others):
+        yield Parameter(model.name, "", "reasoning"), option
+    for option in _orders(model) if every and len(model.fields) <= MOST_MOVED else ():
+        yield Parameter(model.name, "", "order"), option
 
 
-def parameters_of(
-    model: LabelledObject, example: Item | None, items: Sequence[Item]
-) -> Iterator[tuple[str, Iterator[Option]]]:
-    """In the order in which their edits apply. A description may quote the `example`."""
-    name = partial(parameter_name, model.name)
-    yield name(None, "order"), _orders(model)
-    yield name(None, "reasoning"), _reasoning(model)
-    yield name(None, "bounds"), _bounds(model)
-    yield name(None, "guidance"), _guidance(model, example)
-    for field in model.fields:
-        if field is not model.reasoning:
-            yield name(field.name, "name"), _names(model, field)
-        if field.name in model.labelled:
-            labels = [
-                (i.input, row[field.name])
-                for i in items
-                for row in model.rows(i.labels)
-                if field.name in row
-            ]
-            yield name(field.name, "description"), _descriptions(model, field, example, labels)
-            yield name(field.name, "labels"), _label_orders(model, field)
-            yield name(field.name, "support"), _support(model, field, labels)
+def _is_removal(option: Option) -> bool:
+    return all(Effect.REMOVED_FIELD in edit.effects for edit in option.edits)
+
+
+def field_options(
+    model: LabelledObject,
+    field: WireField,
+    example: Item | None,
+    items: Sequence[Item],
+    *,
+    every: bool,
+) -> Iterator[tuple[Parameter, Option]]:
+    """For a field that goes wrong. Unless `every`, only new names for one that may mislead."""
+    labels = [
+        (item.input, row[field.name])
+        for item in items
+        for row in model.rows(item.labels)
+        if field.name in row
+    ]
+    options = {}
+    if every or _may_mislead(field):
+        options["name"] = _names(model, field)
+    if every:
+        options |= {
+            "description": _descriptions(model, field, example, labels),
+            "labels": _label_orders(model, field),
+            "support": _support(model, field),
+        }
+    for aspect, each in options.items():
+        yield from ((Parameter(model.name, field.name, aspect), option) for option in each)
+
+
+def _may_mislead(field: WireField) -> bool:
+    """Whether its name can be read as asking for a position."""
+    return not catalog().plainer.keys().isdisjoint(words(field.wire_name))
 
 
 def _orders(model: LabelledObject) -> Iterator[Option]:
@@ -131,21 +165,31 @@ def _added(model: LabelledObject, like: Template, before: str | None) -> AddFiel
     return AddField(model.name, like.name, before, like.type, None, *bounds)
 
 
-def _bounds(model: LabelledObject) -> Iterator[Option]:
+def _guided(
+    model: LabelledObject, plain: tuple[Edit, ...], example: Item | None
+) -> Iterator[Option]:
+    """Reasoning that comes first by the `plain` edits, with bounds or with a description."""
+    current = model.reasoning
+    name = current.name if current else plain[0].field
+
+    def guided(option: Option) -> Option:
+        [edit] = option.edits
+        merged = None if current else edit.merged_with(plain[0])
+        return replace(option, edits=(merged,) if merged else (*plain, edit))
+
     reason = "Bounds keep reasoning from stopping early or running on."
     bounds = [(bound.min_length, bound.max_length) for bound in catalog().bound]
-    if model.reasoning and model.reasoning.bounded:
+    if current and current.bounded:
         bounds.insert(0, (None, None))
-    for low, high in bounds:
-        yield Option("bounds", reason, (BoundLength(model.name, ITS_REASONING, low, high),))
-
-
-def _guidance(model: LabelledObject, example: Item | None) -> Iterator[Option]:
+    for low, high in bounds if not current or current.kind == "text" else ():
+        yield guided(Option("bounds", reason, (BoundLength(model.name, name, low, high),)))
     for text in catalog().descriptions["reasoning"]:
-        edit = Describe(model.name, ITS_REASONING, text)
-        yield Option("description", "A description says how to reason.", (edit,), label=text)
+        edit = Describe(model.name, name, text)
+        yield guided(
+            Option("description", "A description says how to reason.", (edit,), label=text)
+        )
     if model.is_root and example and example.reasoning:
-        yield from _worked_example(model, ITS_REASONING, None, example, example.reasoning)
+        yield from map(guided, _worked_example(model, name, None, example, example.reasoning))
 
 
 def _descriptions(
@@ -222,14 +266,15 @@ def _label_orders(model: LabelledObject, field: WireField) -> Iterator[Option]:
             yield Option("labels", reason, (edit,))
 
 
-def _support(model: LabelledObject, field: WireField, labels: Labels) -> Iterator[Option]:
-    """Fields and types that help with one answer, or leave room for doubt about it."""
+def quote_ahead(model: str, field: str) -> AddField:
+    return AddField(model, f"{field}_quote", field, max_length=200)
+
+
+def _support(model: LabelledObject, field: WireField) -> Iterator[Option]:
+    """Fields that help with one answer, or leave room for doubt about it."""
     if field.kind in ("list", "object"):
         return
-    if not field.nullable and any(is_empty(label) for _, label in labels):
-        reason = "A field that can't be null forces a guess when the input is silent."
-        yield Option("doubt", reason, (MakeNullable(model.name, field.name),))
-    quote = AddField(model.name, f"{field.name}_quote", field.name, max_length=200)
+    quote = quote_ahead(model.name, field.name)
     yield Option("doubt", "Quoting the input first ties the value to it.", (quote,))
     if len(model.scored) > 1:
         thought = AddField(model.name, f"{field.name}_reasoning", field.name)

@@ -1,182 +1,248 @@
-"""Plans the rounds: the initial candidates, then sampled ones, then final rounds among the best."""
+"""Plans the rounds: look at the original, test many options at once, then join the winners."""
 
 import math
 from collections.abc import Sequence
+from enum import StrEnum
 
-import numpy as np
+from pydantic import BaseModel
 
 from schemalint.errors import SchemalintError
-from schemalint.search.budget import Allowance
-from schemalint.search.catalog import priors
-from schemalint.search.history import LEAST_ITEMS, SETTLED, Candidate, History
-from schemalint.search.pruner import PosteriorPruner
-from schemalint.search.rounds import NewTrial, Round
-from schemalint.search.sampler import ThompsonSampler
-from schemalint.search.space import Configuration
+from schemalint.search.budget import JOINING_ANSWERS
+from schemalint.search.history import LEAST_ITEMS, Candidate, History
+from schemalint.search.posterior import Choices, Posterior
 from schemalint.search.study import Study
 
-FINAL_SHARE = 0.3  # of the search's calls
-PERFECT_RUN = 40  # items in a row, after which there is no gain left to find
-DERIVING_ROUNDS = (0, 3, 6)
-FAIR_TRIAL = 24  # the items that a queued candidate gets, while it has a fair chance
-FAIR_CHANCE = 0.25  # of beating the leader
+TRIALS = 4  # in one round
+LEAST_LOOK, MOST_LOOK = 8, 30  # items, for one field and for many
+PERFECT_RUN = 40  # After so many right items in a row, there is no gain left to find.
+JOINING_SHARE = 0.3  # of the search's calls
+DERIVE_AGAIN = 120  # With so many answers left, and as many used, edits are derived once more.
+OWN_EVIDENCE = 1.5  # An edit needs this lead, in standard errors, to stay in the winner.
+SETTLED = 2.5  # An edit with a larger lead is no longer tested.
+JOINT_EVIDENCE = 2.0  # Several edits stay if they have this lead together.
+FINALISTS = 5  # So many of the best schemas are trimmed, and one of them wins.
+CAUTION = 0.5  # in standard errors
 
-ABLATION_ITEMS, ABLATION_CALLS, ABLATION_FROM = 40, 60, 600
+
+class Stage(StrEnum):
+    LOOK = "look"
+    TEST = "test"
+    JOIN = "join"
+    CLOSE = "close"
+
+
+class NewTrial(BaseModel):
+    choices: Choices
+    origin: str
+
+
+class Round(BaseModel):
+    """The running trials all answer one batch. Every worker, and every resume, reads this plan."""
+
+    stage: Stage
+    stopped: dict[int, bool] = {}  # the trials that end before it, and whether each is pruned
+    new: list[NewTrial] = []
+    items: list[int] = []
+    leader: int = 0  # the number of a candidate
+    derives: bool = False  # whether edits are derived from the mistakes before it
+    sorts_keys: bool = False  # whether the provider has just been seen to sort keys
+    check_items: int = 0  # the held-out items that calls and dollars are kept back for
+    keep_calls: int = 0
+    keep_cost: float = 0.0
+    calls_before: int = 0
 
 
 class Planner:
-    """Plans one round."""
+    def __init__(self, history: History, study: Study, queue: Sequence[NewTrial]) -> None:
+        self._history, self._study = history, study
+        self.queue = list(queue)  # the candidates that are tried whole, ahead of the sampler's
+        self.rounds: list[Round] = []
+        self._derived_at = 0  # answers
 
-    def __init__(self, history: History, study: Study, allowance: Allowance, spent: int) -> None:
-        self._history, self._study, self._calls = history, study, allowance.calls
-        self._total = spent + allowance.calls
-        self._size = min(max(round(math.sqrt(self._total) / 3.2), 6), 12)  # trials in a round
-        self._batch = max(round(math.sqrt(self._total) / 4), 4)  # items for each
-        self._first_new = len(history.candidates)
-        self._active: list[Candidate] = []
-        self._round = Round(
-            keep_calls=allowance.keep_calls, keep_cost=allowance.keep_cost, calls_before=spent
-        )
+    def begin(self, plan: Round, *, is_own: bool) -> None:
+        """Unless this worker made the plan, bring the study to where the plan left it."""
+        self.rounds.append(plan)
+        self._derived_at = self._history.answers if plan.derives else self._derived_at
+        for number, pruned in () if is_own else plan.stopped.items():
+            self._study.stop(number, pruned=pruned)
+        for trial in () if is_own else plan.new:
+            self._study.ask(trial.origin, trial.choices)
+        self.queue = [trial for trial in self.queue if trial not in plan.new]
 
-    def next_round(self, queue: Sequence[NewTrial]) -> Round:
-        """One with no active trial ends the search."""
-        history, plan = self._history, self._round
-        if not history.candidates:
-            self._add_queued(queue)
-            plan.derives = True
-            return self._schedule(self._batch + 2, max(self._calls, self._size))
+    @property
+    def posterior(self) -> Posterior:
+        return self._study.posterior
 
-        plan.keys_sorted = history.keys_sorted = history.keys_sorted or history.shows_sorted_keys()
-        posterior, leader = history.posterior(), history.leader()
-        random = np.random.default_rng([history.task.options.seed % 2**32, len(history.rounds)])
-        sampler = ThompsonSampler(history, posterior, leader, random)
-        pruner = PosteriorPruner(history, posterior, leader, random)
-        enough = min(PERFECT_RUN, len(history.items))
-        perfect = leader.accuracy == 1 and len(leader.outcomes) >= enough
-        finals = sum(past.is_final for past in history.rounds)
-        reserved = FINAL_SHARE * self._total + self._size * self._batch / 2
-        if not (explores := self._calls > reserved and not (finals or perfect)):
-            pruner.halve(least=self._size)
-        plan.leader, plan.pruned = leader.number, self._study.prune(pruner)
+    def sort_keys(self) -> None:
+        """Reasoning whose name sorts first is now the obvious fix."""
+        choices = [each for each in self._history.space.sort_keys() if each]
+        self.queue += [NewTrial(choices=each, origin="obvious") for each in choices[:1]]
 
-        self._active = list(
-            dict.fromkeys([leader, history.original] if history.guards else [leader])
-        )
-        if explores:
-            self._explore(queue, sampler, pruner)
-            if self._schedule(self._batch, self._calls).active:
-                has_time = self._calls - 2 * self._size * self._batch > reserved
-                is_first = not any(trial.origin in ("data", "proposer") for trial in queue)
-                plan.derives = is_first or (has_time and len(history.rounds) in DERIVING_ROUNDS)
-                return plan
-        plan.is_final, self._active = True, [leader]
-        if not (perfect and finals >= 2):
-            self._choose_finalists(leader, queue, sampler, pruner.survivors, finals)
-        for_closing = ABLATION_CALLS if self._total >= ABLATION_FROM else LEAST_ITEMS
-        calls = self._calls - (for_closing if sampler.base else 0) if len(self._active) > 1 else 0
-        return self._schedule(self._batch + self._batch // 2, calls)
-
-    def closing(self, sealed: int | None) -> Round:
-        """Its leader is the winner, which is measured without each change if calls remain."""
+    def next_round(self, answers: int) -> Round:
+        """`answers` is how many more the search can afford."""
         history = self._history
-        if len(history.candidates) == 1 and history.refusals and history.original.accuracy < 1:
+        if not self.rounds or (self.rounds[-1].stage is Stage.LOOK and not self._derived_at):
+            return self._look(answers)
+        if not history.space.keys_sorted and history.shows_sorted_keys():
+            return Round(stage=Stage.TEST, sorts_keys=True, leader=self.leader().number)
+        total = history.answers + answers
+        batch = max(round(math.sqrt(total) / 4 * self._width), 4)
+        batch = max(batch, LEAST_ITEMS) if history.original.accuracy == 1 else batch
+        if answers < LEAST_ITEMS + 2 * batch or self._is_perfect():
+            return self._close(answers)
+        if min(answers, history.answers - self._derived_at) >= DERIVE_AGAIN:
+            return Round(stage=Stage.TEST, derives=True, leader=self.leader().number)
+        is_joining = self.rounds[-1].stage is Stage.JOIN or answers <= max(
+            JOINING_SHARE * total, JOINING_ANSWERS
+        )
+        plan = Round(stage=Stage.JOIN if is_joining else Stage.TEST, leader=self.leader().number)
+        # While joining, the schemas to measure are chosen afresh for each batch.
+        ending = {each.trial.number: False for each in self._study.running if is_joining}
+        self._stop(plan, ending | self._study.to_stop())
+        places = min(TRIALS, (answers - LEAST_ITEMS) // batch)
+        if is_joining:
+            self._study.join()
+            self._ask(plan, "joined", joined := self._joined())
+            for part in self._doubtful_parts(joined)[: places - 1]:
+                self._ask(plan, "simplification", part)
+        for trial in self.queue:
+            if len(self._study.running) < places:
+                self._ask(plan, trial.origin, trial.choices)
+        for _ in range(places - len(self._study.running)):
+            self._ask(plan, "search")
+        self._schedule(plan, batch, answers - LEAST_ITEMS)
+        return plan if plan.items else self._close(answers, plan)
+
+    @property
+    def _width(self) -> float:
+        """A trial that tests several fields at once needs, and can afford, a larger batch."""
+        return min(math.sqrt(sum(self._history.facts()["weights"].values())), 2)
+
+    def _look(self, answers: int) -> Round:
+        """The original answers until it shows which fields go wrong."""
+        history, plan = self._history, Round(stage=Stage.LOOK)
+        if not self.rounds:
+            self._ask(plan, "original", {})
+            fields = sum(history.facts()["weights"].values())
+            size = min(LEAST_LOOK + 3 * (fields - 1), MOST_LOOK) * max(answers / 200, 1) ** 0.5
+            self._schedule(plan, max(round(min(size, answers / 4)), 4), max(answers, 4))
+        elif sum(not o.correct for o in history.original.outcomes.values()) < 2:
+            left = PERFECT_RUN - len(history.original.outcomes)
+            self._schedule(plan, min(LEAST_LOOK, left), answers // 3)
+        plan.derives = bool(self.rounds) and not plan.items
+        return plan
+
+    def _is_perfect(self) -> bool:
+        """The queued candidates still get a batch, since one of them may be cheaper."""
+        leader, enough = self.leader(), min(PERFECT_RUN, len(self._history.items))
+        is_right = all(outcome.correct for outcome in leader.outcomes.values())
+        return is_right and len(leader.outcomes) >= enough and not self.queue
+
+    def _close(self, answers: int, plan: Round | None = None) -> Round:
+        """Measure the joined schema, since edits that each help may not help together."""
+        history, plan = self._history, plan or Round(stage=Stage.CLOSE)
+        all_refused = len(history.candidates) == 1 and len(self._study.trials) > TRIALS
+        if all_refused and history.refusals and history.original.accuracy < 1:
             [(reason, _)] = history.refusals.most_common(1)
             raise SchemalintError(f"no candidate could be measured: {reason}")
-        winner = history.candidates[history.rounds[-1].leader if sealed is None else sealed]
-        if sealed is None and self._calls > 0:
-            winner = history.add(history.trimmed(winner.config), "simplification") or winner
-        elif sealed is None:
-            winner = history.find(history.trimmed(winner.config)) or winner
-        self._round.leader, self._active = winner.number, [winner]
-        if len(winner.outcomes) < LEAST_ITEMS:
-            return self._schedule(LEAST_ITEMS, self._calls)
-        found = (history.add(part, "simplification") for _, part in history.parts(winner.config))
-        self._active = [c for c in dict.fromkeys([winner, *found]) if c]
-        items = list(dict.fromkeys([*winner.outcomes, *range(len(history.items))]))
-        count = min(max(len(winner.outcomes), ABLATION_ITEMS // 2), ABLATION_ITEMS)
-        return self._schedule(count, self._calls if len(self._active) > 1 else 0, items[:count])
-
-    def _add(self, config: Configuration, origin: str) -> bool:
-        candidate = self._history.add(config, origin)
-        if candidate is None or candidate in self._active or not candidate.is_running:
-            return False
-        self._active.append(candidate)
-        return True
-
-    def _add_queued(self, queue: Sequence[NewTrial]) -> None:
-        for trial in queue:
-            config = self._history.configure(trial.choices)
-            if len(self._active) < self._size and not self._history.find(config):
-                self._add(config, trial.origin)
-
-    def _explore(
-        self, queue: Sequence[NewTrial], sampler: ThompsonSampler, pruner: PosteriorPruner
-    ) -> None:
-        """What the data, the linter or the user suggested comes before the stock edits."""
-        self._add_queued(queue)
-        for rival in pruner.survivors:
-            has_chance = pruner.chances[rival] >= FAIR_CHANCE
-            if has_chance and self._is_due(rival) and len(self._active) < self._size - 1:
-                self._add(rival.config, rival.origin)
-        if len(self._active) < self._size - 1 and len(self._history.rounds) % 2 == 0:
-            self._add(sampler.best_guess(), "search")
-        for remedy in sampler.remedies():
-            if len(self._active) >= self._size or self._add(remedy, "diagnosis"):
-                break
-        old, new = sampler.allocate(self._size - len(self._active), self._active)
-        self._active += [*old, *(self._study.ask(sampler) for _ in range(new))]
-
-    def _is_due(self, rival: Candidate) -> bool:
-        """Whether it was queued with an edit that is expected to help, and is barely tried."""
-        options = self._history.space.option_of(rival.config)
-        is_hopeful = rival.origin == "obvious" or any(priors()[o.family].mean > 0 for o in options)
-        is_queued = rival.origin not in ("search", "diagnosis")
-        return is_hopeful and is_queued and len(rival.outcomes) < FAIR_TRIAL
-
-    def _choose_finalists(
-        self,
-        leader: Candidate,
-        queue: Sequence[NewTrial],
-        sampler: ThompsonSampler,
-        rivals: list[Candidate],
-        finals: int,
-    ) -> None:
-        """The leader, the parts that test its edits, and fewer rivals with each round."""
-        history = self._history
-        if history.guards:
-            self._add(history.original.config, "original")
-        if not finals:
-            self._add_queued(queue)
-        trimmed = history.trimmed(leader.config)
-        doubtful = [part for z, part in history.parts(trimmed) if z < SETTLED and part.size]
-        for config in (trimmed, *doubtful[:2]):
-            if known := history.find(config):
-                known.pruned = False
-            self._add(config, "simplification")
-        if finals < 2:
-            self._add(sampler.best_guess(), "search")
-        for rival in rivals:
-            if len(self._active) < max(self._size - 1 - finals, 3):
-                self._add(rival.config, rival.origin)
-
-    def _schedule(self, batch: int, calls: int, among: Sequence[int] = ()) -> Round:
-        """Give the active trials the items that they have seen least, as many as calls allow."""
-        history, plan = self._history, self._round
-        seen = {index for candidate in history.candidates for index in candidate.outcomes}
-        cost = {
-            index: sum(index not in candidate.outcomes for candidate in self._active)
-            for index in among or range(len(history.items))
-            if index not in history.withheld and index not in history.quoted
-        }
-        for index in sorted(cost, key=lambda index: (-cost[index], index in seen))[:batch]:
-            calls -= cost[index]
-            if calls >= 0 and cost[index]:
-                plan.items.append(index)
-        if not plan.items:
-            history.forget_from(self._first_new)
-            self._active = []
-        new = history.candidates[self._first_new :]
-        plan.new = [NewTrial(choices=c.config.choices, origin=c.origin) for c in new]
-        plan.active = [candidate.number for candidate in self._active]
-        self._study.update()
+        plan.stage, plan.leader = Stage.CLOSE, self.leader().number
+        stopping = [each.trial.number for each in self._study.running]
+        joined = self._joined()
+        known = history.find(joined)
+        if answers > 0 and not (known and len(known.outcomes) >= 2 * LEAST_ITEMS) and not plan.new:
+            self._stop(plan, dict.fromkeys(stopping, False))
+            self._ask(plan, "joined", joined)
+            self._schedule(plan, 2 * LEAST_ITEMS, answers)
         return plan
+
+    def winner(self) -> Choices:
+        """The best schema that has been measured, without the edits that have no evidence."""
+        return self._best_trimmed([each.config.choices for each in self._ranked()[:FINALISTS]])
+
+    def leader(self) -> Candidate:
+        return self._ranked()[0]
+
+    def _ranked(self) -> list[Candidate]:
+        """The best first. Among near ties, that is the one with the fewest tokens."""
+        history, posterior = self._history, self._study.posterior
+        if all(outcome.correct for outcome in history.original.outcomes.values()):
+            return [history.original]
+        allowed = (c for c in history.measured if posterior.passes_guards(c.config.choices))
+        return sorted(
+            allowed, key=lambda c: (-round(posterior.utility(c.config.choices), 3), c.tokens())
+        )
+
+    def _joined(self) -> Choices:
+        """The winners on each field together, unless a schema that was measured looks better."""
+        best = self._study.best_guess()
+        return self._best_trimmed([self.winner(), *[best] * self._history.is_possible(best)])
+
+    def _best_trimmed(self, schemas: Sequence[Choices]) -> Choices:
+        """One that rests on few replies is marked down, since its lead may be luck."""
+        posterior = self._study.posterior
+
+        def worth(choices: Choices) -> float:
+            scores = posterior.chances(posterior.odds(choices)) @ posterior.weights
+            return posterior.utility(choices) - CAUTION * float(scores.std())
+
+        return max(map(self._trimmed, schemas), key=worth)
+
+    def _doubtful_parts(self, joined: Choices) -> list[Choices]:
+        """The joined schema without each edit whose worth is not settled, the weakest first."""
+        parts = self._parts(joined)
+        return [part for z, part in parts if z < SETTLED and self._history.is_possible(part)]
+
+    def _parts(self, choices: Choices) -> list[tuple[float, Choices]]:
+        """For each change, its lead and the schema without it. The weakest change comes first."""
+        space, posterior = self._history.space, self._study.posterior
+        parts = filter(None, space.simpler(space.configure(choices)))
+        return sorted(((posterior.lead(choices, p).z, p) for p in parts), key=lambda pair: pair[0])
+
+    def _trimmed(self, whole: Choices) -> Choices:
+        """Drop the weakest edit while it lacks evidence. The last stays, for the check to test."""
+        history, posterior, choices = self._history, self._study.posterior, whole
+        while True:
+            doubtful = (
+                part
+                for evidence, part in self._parts(choices)
+                if evidence < OWN_EVIDENCE
+                and posterior.lead(whole, part).z < JOINT_EVIDENCE
+                and history.is_possible(part)
+            )
+            if (simpler := next(doubtful, None)) is None:
+                return choices
+            choices = simpler
+
+    def _stop(self, plan: Round, trials: dict[int, bool]) -> None:
+        plan.stopped |= trials
+        for number, pruned in trials.items():
+            self._study.stop(number, pruned=pruned)
+
+    def _ask(self, plan: Round, origin: str, choices: Choices | None = None) -> None:
+        if choices is None or all(
+            r.candidate.config.choices != choices for r in self._study.running
+        ):
+            plan.new.append(NewTrial(choices=self._study.ask(origin, choices), origin=origin))
+
+    def _schedule(self, plan: Round, batch: int, answers: int) -> None:
+        """Take the items that cost most and have the fewest replies, so that each trial is paired.
+
+        A lone trial takes those with the most, which are its best comparison.
+        """
+        history = self._history
+        active = {each.candidate for each in self._study.running if not each.candidate.rejection}
+        usable = set(range(len(history.items))) - history.withheld - history.quoted
+        cost = {index: sum(index not in each.outcomes for each in active) for index in usable}
+        replies = {index: sum(index in c.outcomes for c in history.candidates) for index in usable}
+
+        def rank(index: int) -> tuple[int, int, int]:
+            is_only_looked_at = replies[index] == 1 and index in history.original.outcomes
+            order = (
+                -replies[index] if len(active) == 1 else -1 if is_only_looked_at else replies[index]
+            )
+            return -cost[index], order, index
+
+        for index in sorted(usable, key=rank)[:batch]:
+            answers -= cost[index]
+            if answers >= 0 and cost[index]:
+                plan.items.append(index)

@@ -1,42 +1,73 @@
-"""What the replies so far say about any candidate, tried or not.
+"""What a study's replies say about any choice of options, tried or not.
 
-A Bayesian logistic regression: the log-odds of a right answer are a sum of the candidate's
-terms, plus one for the item. The item terms pair the comparisons, and shared terms let one
-reply count for every edit in its candidate, which is what makes a few hundred calls enough.
+Each field has a Bayesian logistic regression of its own: the log-odds of a right value are a sum
+of a term for the item and terms for the options. The item terms pair the comparisons, and one
+reply counts for every option in its trial, which is what makes a few hundred calls enough.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg, optimize, sparse, special
+from scipy import special
 from threadpoolctl import ThreadpoolController
 
-from schemalint.search.catalog import priors
-from schemalint.search.space import Configuration, Space
+# The label of the chosen option, for each parameter that is changed. Empty for the original.
+Choices = dict[str, str]
+Marks = dict[str, float]  # A reply's score on each field. It is empty if none could be read.
+Array = NDArray[np.float64]
+UNCHANGED = "unchanged"
+_READABLE = "<readable>"  # This stands for a field that is right in each reply that can be read.
 
+# These are standard deviations, in log-odds.
+BASE_SPREAD = 2.5
 ITEM_SPREAD = 1.2
-INTERACTION_SPREAD = 0.3  # how far a candidate may be from the sum of its edits
-NESTED_WEIGHT = 0.5
-PENALTY = 0.12  # what a change must be worth, in log-odds, to be preferred to leaving it out
+INTERACTION_SPREAD = 0.3  # A schema may be this far from the sum of its options.
+SIDE_EFFECT_SPREAD = 1.0
+SIDE_EFFECT_EVIDENCE = 2.0  # It takes this log Bayes factor to believe that a field has any.
+PENALTY = 0.025  # An edit must be worth this share of one field's values.
+SUSPECT_LOSS = 1.3  # An option that loses so many standard errors on a guarded field is out.
+DRAWS = 400
+_NEVER_WRONG = 8.0  # These are the log-odds of a field with no mistake so far.
+# MacKay's factor turns the odds on a middling item into those over easy and hard ones.
+_OVER_ITEMS = 1 / math.sqrt(1 + math.pi * ITEM_SPREAD**2 / 8)
 # The matrices are small, and on a busy machine idle BLAS threads cost far more than they save.
 _one_thread = partial(ThreadpoolController().limit, limits=1, user_api="blas")
-Array = NDArray[np.float64]
 
 
 class Term(NamedTuple):
-    """A coefficient of the regression, with its prior."""
+    """A coefficient of the regression, with its prior. Several options may share one."""
 
     name: str
     mean: float
     spread: float
+    sign: int = 1
+
+
+class OptionFacts(TypedDict):
+    fields: list[str]  # those that it is meant to mend
+    terms: list[Term]  # its own comes first
+    edits: int
+
+
+class SpaceFacts(TypedDict):
+    """All that a sampler needs to know of the options. The study holds it as an attribute."""
+
+    weights: dict[str, float]  # each field's part in the score, where a top-level field is 1
+    guards: list[str]
+    options: dict[str, dict[str, OptionFacts]]  # by parameter and label
+
+
+class Record(NamedTuple):
+    choices: Choices
+    marks: Mapping[str, Marks]  # by item
 
 
 class Lead(NamedTuple):
-    """How far one schema is ahead of another, in log-odds."""
+    """How far one schema is ahead of another, in the score from 0 to 1."""
 
     mean: float
     error: float
@@ -47,129 +78,183 @@ class Lead(NamedTuple):
 
 
 class Posterior:
-    """In the normal approximation at its mode."""
+    """Draws from the normal approximation at the mode.
+
+    `base` is laid out by draw and field, and `effects` by draw, field and option.
+    """
+
+    def __init__(self, space: SpaceFacts, records: Iterable[Record], seed: int = 0) -> None:
+        self.options = [(name, label) for name, each in space["options"].items() for label in each]
+        self._places = {option: place for place, option in enumerate(self.options)}
+        merged: dict[tuple[int, ...], dict[str, Marks]] = {}
+        for choices, marks in records:
+            for item, own in marks.items():
+                merged.setdefault(self.places(choices), {})[item] = own | {_READABLE: bool(own)}
+
+        facts = [space["options"][name][label] for name, label in self.options]
+        self.fields, self._guards = [*space["weights"], _READABLE], space["guards"]
+        self.field_count = sum(space["weights"].values())
+        self.weights = np.array([*space["weights"].values(), self.field_count])
+        is_own = np.array([[f in each["fields"] for each in facts] for f in space["weights"]], bool)
+        self.is_own = np.vstack([is_own, is_own.all(axis=0)])
+        # An edit to the whole schema costs more to read and to run than one to a single field.
+        reach = np.sqrt(np.maximum(self.weights[:-1] @ is_own, 1))
+        self.penalties = PENALTY * reach * [each["edits"] for each in facts]
+        self._terms = [[Term(*term) for term in each["terms"]] for each in facts]
+        self.is_hopeful = np.array([own.mean > 0 for own, *_ in self._terms], bool)
+        self._records = merged
+        self.replies = np.zeros(len(facts))  # in which each option had a part
+        for places, marks in merged.items():
+            self.replies[list(places)] += len(marks)
+
+        random = np.random.default_rng([seed, int(sum(map(len, merged.values())))])
+        with _one_thread():
+            fits = [self._fit_field(place, random) for place in range(len(self.fields))]
+        draws, pulls = (np.stack(each, axis=-2) for each in zip(*fits, strict=True))
+        self.base, self.effects = draws[..., 0], draws[..., 1 : len(facts) + 1]
+        self._interactions = dict(zip(merged, draws[..., len(facts) + 1 :].T, strict=True))
+        self._pulls = pulls[:, 1 : len(facts) + 1]
+        self.fails_a_guard = self._failing_guards()
+
+    def places(self, choices: Choices) -> tuple[int, ...]:
+        return tuple(sorted(map(self._places.__getitem__, choices.items())))
+
+    def chances(self, odds: Array) -> Array:
+        return np.asarray(special.expit(_OVER_ITEMS * odds))
+
+    def odds(self, choices: Choices, *, neutral: bool = False) -> Array:
+        """By draw and field. If `neutral`, no family of edits is expected to help or to hurt."""
+        places = list(self.places(choices))
+        odds = self.base + self.effects[..., places].sum(axis=-1)
+        return np.asarray(odds - neutral * self._pulls[:, places].sum(axis=-1))
+
+    def utility(self, choices: Choices) -> float:
+        """Its expected score in fields, less a penalty for each edit."""
+        places = self.places(choices)
+        odds = self.odds(choices) + self._interactions.get(places, np.zeros(1)).T
+        score = self.chances(odds).mean(axis=0) @ self.weights
+        return float(score - self.penalties[list(places)].sum())
+
+    def lead(self, choices: Choices, over: Choices) -> Lead:
+        """By the replies alone."""
+        ours, theirs = (self.chances(self.odds(each, neutral=True)) for each in (choices, over))
+        gains = (ours - theirs) @ self.weights / self.field_count
+        return Lead(float(gains.mean()), float(gains.std()))
+
+    def spread_of_pairs(self, choices: Choices, over: Choices) -> float:
+        """Of an item's difference in score between the two, if their mistakes are independent."""
+        p, q = (self.chances(self.odds(each)).mean(axis=0) for each in (choices, over))
+        return math.sqrt((p * (1 - p) + q * (1 - q)) @ self.weights**2) / self.field_count
+
+    def passes_guards(self, choices: Choices) -> bool:
+        return not self.fails_a_guard[list(self.places(choices))].any()
+
+    def _failing_guards(self) -> NDArray[np.bool_]:
+        guarded = [field in self._guards for field in self.fields]
+        effects = self.effects[:, guarded] - self._pulls[guarded]
+        return np.asarray((effects.mean(axis=0) < -SUSPECT_LOSS * effects.std(axis=0)).any(axis=0))
+
+    def _fit_field(self, place: int, random: np.random.Generator) -> tuple[Array, Array]:
+        """Draws of the base, of each option and of each interaction, and the priors' pull on each.
+
+        Options for other fields are taken to leave this one alone, until its marks say otherwise.
+        """
+        field, own = self.fields[place], self.is_own[place]
+        rows = [
+            (number, item, marks[field])
+            for number, by_item in enumerate(self._records.values())
+            for item, marks in by_item.items()
+            if field in marks
+        ]
+        if rows and all(mark >= 1 for *_, mark in rows):
+            nothing = np.zeros(1 + len(own) + len(self._records))
+            return np.tile(np.r_[_NEVER_WRONG, nothing[1:]], (DRAWS, 1)), nothing
+        alone = [terms if is_own else [] for terms, is_own in zip(self._terms, own, strict=True)]
+        fit = _Regression(alone, list(self._records), rows)
+        if self.replies[~own].any():
+            disturbed = [
+                terms or [Term(f"beside {option}", 0, SIDE_EFFECT_SPREAD)] * bool(replies)
+                for option, (terms, replies) in enumerate(zip(alone, self.replies, strict=True))
+            ]
+            other = _Regression(disturbed, list(self._records), rows)
+            if field in self._guards or other.evidence > fit.evidence + SIDE_EFFECT_EVIDENCE:
+                fit = other
+        return fit.draws(random), fit.pull
+
+
+class _Regression:
+    """One field's. Each row is a schema's number, an item and a mark."""
 
     def __init__(
         self,
-        space: Space,
-        keys_sorted: bool,
-        records: Iterable[tuple[Configuration, Mapping[int, float]]],
+        options: Sequence[Sequence[Term]],
+        schemas: Sequence[tuple[int, ...]],
+        rows: Sequence[tuple[int, str, float]],
     ) -> None:
-        self._space, self._keys_sorted = space, keys_sorted
-        self._columns: dict[Term, int] = {}
-        self._known: dict[Configuration, list[Term]] = {}
-        columns, row_starts, scores = [], [0], []
-        for config, by_item in records:
-            shared = [self._column(term) for term in self._terms(config)]
-            for item, score in by_item.items():
-                columns += [*shared, self._column(Term(f"item {item}", 0, ITEM_SPREAD))]
-                row_starts.append(len(columns))
-                scores.append(score)
-        design = sparse.csr_array((np.ones(len(columns)), columns, row_starts))
-        with _one_thread():
-            self._mean, precision = self._fit(design, np.array(scores))
-            self._covariance = linalg.inv(precision)
+        interactions = ([Term(f"schema {each}", 0, INTERACTION_SPREAD)] for each in schemas)
+        sums = [[Term("base", 0, BASE_SPREAD)], *options, *interactions]
+        terms = {term.name: term for each in sums for term in each}
+        columns = {name: column for column, name in enumerate(terms)}
+        self._sums = np.zeros((len(sums), len(terms)))
+        for row, each in enumerate(sums):
+            self._sums[row, [columns[term.name] for term in each]] = [term.sign for term in each]
+        self._mean, self._spread = np.array([(t.mean, t.spread) for t in terms.values()]).T
+        by_schema = np.zeros((len(schemas), len(terms)))
+        for number, places in enumerate(schemas):
+            parts = [0, *(1 + place for place in places), 1 + len(options) + number]
+            by_schema[number] = self._sums[parts].sum(axis=0)
+        # A term that no reply has a part in keeps its prior.
+        self._seen = np.flatnonzero(by_schema.any(axis=0))
+        self._fit(by_schema[:, self._seen], rows)
 
-    def _terms(self, config: Configuration) -> list[Term]:
-        if config not in self._known:
-            self._known[config] = list(self._find_terms(config))
-        return self._known[config]
+    def _fit(self, by_schema: Array, rows: Sequence[tuple[int, str, float]]) -> None:
+        """Newton's method. The items' terms are eliminated, since each meets only its own rows."""
+        items = {item: column for column, item in enumerate(dict.fromkeys(r[1] for r in rows))}
+        replied, marks = np.zeros((2, len(by_schema), len(items)))
+        for number, item, mark in rows:
+            replied[number, items[item]], marks[number, items[item]] = 1, mark
+        replied /= _dispersion(np.array([mark for *_, mark in rows]))
+        prior, precision = self._mean[self._seen], self._spread[self._seen] ** -2.0
+        terms, ease = prior.copy(), np.zeros(len(items))
+        for _ in range(50):
+            odds = (by_schema @ terms)[:, None] + ease
+            chance = special.expit(odds)
+            surplus, curve = replied * (marks - chance), replied * chance * (1 - chance)
+            slope = by_schema.T @ surplus.sum(axis=1) - precision * (terms - prior)
+            item_slope = surplus.sum(axis=0) - ease / ITEM_SPREAD**2
+            item_curve, shared = curve.sum(axis=0) + ITEM_SPREAD**-2, by_schema.T @ curve
+            curvature = (by_schema.T * curve.sum(axis=1)) @ by_schema + np.diag(precision)
+            curvature -= (shared / item_curve) @ shared.T
+            step = np.linalg.solve(curvature, slope - shared @ (item_slope / item_curve))
+            item_step = (item_slope - shared.T @ step) / item_curve
+            longest = float(np.abs([*step, *item_step, 0]).max())
+            terms, ease = terms + step / max(longest, 1), ease + item_step / max(longest, 1)
+            if longest < 0.01:
+                break
+        self._mode, self._covariance = terms, np.linalg.inv(curvature)
+        misfit = (replied * (np.logaddexp(0, odds) - marks * odds)).sum()
+        distance = precision @ (terms - prior) ** 2 + ease @ ease / ITEM_SPREAD**2
+        volume = np.linalg.slogdet(curvature)[1] + np.log(item_curve).sum()
+        self.evidence = float(-misfit - (distance + volume - np.log(precision).sum()) / 2)
 
-    def _find_terms(self, config: Configuration) -> Iterator[Term]:
-        by_family, schema = priors(), self._space.edited(config.edits)
-        yield from (Term("base", 0, 2.5), Term(f"whole {config.choices}", 0, INTERACTION_SPREAD))
-        for owner in self._space.objects.values():
-            if owner.reasons_first(schema, self._keys_sorted):
-                prior, weight = by_family["thinks-first"], 1 if owner.is_root else NESTED_WEIGHT
-                yield Term(f"{owner.name} reasons", prior.mean * weight, prior.shared * weight)
-        for name, index in config.choices.items():
-            family = self._space.parameters[name][index].family
-            prior = by_family[family]
-            yield Term(f"{name} {index}", prior.mean, prior.own)
-            if prior.shared:
-                yield Term(f"{name} {family}", 0, prior.shared)
+    def draws(self, random: np.random.Generator) -> Array:
+        """They come in opposite pairs, so that their mean is exact."""
+        noise = random.standard_normal((DRAWS // 2, len(self._mean)))
+        noise = np.concatenate([noise, -noise])
+        terms = self._mean + noise * self._spread
+        scale = np.linalg.cholesky(self._covariance)
+        terms[:, self._seen] = self._mode + noise[:, self._seen] @ scale.T
+        return np.asarray(terms @ self._sums.T)
 
-    def _column(self, term: Term) -> int:
-        return self._columns.setdefault(term, len(self._columns))
-
-    def _fit(self, design: sparse.csr_array, scores: Array) -> tuple[Array, Array]:
-        prior_mean = np.array([term.mean for term in self._columns], dtype=float)
-        prior_precision = np.array([term.spread**-2.0 for term in self._columns])
-        weight = 1 / _dispersion(scores)
-        by_term = weight * design.T
-
-        def loss(terms: Array) -> tuple[float, Array]:
-            odds, pull = design @ terms, prior_precision * (terms - prior_mean)
-            misfit = weight * (np.logaddexp(0, odds) - scores * odds).sum()
-            slope = by_term @ (special.expit(odds) - scores)
-            return misfit + pull @ (terms - prior_mean) / 2, slope + pull
-
-        mode = optimize.minimize(loss, prior_mean, jac=True, method="L-BFGS-B").x
-        chance = special.expit(design @ mode)
-        curvature = by_term @ sparse.diags_array(chance * (1 - chance)) @ design
-        return mode, curvature.toarray() + np.diag(prior_precision)
-
-    def _estimate(self, term: Term) -> float:
-        return float(self._mean[self._columns[term]]) if term in self._columns else term.mean
-
-    def expected_score(self, config: Configuration) -> float:
-        """On an item of middling difficulty."""
-        return float(special.expit(sum(map(self._estimate, self._terms(config)))))
-
-    def mean_score(self, config: Configuration, shift: float = 0.0) -> float:
-        """Over easy and hard items, by MacKay's approximation. `shift` is in log-odds."""
-        odds = sum(map(self._estimate, self._terms(config))) + shift
-        return float(special.expit(odds / math.sqrt(1 + math.pi * ITEM_SPREAD**2 / 8)))
-
-    def utility(self, config: Configuration) -> float:
-        """Its expected log-odds, less a penalty for each change."""
-        return sum(map(self._estimate, self._terms(config))) - PENALTY * config.size
-
-    def lead(self, config: Configuration, over: Configuration) -> Lead:
-        """By the replies alone: no family of edits is expected to help or to hurt."""
-        ours, theirs = self._terms(config), self._terms(over)
-        signs = {t: 1 for t in ours if t not in theirs} | {t: -1 for t in theirs if t not in ours}
-        unseen = sum(term.spread**2 for term in signs if term not in self._columns)
-        places = [self._columns[term] for term in signs if term in self._columns]
-        weights = np.array([signs[term] for term in signs if term in self._columns])
-        variance = weights @ self._covariance[np.ix_(places, places)] @ weights
-        return Lead(float(weights @ self._neutral_mean[places]), math.sqrt(variance + unseen))
-
-    @cached_property
-    def _neutral_mean(self) -> Array:
-        """Where the mode would be if every prior were centred on zero."""
-        pull = np.array([term.mean / term.spread**2 for term in self._columns])
-        return np.asarray(self._mean - self._covariance @ pull)
-
-    def draw(
-        self, configs: Sequence[Configuration], count: int, random: np.random.Generator
-    ) -> Array:
-        """Plausible log-odds: a row for each draw, a column for each configuration."""
-        place: dict[Term, int] = {}
-        sums = [[place.setdefault(t, len(place)) for t in self._terms(c)] for c in configs]
-        covariance = np.diag([term.spread**2.0 for term in place])
-        seen = [term for term in place if term in self._columns]
-        here, there = [place[t] for t in seen], [self._columns[t] for t in seen]
-        covariance[np.ix_(here, here)] = self._covariance[np.ix_(there, there)]
-        mean = list(map(self._estimate, place))
-        with _one_thread():
-            terms = random.multivariate_normal(mean, covariance, count, method="cholesky")
-        return np.stack([terms[:, columns].sum(axis=1) for columns in sums], axis=1)
-
-    def draw_gains(
-        self,
-        configs: Sequence[Configuration],
-        over: Configuration,
-        count: int,
-        random: np.random.Generator,
-    ) -> Array:
-        """Plausible gains in utility over another configuration, laid out as by `draw`."""
-        both = [*configs, over]
-        utility = self.draw(both, count, random) - [PENALTY * c.size for c in both]
-        return utility[:, :-1] - utility[:, -1:]
+    @property
+    def pull(self) -> Array:
+        """How far each sum is from where it would be if every prior were centred on zero."""
+        pull, seen = self._mean.copy(), self._seen
+        pull[seen] = self._covariance @ (self._mean[seen] / self._spread[seen] ** 2)
+        return np.asarray(self._sums @ pull)
 
 
-def _dispersion(scores: Array) -> float:
-    """1 for right-or-wrong scores. Partial credit varies less, so each score says more."""
-    mean = float(scores.mean())
-    return max(float(scores.var()) / (mean * (1 - mean)), 0.25) if 0 < mean < 1 else 1.0
+def _dispersion(marks: Array) -> float:
+    """1 for right-or-wrong marks. Partial credit varies less, so each mark says more."""
+    mean = float(marks.mean()) if len(marks) else 0
+    return max(float(marks.var()) / (mean * (1 - mean)), 0.25) if 0 < mean < 1 else 1.0

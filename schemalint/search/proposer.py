@@ -14,9 +14,10 @@ from schemalint.llm.records import Mode, Reply, Request
 from schemalint.runs.dispatcher import BudgetSpent
 from schemalint.search import questions
 from schemalint.search.asked import is_masked
-from schemalint.search.field_data import MOST_FIELDS, MOST_LABELS, FieldData
+from schemalint.search.field_data import MOST_LABELS, FieldData
 from schemalint.search.history import History
-from schemalint.search.parameters import Option, extended, parameter_name
+from schemalint.search.parameters import Option, Parameter, extended
+from schemalint.search.posterior import Choices
 from schemalint.search.questions import Question
 from schemalint.search.suggestions import Quotations, Suggestion, with_lines
 
@@ -44,16 +45,20 @@ class Proposer:
         self._asked, self._quotations, self._calls = asked, quotations, calls
         self._task = history.task.options.prompt
         self._usable = self._unusable = 0
+        self._best: Choices = {}
         self._quoting: set[str] = set()
         self.suggestions: list[Suggestion] = []
         self.failure: str | None = None
 
-    async def propose(self, fields: Sequence[FieldData]) -> None:
-        """What it found before a failure is kept."""
+    async def propose(self, fields: Sequence[FieldData], best: Choices) -> None:
+        """`best` is what has won so far. What it found before a failure is kept."""
+        self._best = best
+        # A field of labels takes a question for each, so the others come first.
+        plain = (data for data in fields if not data.field.objects)
         try:
-            for data in [data for data in fields if not data.field.objects][:MOST_FIELDS]:
+            for data in sorted(plain, key=lambda data: bool(data.labels)):
                 await (self._labels(data) if data.labels else self._field(data))
-            if len(self._history.rounds) > 1:
+            if len(self._history.candidates) > 1:
                 await self._docstring()
         except BudgetSpent:
             return
@@ -102,14 +107,15 @@ class Proposer:
         new = {x: names[x] for x in missed[:2] if names.get(x) and names[x] not in labels}
         if new and labels == data.labels and data.field.label_lists:
             edit = RenameLabels(*data.place, tuple(labels), tuple(new.get(x, x) for x in labels))
-            self._suggest(edit, "The proposer named the label after the inputs that have it.")
+            reason = "The proposer named the label after the inputs that have it."
+            self._suggest(edit, reason, "label-names")
 
     async def _field(self, data: FieldData) -> None:
-        parent, text = self._best_so_far(data, "proposed")
+        parent, text = self._best_so_far(data, "written")
         answer = await self._ask(questions.description(self._task, data, text if parent else None))
         if "description" in answer:
             self._describe(
-                data, None, "proposed", extended(data.field.description, answer["description"]), ""
+                data, None, "written", extended(data.field.description, answer["description"]), ""
             )
         if answer.get("name", data.field.wire_name) != data.field.wire_name:
             self._suggest(Rename(*data.place, answer["name"]), "The proposer suggested the name.")
@@ -117,7 +123,7 @@ class Proposer:
     async def _docstring(self) -> None:
         history = self._history
         schema = history.task.target.schema
-        if history.space.has(parameter_name(schema.root.name, None, "description"), "proposed"):
+        if history.space.has(Parameter(schema.root.name, "", "description"), "proposed"):
             return
         answered = [
             (text, item.labels)
@@ -133,12 +139,11 @@ class Proposer:
 
     def _best_so_far(self, data: FieldData, family: str) -> tuple[Option | None, str | None]:
         """The option of this family that has done best, and its text. Or else the user's text."""
-        options = self._history.space.parameters[data.parameter]
-        for candidate in self._history.ranked():
-            index = candidate.config.choices.get(data.parameter)
-            if index is not None and options[index].family == family:
-                schema = self._history.space.edited(options[index].edits)
-                return options[index], schema[data.owner.name][data.field.name].description
+        options = self._history.space.options.get(name := str(data.parameter), {})
+        for label in (self._best.get(name), *reversed(options)):
+            if label and options[label].family == family:
+                schema = self._history.space.edited(options[label].edits)
+                return options[label], schema[data.owner.name][data.field.name].description
         return None, data.field.description
 
     def _describe(

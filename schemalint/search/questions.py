@@ -5,9 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from rapidfuzz import fuzz
+
 from schemalint.data.cells import as_text
 from schemalint.edits import Label
 from schemalint.search.field_data import Example, FieldData, excerpt
+from schemalint.search.privacy import texts_in
 
 EXAMPLES = 6
 EXCERPT = 300
@@ -72,7 +75,8 @@ def description(task: str | None, data: FieldData, earlier: str | None) -> Quest
         "Right values", (_answered(e.input, e.value) for e in data.examples[:EXAMPLES])
     )
     wrong = (
-        f"{_answered(m.input, m.missed)}, but the model gave {_shown(m.extra)}"
+        f"{_around(m.input, m.missed or m.extra)} => {_shown(m.missed)}, "
+        f"but the model gave {_shown(m.extra)}"
         for m in data.mistakes[:EXAMPLES]
     )
     parts += _listed(f"Some of the model's {len(data.mistakes)} mistakes", wrong, cut=False)
@@ -108,12 +112,22 @@ def _confusions(data: FieldData, label: Label) -> list[str]:
 
 def _contexts(data: FieldData, examples: Sequence[Example]) -> Iterator[str]:
     for example in examples[:EXAMPLES]:
-        text = excerpt(example.input, EXCERPT)
+        text = _around(example.input, example.value if data.owner.is_root else example.context)
         yield text if data.owner.is_root else f'"{excerpt(example.context, EXCERPT)}" in: {text}'
 
 
 def _answered(text: str, value: Any) -> str:
-    return f"{excerpt(text, EXCERPT)} => {_shown(value)}"
+    return f"{_around(text, value)} => {_shown(value)}"
+
+
+def _around(text: str, value: Any) -> str:
+    """The part of a long input that holds the value, or is most like it."""
+    wanted = next(texts_in(value), "")
+    if len(text) <= EXCERPT or not wanted:
+        return excerpt(text, EXCERPT)
+    found = fuzz.partial_ratio_alignment(wanted.casefold(), text.casefold(), score_cutoff=60)
+    start = max(found.dest_start - EXCERPT // 2, 0) if found else 0
+    return "... " * bool(start) + excerpt(text[start:], EXCERPT)
 
 
 def _shown(value: Any) -> str:

@@ -5,19 +5,22 @@ from contextlib import suppress
 from functools import partial
 
 from schemalint.compare.asking import Side, ask, together
+from schemalint.compare.checking import check_in_looks
+from schemalint.compare.comparison import Comparison, level
 from schemalint.compare.result import ItemPair, paired_up
 from schemalint.data.item import Item
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import RequestRejected
 from schemalint.runs.dispatcher import BudgetSpent, Dispatcher
 from schemalint.runs.measure import Setup, rejected, run_item
-from schemalint.scoring.outcome import Outcome
-from schemalint.scoring.scorer import Scorer
+from schemalint.runs.task import Task
 from schemalint.search.history import Candidate, History
-from schemalint.search.rounds import Round
+from schemalint.search.planner import Round
 
 
-async def run_round(history: History, plan: Round, dispatcher: Dispatcher) -> None:
+async def run_round(
+    history: History, active: Sequence[Candidate], plan: Round, dispatcher: Dispatcher
+) -> None:
     rejections: dict[tuple[int, int], str] = {}
     measure = partial(run_item, dispatcher, keep_calls=plan.keep_calls, keep_cost=plan.keep_cost)
 
@@ -39,10 +42,8 @@ async def run_round(history: History, plan: Round, dispatcher: Dispatcher) -> No
             unasked = (i for i in items if (candidate.number, i) not in rejections)
             await together(answer(candidate, i) for i in unasked if i not in candidate.outcomes)
         candidate.outcomes = dict(sorted(candidate.outcomes.items()))
-        if candidate.outcomes:
-            candidate.curve[len(candidate.outcomes)] = candidate.accuracy
 
-    await together(run(history.candidates[number]) for number in plan.active)
+    await together(map(run, active))
     for (number, index), reason in sorted(rejections.items()):
         candidate, item = history.candidates[number], history.items[index]
         if candidate.outcomes:
@@ -50,7 +51,7 @@ async def run_round(history: History, plan: Round, dispatcher: Dispatcher) -> No
         else:
             candidate.rejection = reason
     for index in plan.items:
-        if all((number, index) in rejections for number in plan.active):
+        if all((candidate.number, index) in rejections for candidate in active):
             history.withheld.add(index)  # the fault is the item's, so it is not asked again
     if why := history.original.rejection:
         raise SchemalintError(f"the provider rejects {history.task.target.name}: {why}")
@@ -62,18 +63,21 @@ async def run_check(
     baseline: tuple[Setup, Dispatcher],
     best: tuple[Setup, Dispatcher],
     items: Sequence[Item],
-    scorer: Scorer,
-) -> list[ItemPair]:
-    """Both sides on every item. A request that the provider rejects is a wrong answer."""
+    task: Task,
+    *,
+    margin: float | None,
+    look: int,
+) -> tuple[list[ItemPair], Comparison]:
+    """Both sides on the items, until the answer is plain. `look` counts the run's checks."""
 
-    async def answers(setup: Setup, dispatcher: Dispatcher) -> list[Outcome]:
-        return await ask(Side(setup), dispatcher, items, scorer)
+    async def ask_both(batch: Sequence[Item]) -> list[ItemPair]:
+        sides = [best] if best[0] is baseline[0] else [baseline, best]
+        asked = await together(ask(Side(setup), to, batch, task.scorer) for setup, to in sides)
+        return paired_up(asked[0], [outcome.model_copy() for outcome in asked[-1]])
 
     try:
-        if best[0] is baseline[0]:
-            same = await answers(*best)
-            return paired_up(same, [outcome.model_copy() for outcome in same])
-        return paired_up(*await together([answers(*baseline), answers(*best)]))
+        guards = task.options.guard
+        return await check_in_looks(ask_both, items, task.metric, level(look), guards, margin)
     except BudgetSpent as error:
         raise BudgetSpent(
             f"{error}, and the held-out check is not finished: "

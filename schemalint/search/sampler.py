@@ -1,58 +1,107 @@
-"""The sampler: Thompson sampling among the schemas that are near the leader."""
+"""The sampler and the pruner. Both decide from the study alone, so Optuna's own can stand in.
 
-from collections.abc import Iterator
-from functools import cached_property, partial
-from itertools import islice
+The study's attribute `space` describes the options. A trial's attribute `changes` holds the options
+that took effect, `marks` each item's score on each field, and `refused` what could not be tried.
+"""
+
+from collections import Counter
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from optuna import Study
-from optuna.distributions import BaseDistribution
+from optuna.distributions import BaseDistribution, CategoricalDistribution
+from optuna.pruners import BasePruner
 from optuna.samplers import BaseSampler
-from optuna.trial import FrozenTrial
+from optuna.trial import FrozenTrial, TrialState
 
-from schemalint.scoring.diagnosis import Cause, cause_of
-from schemalint.search.history import SETTLED, Candidate, History
-from schemalint.search.posterior import Posterior
-from schemalint.search.space import KEY_ORDER, UNCHANGED, Choices, Configuration
+from schemalint.search.posterior import (
+    DRAWS,
+    UNCHANGED,
+    Array,
+    Choices,
+    Posterior,
+    Record,
+    SpaceFacts,
+)
 
-CHANGES_AT_ONCE = 2
-DRAWS = 40
-LEAST_FOCUS = 0.2
-Change = tuple[str, int | None]  # a parameter, and its new option or None for unchanged
-# The parameters that can mend each cause of wrong answers.
-_REMEDIES = {
-    Cause.POSITION: (":name", ":description"),
-    Cause.ANSWER_IN_REASONING: (":name", ":description"),
-    Cause.KEY_ORDER: (":reasoning",),
-    Cause.REASONING_CUT_OFF: (":bounds",),
-    Cause.OFF_SCHEMA: (":description",),
-    Cause.INVENTED_VALUE: (":support", ":description"),
-    Cause.REFUSAL: (":reasoning",),
-}
+CHANGES_AT_ONCE = 2  # to one field, beyond those that are thought best so far
+FAIR_TRIAL = (
+    16  # An option that is expected to help gets a head start until it has so many replies.
+)
+HEAD_START = 0.6  # in log-odds
+PLANNED_REPLIES = 8  # A trial that has just been asked for is counted as so many.
+LEAST_CHANCE = 0.25  # Each change needs this chance of being the better one for its trial to go on.
+MOST_TRIES = 20
+Mask = NDArray[np.bool_]
+
+_latest: dict[tuple[str, int], Posterior] = {}
 
 
-class ThompsonSampler(BaseSampler):
-    """Serves one round, since the posterior and the leader change with every batch."""
+def posterior_of(study: Study) -> Posterior:
+    """It is fitted again only when the study has new replies."""
+    trials = study.get_trials(deepcopy=False)
+    records = [
+        Record(t.user_attrs.get("changes", {}), t.user_attrs.get("marks", {})) for t in trials
+    ]
+    key = study.study_name, sum(len(record.marks) for record in records)
+    if (posterior := _latest.get(key)) is None:
+        attributes = study.user_attrs
+        posterior = Posterior(attributes["space"], records, attributes["seed"])
+        _latest.clear()
+        _latest[key] = posterior
+    return posterior
 
-    def __init__(
-        self, history: History, posterior: Posterior, leader: Candidate, random: np.random.Generator
-    ) -> None:
-        self._history, self._posterior = history, posterior
-        self._leader, self._random = leader, random
-        self.base = leader.config.without(KEY_ORDER)
+
+def distributions(space: SpaceFacts) -> dict[str, BaseDistribution]:
+    return {
+        name: CategoricalDistribution([UNCHANGED, *options])
+        for name, options in space["options"].items()
+    }
+
+
+def best_guess(study: Study) -> Choices:
+    """The winners on each field, joined. Only options that have been measured can win."""
+    posterior = posterior_of(study)
+    allowed = (posterior.replies > 0) & ~posterior.fails_a_guard
+    means = posterior.base.mean(axis=0), posterior.effects.mean(axis=0)
+    return _climb(posterior, *means, {}, allowed, len(posterior.options))
+
+
+class FieldSampler(BaseSampler):
+    """Thompson sampling. In one draw from the posterior, each field gets the options that do best.
+
+    Once the study's attribute `joining` is set, it tries no option that is still unmeasured.
+    """
 
     def infer_relative_search_space(
         self, study: Study, trial: FrozenTrial
     ) -> dict[str, BaseDistribution]:
-        return self._history.space.distributions()
+        return distributions(study.user_attrs["space"])
 
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> dict[str, Any]:
-        """The first draw that no trial has tried."""
-        untried = (config for config in self._draws() if self._history.find(config) is None)
-        return self._history.space.to_params(next(untried, self._leader.config).choices)
+        posterior, trials = posterior_of(study), study.get_trials(deepcopy=False)
+        attributes, start = study.user_attrs, best_guess(study)
+        running = [t for t in trials if t.state is TrialState.RUNNING and "changes" in t.user_attrs]
+        taken = [each.user_attrs["changes"] for each in running]
+        replies = posterior.replies.copy()
+        for choices in taken:
+            replies[list(posterior.places(choices))] += PLANNED_REPLIES
+        bonus = HEAD_START * np.maximum(1 - replies / FAIR_TRIAL, 0) * posterior.is_hopeful
+        allowed = ~(posterior.fails_a_guard | _barred(posterior, trials))
+        if attributes.get("joining"):
+            allowed &= posterior.replies > 0
+        # With many fields a trial has changes enough, and two to one field blur the credit.
+        most = CHANGES_AT_ONCE if posterior.field_count <= 2 else 1
+        random = np.random.default_rng([attributes["seed"], trial.number])
+        for draw in random.choice(DRAWS, MOST_TRIES):
+            effects = posterior.effects[draw] + bonus * posterior.is_own
+            choices = _climb(posterior, posterior.base[draw], effects, start, allowed, most)
+            if choices not in taken:
+                break
+        return {name: choices.get(name, UNCHANGED) for name in search_space}
 
     def sample_independent(
         self,
@@ -63,90 +112,57 @@ class ThompsonSampler(BaseSampler):
     ) -> str:
         return UNCHANGED
 
-    def allocate(self, places: int, active: list[Candidate]) -> tuple[list[Candidate], int]:
-        """Shares a round's free places by the draws: old trials to go on with, and how many new."""
-        drawn = map(self._history.find, self._draws())
-        usable = (c for c in drawn if c is None or (c.is_running and c not in active))
-        chosen = list(islice(usable, max(places, 0)))
-        return [c for c in chosen if c], chosen.count(None)
 
-    def _draws(self) -> Iterator[Configuration]:
-        """For each draw from the posterior, the leader with the changes that gain most in it."""
-        seen: set[str | None] = {None}
-        for gains, left_out in zip(self._drawn_gains, self._left_out, strict=False):
-            changes: dict[str, int | None] = {}
-            for place in np.argsort(-gains, kind="stable"):
-                if len(changes) == CHANGES_AT_ONCE or (changes and gains[place] <= 0):
-                    break
-                changes.setdefault(*self._neighbours[place][0])
-            config = self._changed(dict.fromkeys(left_out) | changes)
-            if (request := self._history.request(config)) not in seen:
-                seen.add(request)
-                yield config
+class FieldPruner(BasePruner):
+    """Stops a trial once any of its choices is unlikely to beat the one that is thought best."""
 
-    @cached_property
-    def _drawn_gains(self) -> Any:
-        if not (configs := [config for _, config in self._neighbours]):
-            return []
-        gains = self._posterior.draw_gains(configs, self._changed({}), DRAWS, self._random)
-        return gains * [self._focus(name) for (name, _), _ in self._neighbours]
+    def prune(self, study: Study, trial: FrozenTrial) -> bool:
+        posterior, best, own = posterior_of(study), best_guess(study), trial.user_attrs["changes"]
+        bar = posterior.chances(posterior.odds(best)) @ posterior.weights
+        for name in (name for name in {*best, *own} if best.get(name) != own.get(name)):
+            swapped = {key: label for key, label in best.items() if key != name}
+            swapped |= {name: own[name]} if name in own else {}
+            scores = posterior.chances(posterior.odds(swapped)) @ posterior.weights
+            if (scores > bar).mean() < LEAST_CHANCE:
+                return True
+        return not posterior.passes_guards(own)
 
-    @cached_property
-    def _left_out(self) -> list[list[str]]:
-        """Half of the draws lack each doubtful edit of the leader, and so test it for free."""
-        lead = partial(self._posterior.lead, self._leader.config)
-        doubtful = [name for name in self.base if lead(self._changed({name: None})).z < SETTLED]
-        return [[name for name in doubtful if self._random.random() < 0.5] for _ in range(DRAWS)]
 
-    def best_guess(self) -> Configuration:
-        """The leader with every change that is expected to help."""
-        utility = {change: self._posterior.utility(c) for change, c in self._neighbours}
-        bar = self._posterior.utility(self._changed({}))
-        helpful = (change for change in utility if utility[change] > bar)
-        return self._changed(dict(sorted(helpful, key=utility.__getitem__)))
+def _barred(posterior: Posterior, trials: list[FrozenTrial]) -> Mask:
+    """The unmeasured options that the source refused, or that the provider seems to reject."""
+    blame = Counter[int]()
+    for trial in trials:
+        blame.update(dict.fromkeys(posterior.places(trial.user_attrs.get("refused", {})), 2))
+        if trial.state is TrialState.FAIL:
+            places = posterior.places(trial.user_attrs["changes"])
+            suspects = [place for place in places if not posterior.replies[place]]
+            blame.update(dict.fromkeys(suspects, 1 if len(suspects) > 1 else 2))
+    is_blamed = np.array([blame[place] >= 2 for place in range(len(posterior.options))], dtype=bool)
+    return np.logical_and(is_blamed, posterior.replies == 0)
 
-    def remedies(self) -> Iterator[Configuration]:
-        """Untried changes that match the leader's commonest cause of wrong answers."""
-        causes = [cause_of(o, self._leader.setup.variant) for o in self._leader.outcomes.values()]
-        commonest = max(_REMEDIES, key=causes.count)
-        if causes.count(commonest) < max(2, len(causes) / 10):
-            return
-        tried = {change for c in self._history.candidates for change in c.config.choices.items()}
-        untried = (change for change in self._history.space.changes() if change not in tried)
-        for name, index in sorted(untried, key=lambda change: (-self._focus(change[0]), change[1])):
-            if name.endswith(_REMEDIES[commonest]):
-                yield self._changed({name: index})
 
-    @cached_property
-    def _neighbours(self) -> list[tuple[Change, Configuration]]:
-        """Each single change, but for options seen only in candidates that were rejected."""
-        history, current = self._history, self._changed({})
-        barred = {x for c in history.candidates if c.rejection for x in c.config.choices.items()}
-        barred -= {x for c in history.measured for x in c.config.choices.items()}
-        changes: list[Change] = [x for x in history.space.changes() if x not in barred]
-        changes += [(name, None) for name in self.base]
-        configs = ((change, self._changed(dict([change]))) for change in changes)
-        return [(x, c) for x, c in configs if c != current and history.passes_guards(c)]
-
-    def _focus(self, parameter: str) -> float:
-        return self._weights.get(parameter.partition(":")[0], 1.0)
-
-    @cached_property
-    def _weights(self) -> dict[str, float]:
-        """By field: they send calls to the parameters of those that the leader gets wrong."""
-        missed: dict[str, float] = {}
-        for outcome in self._leader.outcomes.values():
-            for name, score in outcome.fields.items():
-                top = name.split(".")[0]
-                missed[top] = missed.get(top, 0) + 1 - score
-        worst = max(missed.values(), default=0) or 1
-        return {
-            f"{owner.name}.{field.name}": max(missed[top] / worst, LEAST_FOCUS)
-            for owner in self._history.space.objects.values()
-            for field in owner.scored
-            if (top := owner.under or field.name) in missed
-        }
-
-    def _changed(self, changes: dict[str, int | None]) -> Configuration:
-        choices: Choices = {k: i for k, i in {**self.base, **changes}.items() if i is not None}
-        return self._history.configure(choices)
+def _climb(
+    posterior: Posterior, base: Array, effects: Array, start: Choices, allowed: Mask, most: int
+) -> Choices:
+    """Make the change that gains most, again and again. No field takes more than `most`."""
+    if not posterior.options:
+        return {}
+    names = np.array([name for name, _ in posterior.options])
+    is_rival = names[:, None] == names  # Two options are rivals if they are of one parameter.
+    chosen = np.zeros(len(names), dtype=bool)
+    chosen[list(posterior.places(start))] = True
+    changes = np.zeros(len(base))
+    while True:
+        odds = base + effects @ chosen
+        # A step takes an option in the place of its rival, or leaves it if it is chosen now.
+        leaving, entering = is_rival & chosen[:, None], ~chosen
+        stepped = odds[:, None] - effects @ leaving + effects * entering
+        gains = posterior.weights @ (posterior.chances(stepped) - posterior.chances(odds)[:, None])
+        gains += posterior.penalties @ leaving - posterior.penalties * entering
+        has_room = ~posterior.is_own[changes >= most].any(axis=0)
+        gains[~(chosen | (allowed & has_room))] = 0
+        if gains[step := int(gains.argmax())] <= 1e-9:
+            return dict(posterior.options[place] for place in np.flatnonzero(chosen))
+        chosen[is_rival[step]] = False
+        chosen[step] = entering[step]
+        changes += posterior.is_own[:, step] * entering[step]

@@ -1,75 +1,85 @@
 """The search for the schema with the fewest tokens that is no worse than the original."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from schemalint.edits import Describe, DescribeClass, Edit, RemoveField
+from schemalint.edits import BoundLength, Describe, DescribeClass, Edit, RemoveField
+from schemalint.search.catalog import catalog
 from schemalint.search.history import LEAST_ITEMS, Candidate
-from schemalint.search.parameters import parameter_name
-from schemalint.search.planner import Planner
-from schemalint.search.rounds import NewTrial, Round
-from schemalint.search.space import Choices, Space
+from schemalint.search.parameters import Option
+from schemalint.search.planner import Planner, Round, Stage
+from schemalint.search.posterior import Choices
+from schemalint.search.space import Space
 
 LEAST_SAVING = 0.03  # of the original's tokens
 SUSPECT_LOSS, CLEAR_LOSS = 1.0, 2.0  # behind the original, in standard errors
 ENOUGH_ITEMS = 60
+SIDE_BY_SIDE = 3  # candidates, beside the original
 OUTPUT_WEIGHT = 4  # an output token's price in input tokens, where the price is unknown
 
 
 def savings(space: Space) -> Iterator[Choices]:
     """Only reasoning and wording go, since the user's code may read any other field."""
     no_reasoning: list[Edit] = []
+    short_reasoning: list[Edit] = []
     brief: list[Edit] = []
     silent: list[Edit] = []
     schema = space.edited(())
     for owner in space.objects.values():
         thoughts = [f for f in owner.fields if f.is_reasoning and f.name not in owner.labelled]
         no_reasoning += [RemoveField(owner.name, field.name) for field in thoughts]
+        shortest = catalog().bound[-1].max_length
+        short_reasoning += [
+            BoundLength(owner.name, f.name, None, shortest) for f in thoughts if f.kind == "text"
+        ]
         for field in (f for f in owner.fields if f.description and f not in thoughts):
             silent.append(Describe(owner.name, field.name, ""))
             first = re.split(r"(?<=[.!?])\s|\n", field.description or "")[0]
             brief += [Describe(owner.name, field.name, first)] if first != field.description else []
     if schema.json_schema.get("description"):
         silent.append(DescribeClass(schema.root.name, ""))
-    reason = "It saves tokens on every call."
-    reasoning, *wordings = (space.adopt(e, reason) for e in (no_reasoning, silent, brief))
-    bounds = parameter_name(schema.root.name, None, "bounds")
-    shortest = {bounds: len(space.parameters[bounds]) - 1}
-    yield from (reasoning, *(reasoning | each for each in wordings), *wordings, shortest)
+    like = Option("suggested", "It saves tokens on every call.")
+    reasoning, *wordings = (space.adopt(edits, like) for edits in (no_reasoning, silent, brief))
+    yield from (reasoning, *(reasoning | each for each in wordings), *wordings)
+    yield space.adopt(short_reasoning, like)
 
 
 class SavingsPlanner(Planner):
     """There are few candidates, so all run side by side until they are seen to lose."""
 
-    def next_round(self, queue: Sequence[NewTrial]) -> Round:
-        history, plan = self._history, self._round
-        if not history.candidates:
-            self._size = len(queue)
-            self._add_queued(queue)
-            return self._schedule(self._batch + 2, max(self._calls, len(self._active)))
-        original = history.original
-        cheaper = sorted(
-            (c for c in history.measured if c.is_running and self._saves(c)), key=self._price
-        )
-        hopeful = [c for c in cheaper if self._loss(c) < CLEAR_LOSS]
-        leader = next((c for c in hopeful if self._loss(c) < SUSPECT_LOSS), original)
-        plan.pruned = [c.number for c in history.measured[1:] if c.is_running and c not in hopeful]
-        plan.leader, plan.is_final = leader.number, True
-        self._active = [original, *hopeful[:3]]
-        is_open = (
-            len(self._active) > 1 and min(len(c.outcomes) for c in self._active) < ENOUGH_ITEMS
-        )
-        return self._schedule(LEAST_ITEMS, self._calls if is_open else 0)
+    def next_round(self, answers: int) -> Round:
+        plan, running = Round(stage=Stage.JOIN), self._study.running
+        if not self.rounds:
+            self._ask(plan, "original", {})
+            for trial in self.queue:
+                self._ask(plan, trial.origin, trial.choices)
+            self._schedule(plan, LEAST_ITEMS, max(answers, len(running)))
+            return plan
+        kept = [self._history.original, *self._hopeful()[:SIDE_BY_SIDE]]
+        self._stop(plan, {r.trial.number: True for r in running if r.candidate not in kept})
+        for candidate in kept:
+            self._ask(plan, "joined", candidate.config.choices)
+        if len(kept) > 1 and min(len(each.outcomes) for each in kept) < ENOUGH_ITEMS:
+            self._schedule(plan, LEAST_ITEMS, answers)
+        plan.stage, plan.leader = Stage.JOIN if plan.items else Stage.CLOSE, self.leader().number
+        return plan
 
-    def closing(self, sealed: int | None) -> Round:
+    def leader(self) -> Candidate:
+        sound = (each for each in self._hopeful() if self._loss(each) < SUSPECT_LOSS)
+        return next(sound, self._history.original)
+
+    def winner(self) -> Choices:
         """Each edit's evidence is the tokens that it saves."""
-        self._round.leader = self._history.rounds[-1].leader
-        return self._round
+        return self.leader().config.choices
+
+    def _hopeful(self) -> list[Candidate]:
+        """The cheapest first."""
+        cheaper = sorted(filter(self._saves, self._history.measured), key=self._price)
+        return [each for each in cheaper if self._loss(each) < CLEAR_LOSS]
 
     def _loss(self, candidate: Candidate) -> float:
-        history = self._history
-        overall = history.posterior().lead(history.original.config, candidate.config).z
-        return max(overall, history.guarded_loss(candidate.config))
+        posterior, choices = self._study.posterior, candidate.config.choices
+        return posterior.lead({}, choices).z if posterior.passes_guards(choices) else CLEAR_LOSS
 
     def _saves(self, candidate: Candidate) -> bool:
         return self._price(candidate) < 1 - LEAST_SAVING

@@ -1,26 +1,22 @@
-"""The search space: turns a choice for each parameter into edits."""
+"""The search space: each parameter's options, and the edits that a choice of them comes to."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from optuna.distributions import BaseDistribution, CategoricalDistribution
-
-from schemalint.data.item import Item
 from schemalint.edits import Edit, EditRefused, Effect, Rename
 from schemalint.llm.records import Mode
 from schemalint.schema.wire import WireSchema
+from schemalint.search.catalog import catalog
 from schemalint.search.labelled import LabelledObject
-from schemalint.search.parameters import ITS_REASONING, Option, parameter_name, parameters_of
+from schemalint.search.parameters import Option, Parameter
+from schemalint.search.posterior import UNCHANGED, Choices, OptionFacts, SpaceFacts, Term
 
-# The index of the chosen option, for each parameter that is changed. Empty for the original.
-Choices = dict[str, int]
-MODE, KEY_ORDER = "mode", "key-order"
-UNCHANGED = "unchanged"
-MOST_EXAMPLES = 150  # search items, from the end, that edits are derived from
-_NAME_LABELS = ("meanings", "examples")  # These families' descriptions call labels by name.
+NESTED_WEIGHT = 0.5  # Reasoning inside a nested object is expected to do this much as at the top.
+LEAST_SHARE = 0.4  # An edit to the whole schema is expected to do less for each of many fields.
 _ASPECTS = {Effect.WIRE_NAME: "name", Effect.TEXT: "description", Effect.LABEL_ORDER: "labels"}
+_APPLIED_FIRST = ("order", "reasoning")
 
 
 @dataclass(frozen=True)
@@ -32,18 +28,8 @@ class Configuration:
     parameter_of: tuple[str, ...]  # for each edit
     mode: Mode | None
 
-    @property
-    def size(self) -> int:
-        """How many changes it makes."""
-        return max(len(self.choices), len(self.edits))
-
-    def is_part_of(self, other: "Configuration") -> bool:
-        if self.choices.items() <= other.choices.items():
-            return True
-        return set(self.edits) < set(other.edits) and self.mode in (None, other.mode)
-
     def without(self, parameter: str) -> Choices:
-        return {name: index for name, index in self.choices.items() if name != parameter}
+        return {name: label for name, label in self.choices.items() if name != parameter}
 
 
 @dataclass(frozen=True)
@@ -63,53 +49,121 @@ class Restrictions:
         return place not in self.frozen and not (renames and place in self.named)
 
 
-def _text(edit: Edit) -> str | None:
-    return getattr(edit, "description", None)
-
-
 class Space:
-    """Options are only ever appended, since stored rounds refer to them by index."""
+    """It grows as the search learns which fields go wrong, and how."""
 
     def __init__(
-        self,
-        schema: WireSchema,
-        objects: Sequence[LabelledObject],
-        items: Sequence[Item],
-        example: Item | None,
-        restrictions: Restrictions,
-        modes: Sequence[Mode] = (),
+        self, schema: WireSchema, objects: Sequence[LabelledObject], restrictions: Restrictions
     ) -> None:
         self.objects = {each.name: each for each in objects}
         self.restrictions = restrictions
+        self.keys_sorted = False  # The provider generates keys in alphabetical order.
+        self.options: dict[str, dict[str, Option]] = {}  # by parameter and label
+        self._parameters: dict[str, Parameter] = {}
         self._edited: dict[tuple[Edit, ...], WireSchema] = {(): schema}
-        self.parameters: dict[str, list[Option]] = {
-            name: [option for option in options if all(map(restrictions.allow, option.edits))]
-            for owner in self.objects.values()
-            for name, options in parameters_of(owner, example, items[-MOST_EXAMPLES:])
-        }
-        reason = "The best mode differs by model and task."
-        self.parameters[MODE] = [Option("mode", reason, mode=m, label=m.value) for m in modes]
+
+    def add(self, parameter: Parameter, option: Option) -> Choices:
+        """The choice that picks this option. It is empty if the option is not allowed."""
+        if not all(map(self.restrictions.allow, option.edits)):
+            return {}
+        self._parameters[name := str(parameter)] = parameter
+        options = self.options.setdefault(name, {})
+        for label, known in options.items():
+            if (known.edits, known.mode) == (option.edits, option.mode):
+                return {name: label}
+        is_taken = option.summary in (UNCHANGED, *options)
+        options[label := f"{option.summary} ({len(options)})" if is_taken else option.summary] = (
+            option
+        )
+        return {name: label}
+
+    def adopt(self, edits: Sequence[Edit], like: Option) -> Choices:
+        """Make options of edits from the linter, the user or the data, so that they can combine."""
+        groups: defaultdict[Parameter, list[Edit]] = defaultdict(list)
+        for edit in dict.fromkeys(filter(self.restrictions.allow, edits)):
+            groups[self._parameter_for(edit, edits, like.family)].append(edit)
+        added = (self.add(at, replace(like, edits=tuple(group))) for at, group in groups.items())
+        return {name: label for choice in added for name, label in choice.items()}
+
+    def _parameter_for(self, edit: Edit, together: Sequence[Edit], family: str) -> Parameter:
+        owner = self.objects.get(edit.model)
+        comes_or_goes = {Effect.NEW_FIELD, Effect.REMOVED_FIELD}
+        structural = {each.field for each in together if each.effects & comes_or_goes}
+        if owner and owner.reasoning:
+            structural.add(owner.reasoning.name)
+        if family == "support":
+            return Parameter(edit.model, getattr(edit, "before", None) or "", "support")
+        if family == "structure":
+            return Parameter(edit.model, edit.field, "type")
+        if edit.field in structural or Effect.ORDER in edit.effects:
+            return Parameter(edit.model, "", "reasoning")
+        # A derived description calls the labels by their old names, so it can't go with new ones.
+        aspects = [aspect for effect, aspect in _ASPECTS.items() if effect in edit.effects]
+        aspects += ["description"] * (family == "label-names")
+        return Parameter(edit.model, edit.field, next(iter(aspects), edit.kind))
+
+    def has(self, parameter: Parameter, family: str) -> bool:
+        options = self.options.get(str(parameter), {})
+        return any(option.family == family for option in options.values())
+
+    def sort_keys(self) -> Iterator[Choices]:
+        """Take it that the provider sorts keys, and add reasoning whose name sorts first."""
+        self.keys_sorted = True
         reason = "This provider sorts keys, so reasoning needs a name that sorts first."
-        self.parameters[KEY_ORDER] = [Option("key-order", reason, label="reasoning sorts first")]
+        for owner in self.objects.values():
+            parameter = Parameter(owner.name, "", "reasoning")
+            known = list(self.options.get(str(parameter), {}).values())
+            for option in (Option("reasoning", reason), *known):
+                schema = self.edited(option.edits)
+                found = owner.reasoning_in(schema)
+                if found and owner.reasons_first(schema, False) > owner.reasons_first(schema, True):
+                    earliest = min(each.wire_name for each in owner.fields_in(schema))
+                    names = (prefix + found.wire_name for prefix in ("a_", "A0_"))
+                    if name := next((name for name in names if name < earliest), None):
+                        edits = (*option.edits, Rename(owner.name, found.name, name))
+                        yield self.add(parameter, Option("reasoning", reason, _merged(edits)))
 
-    def changes(self) -> Iterator[tuple[str, int]]:
-        """Every option that the search may choose freely."""
-        for name, options in self.parameters.items():
-            if name != KEY_ORDER:
-                yield from ((name, index) for index in range(len(options)))
+    def facts(self, weights: Mapping[str, float], guards: Collection[str]) -> SpaceFacts:
+        """`weights` has each field that is scored apart, by its path."""
+        options = {
+            name: {
+                label: self._facts(self._parameters[name], label, option, weights)
+                for label, option in each.items()
+            }
+            for name, each in self.options.items()
+        }
+        return SpaceFacts(weights=dict(weights), guards=list(guards), options=options)
 
-    def has(self, parameter: str, family: str) -> bool:
-        return any(option.family == family for option in self.parameters.get(parameter, ()))
+    def _facts(
+        self, parameter: Parameter, label: str, option: Option, weights: Mapping[str, float]
+    ) -> OptionFacts:
+        owner, start = self.objects.get(parameter.model), ""
+        if owner:
+            path = (*owner.path, *filter(owner.labelled.__contains__, [parameter.field]))
+            start = "".join(f"{step}." for step in path)
+        fields = [each for each in weights if f"{each}.".startswith(start)]
+        fields = fields or list(weights)
+        share = max(max(sum(map(weights.__getitem__, fields)), 1) ** -0.5, LEAST_SHARE)
+        # A new name for a field that is not scored is unlikely to matter, whoever suggests it.
+        is_minor = owner and parameter.aspect == "name" and parameter.field not in owner.labelled
+        prior = catalog().priors["minor-name" if is_minor else option.family]
+        terms = [Term(f"{parameter} {label}", prior.mean, prior.own * share)]
+        if prior.shared:
+            terms.append(Term(f"{parameter} {option.family}", 0, prior.shared * share))
+        if owner and parameter.aspect == "reasoning":
+            schemas = self.edited(option.edits), self.edited(())
+            now, before = (owner.reasons_first(each, self.keys_sorted) for each in schemas)
+            prior, share = (
+                catalog().priors["thinks-first"],
+                share * (NESTED_WEIGHT if owner.path else 1),
+            )
+            first = Term(f"{owner.name} reasons", prior.mean * share, prior.shared * share)
+            terms += [first._replace(sign=now - before)] if now != before else []
+        return OptionFacts(fields=fields, terms=terms, edits=max(len(option.edits), 1))
 
     def option_of(self, config: Configuration) -> list[Option]:
         """For each of its edits."""
-        return [self.parameters[name][config.choices[name]] for name in config.parameter_of]
-
-    def quoting(self, config: Configuration) -> list[bool]:
-        """Whether each edit quotes an input. One that adds a field may hold another's text."""
-        options = (self.parameters[name][index] for name, index in config.choices.items())
-        texts = {_text(edit) for option in options if option.quotes for edit in option.edits}
-        return [_text(edit) in texts - {None} for edit in config.edits]
+        return [self.options[name][config.choices[name]] for name in config.parameter_of]
 
     def summary(self, config: Configuration) -> str:
         root = self._edited[()].root.name
@@ -117,66 +171,13 @@ class Space:
         return "; ".join([*parts, *([f"{config.mode} mode"] if config.mode else [])]) or "original"
 
     def simpler(self, config: Configuration) -> Iterator[Choices]:
-        """Each way to make one change fewer. Part of an option may be an option too."""
-        for name, index in config.without(KEY_ORDER).items():
+        """Each way to make one change fewer. A part of an option may be an option too."""
+        for name, label in config.choices.items():
             yield config.without(name)
-            edits = self.parameters[name][index].edits
-            for place, option in enumerate(self.parameters[name] if len(edits) > 1 else ()):
+            edits = self.options[name][label].edits
+            for place, (other, option) in enumerate(self.options[name].items()):
                 if len(option.edits) < len(edits) and (not place or {*option.edits} < {*edits}):
-                    yield config.choices | {name: place}
-
-    def distributions(self) -> dict[str, BaseDistribution]:
-        return {
-            name: CategoricalDistribution(self._labels(name))
-            for name, options in self.parameters.items()
-            if options
-        }
-
-    def to_params(self, choices: Choices) -> dict[str, str]:
-        """The choices as a trial shows them."""
-        chosen = {name: self._labels(name)[index + 1] for name, index in choices.items()}
-        return dict.fromkeys(filter(self.parameters.get, self.parameters), UNCHANGED) | chosen
-
-    def from_params(self, params: Mapping[str, str]) -> Choices:
-        changed = (name for name in params if params[name] != UNCHANGED)
-        return {name: self._labels(name).index(params[name]) - 1 for name in changed}
-
-    def _labels(self, parameter: str) -> list[str]:
-        labels = [UNCHANGED]
-        for label in (option.summary for option in self.parameters[parameter]):
-            labels.append(f"{label} ({len(labels)})" if label in labels else label)
-        return labels
-
-    def adopt(
-        self,
-        edits: Sequence[Edit],
-        reason: str,
-        family: str = "suggested",
-        title: str = "",
-        quotes: bool = False,
-    ) -> Choices:
-        """Make options of edits from the linter, the user or the data, so they can combine."""
-        groups: defaultdict[str, list[Edit]] = defaultdict(list)
-        for edit in dict.fromkeys(filter(self.restrictions.allow, edits)):
-            groups[self._parameter_for(edit, edits)].append(edit)
-        choices = {}
-        for name, group in groups.items():
-            options = self.parameters.setdefault(name, [])
-            if not any(option.edits == tuple(group) for option in options):
-                options.append(Option(family, reason, tuple(group), title=title, quotes=quotes))
-            choices[name] = [option.edits for option in options].index(tuple(group))
-        return choices
-
-    def _parameter_for(self, edit: Edit, together: Sequence[Edit]) -> str:
-        owner = self.objects.get(edit.model)
-        comes_or_goes = {Effect.NEW_FIELD, Effect.REMOVED_FIELD}
-        structural = {each.field for each in together if each.effects & comes_or_goes}
-        if owner and owner.reasoning:
-            structural.add(owner.reasoning.name)
-        if edit.field in structural or Effect.ORDER in edit.effects:
-            return parameter_name(edit.model, None, "reasoning")
-        aspects = (aspect for effect, aspect in _ASPECTS.items() if effect in edit.effects)
-        return parameter_name(edit.model, edit.field, next(aspects, edit.kind))
+                    yield config.choices | {name: other}
 
     def edited(self, edits: tuple[Edit, ...]) -> WireSchema:
         """The schema after those of the edits that apply. The target refuses the others."""
@@ -187,53 +188,37 @@ class Space:
             self._edited[edits] = schema
         return self._edited[edits]
 
-    def consistent(self, choices: Choices) -> Choices:
-        """Without new names for labels that a derived description calls by their old ones."""
-        options = {name: self.parameters[name][index] for name, index in choices.items()}
-        described = {e.path for o in options.values() if o.family in _NAME_LABELS for e in o.edits}
-        return {
-            name: choices[name]
-            for name, option in options.items()
-            if not any(Effect.WIRE_LABEL in e.effects and e.path in described for e in option.edits)
-        }
-
     def configure(self, choices: Choices) -> Configuration:
-        config = Configuration({}, (), (), None)
-        for name in filter(choices.__contains__, self.parameters):
-            option, before = self.parameters[name][choices[name]], config
-            for edit in self._sorting_first(config) if name == KEY_ORDER else option.edits:
-                config = self._with(config, name, edit)
-            if config != before or option.mode:
-                chosen = {**config.choices, name: choices[name]}
-                config = replace(config, choices=chosen, mode=option.mode or config.mode)
-        return config
+        def turn(name: str) -> int:
+            aspect = self._parameters[name].aspect
+            return _APPLIED_FIRST.index(aspect) if aspect in _APPLIED_FIRST else len(_APPLIED_FIRST)
 
-    def _with(self, config: Configuration, parameter: str, edit: Edit) -> Configuration:
-        edits = config.edits
-        if edit.field == ITS_REASONING:
-            found = self.objects[edit.model].reasoning_in(self.edited(edits))
-            if found is None or (Effect.FEWER_VALUES in edit.effects and found.kind != "text"):
-                return config
-            edit = replace(edit, field=found.name)
-        if not self.restrictions.allow(edit):
-            return config
-        for place, earlier in enumerate(edits):
-            if earlier.path == edit.path and (merged := edit.merged_with(earlier)):
-                return replace(config, edits=(*edits[:place], merged, *edits[place + 1 :]))
-        if parameter.endswith(":reasoning") and (owner := self.objects.get(edit.model)):
-            # Reasoning that was to lead the original order leads the new order too.
-            orders = owner.fields, owner.fields_in(self.edited(edits))
-            was, now = (next((f.name for f in o if f.name != edit.field), None) for o in orders)
-            edit = edit.anchored(was, now)
-        return replace(config, edits=(*edits, edit), parameter_of=(*config.parameter_of, parameter))
+        names = sorted(filter(choices.__contains__, self.options), key=turn)
+        edits: list[Edit] = []
+        parameter_of, mode = [], None
+        for name in names:
+            option, owner = self.options[name][choices[name]], self._parameters[name].model
+            is_reasoning = self._parameters[name].aspect == "reasoning" and owner in self.objects
+            for edit in option.edits:
+                edits.append(self._anchored(edit, tuple(edits)) if is_reasoning else edit)
+                parameter_of.append(name)
+            mode = option.mode or mode
+        return Configuration(
+            {n: choices[n] for n in names}, tuple(edits), tuple(parameter_of), mode
+        )
 
-    def _sorting_first(self, config: Configuration) -> Iterator[Edit]:
-        """New names for leading reasoning that a provider which sorts keys would move back."""
-        schema = self.edited(config.edits)
-        for owner in self.objects.values():
-            found = owner.reasoning_in(schema)
-            if found and owner.reasons_first(schema, False) > owner.reasons_first(schema, True):
-                earliest = min(each.wire_name for each in owner.fields_in(schema))
-                names = (prefix + found.wire_name for prefix in ("a_", "A0_"))
-                if name := next((name for name in names if name < earliest), None):
-                    yield Rename(owner.name, found.name, name)
+    def _anchored(self, edit: Edit, earlier: tuple[Edit, ...]) -> Edit:
+        """Reasoning that was to lead the original order leads the new order too."""
+        owner = self.objects[edit.model]
+        orders = owner.fields, owner.fields_in(self.edited(earlier))
+        was, now = (next((f.name for f in o if f.name != edit.field), None) for o in orders)
+        return edit.anchored(was, now)
+
+
+def _merged(edits: Iterable[Edit]) -> tuple[Edit, ...]:
+    """A field that is added and then renamed is added under its new name."""
+    *kept, last = edits
+    for place, earlier in enumerate(kept):
+        if earlier.path == last.path and (merged := last.merged_with(earlier)):
+            return (*kept[:place], merged, *kept[place + 1 :])
+    return (*kept, last)

@@ -1,95 +1,150 @@
-"""The Optuna study, in which each candidate is the trial with its number.
+"""The Optuna study. A trial is one candidate on a few batches of items.
 
-It runs in the memory of the worker that plans a round, which first tells it what the stored rounds
-and replies say. So no worker depends on a trial that another has asked for.
+Each worker keeps the study in memory. The worker that plans a round asks for its trials, and the
+others enqueue the same parameters, so all of them hold the same study.
 """
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import dataclass, field
 
 import optuna
 from optuna.pruners import BasePruner
-from optuna.samplers import BaseSampler, RandomSampler
+from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial, TrialState
 
 from schemalint.search.history import Candidate, History
+from schemalint.search.posterior import UNCHANGED, Choices, Posterior
+from schemalint.search.sampler import (
+    FieldPruner,
+    FieldSampler,
+    best_guess,
+    distributions,
+    posterior_of,
+)
 
-optuna.logging.set_verbosity(optuna.logging.ERROR)
+MOST_BATCHES = 3  # After so many a trial is complete, though a later one may go on with its schema.
+
+
+@dataclass(eq=False)
+class Running:
+    trial: optuna.Trial
+    candidate: Candidate
+    items: list[int] = field(default_factory=list)
+    batches: int = 0
 
 
 class Study:
-    def __init__(self, history: History) -> None:
+    def __init__(
+        self, history: History, sampler: BaseSampler | None, pruner: BasePruner | None
+    ) -> None:
         self._history = history
-        self._start()
-
-    def _start(self) -> None:
-        # Each round brings its own sampler. Until then, every trial is an enqueued one.
-        self._study = optuna.create_study(direction="maximize", sampler=RandomSampler())
-        self._distributions = self._history.space.distributions()
-        self._asked: list[optuna.Trial] = []
+        self._sampler, self._pruner = sampler or FieldSampler(), pruner or FieldPruner()
+        self.running: list[Running] = []
+        self._start(())
 
     @property
     def trials(self) -> list[FrozenTrial]:
         return self._study.get_trials(deepcopy=False)
 
-    def update(self) -> None:
-        """Give each candidate a trial, report its batches, and end it if it has been stopped."""
-        candidates = self._history.candidates
-        if self._is_outdated():
-            self._start()
-        for candidate in candidates[len(self._asked) :]:
-            self._study.enqueue_trial(self._history.space.to_params(candidate.config.choices))
-            self._label(self._study.ask(self._distributions), candidate)
-        for candidate, trial, known in self._running():
-            for step in sorted(candidate.curve.keys() - known.intermediate_values.keys()):
-                trial.report(candidate.curve[step], step)
+    @property
+    def posterior(self) -> Posterior:
+        return posterior_of(self._study)
+
+    def best_guess(self) -> Choices:
+        return best_guess(self._study)
+
+    def widen(self) -> None:
+        """Take in new options. Optuna can't add a choice, so the trials move to a new study."""
+        if self._history.facts() != self._facts:
+            self.finish()
+            self._start(self.trials)
+
+    def _start(self, trials: Sequence[FrozenTrial]) -> None:
+        self._facts = self._history.facts()
+        self._distributions = distributions(self._facts)
+        with quietly():
+            self._study = optuna.create_study(
+                direction="maximize", sampler=self._sampler, pruner=self._pruner
+            )
+        self._study.set_user_attr("space", self._facts)
+        self._study.set_user_attr("seed", self._history.task.options.seed % 2**32)
+        for trial in map(copy, trials):
+            trial.params = dict.fromkeys(self._distributions, UNCHANGED) | trial.params
+            trial.distributions = self._distributions
+            self._study.add_trial(trial)
+
+    def join(self) -> None:
+        """From now on, the trials decide among the options that have been measured."""
+        self._study.set_user_attr("joining", True)
+
+    def ask(self, origin: str, choices: Choices | None = None) -> Choices:
+        """Start a trial of these choices, or of the sampler's. Returns what was asked for."""
+        if choices is not None:
+            self._study.enqueue_trial(dict.fromkeys(self._distributions, UNCHANGED) | choices)
+        trial = self._study.ask(self._distributions)
+        asked = {name: label for name, label in trial.params.items() if label != UNCHANGED}
+        candidate = self._history.add(asked, origin)
+        changes = candidate.config.choices
+        attributes = {
+            "candidate": candidate.number,
+            "origin": origin,
+            "edits": candidate.summary,
+            "changes": changes,
+            "refused": dict(asked.items() - changes.items()),
+        }
+        for key, value in attributes.items():
+            trial.set_user_attr(key, value)
+        self.running.append(Running(trial, candidate))
+        return asked
+
+    def report(self, items: Sequence[int]) -> None:
+        """Tell each running trial's marks on a batch. Its steps are the items, as for Wilcoxon."""
+        for each in list(self.running):
+            candidate = each.candidate
             if candidate.rejection:
-                trial.set_user_attr("rejection", candidate.rejection)
-                self._study.tell(trial, state=TrialState.FAIL)
-            elif candidate.pruned:
-                self._study.tell(trial, state=TrialState.PRUNED)
+                each.trial.set_user_attr("rejection", candidate.rejection)
+                self._tell(each, TrialState.FAIL)
+                continue
+            each.batches += 1
+            for index in items:
+                if index in candidate.outcomes and index not in each.items:
+                    each.items.append(index)
+                    each.trial.report(self._history.merit(candidate.outcomes[index]), index)
+            marks = {str(i): self._history.marks(candidate.outcomes[i]) for i in each.items}
+            each.trial.set_user_attr("marks", marks)
 
-    def _is_outdated(self) -> bool:
-        """Optuna can't add a choice, take a trial back, or go on with a pruned one."""
-        candidates = self._history.candidates
-        ended = (trial for trial in self.trials if trial.state.is_finished())
-        return (
-            self._distributions != self._history.space.distributions()
-            or len(self._asked) > len(candidates)
-            or any(t.state.is_finished() and candidates[t.number].is_running for t in self.trials)
-            or any(trial.intermediate_values != candidates[trial.number].curve for trial in ended)
-        )
+    def to_stop(self) -> dict[int, bool]:
+        """The trials that end now, by number, and whether each is pruned."""
+        return {
+            each.trial.number: not is_over
+            for each in self.running
+            if (is_over := each.batches >= MOST_BATCHES) or each.trial.should_prune()
+        }
 
-    def ask(self, sampler: BaseSampler) -> Candidate:
-        self.update()
-        self._study.sampler = sampler
-        trial, space = self._study.ask(self._distributions), self._history.space
-        candidate = self._history.add(space.configure(space.from_params(trial.params)), "search")
-        assert candidate is not None and candidate.number == trial.number
-        self._label(trial, candidate)
-        return candidate
+    def stop(self, number: int, *, pruned: bool) -> None:
+        for each in [each for each in self.running if each.trial.number == number]:
+            self._tell(each, TrialState.PRUNED if pruned or not each.items else TrialState.COMPLETE)
 
-    def prune(self, pruner: BasePruner) -> list[int]:
-        """The numbers of the trials that the pruner stops now."""
-        self.update()
-        self._study.pruner = pruner
-        stopped = [candidate for candidate, trial, _ in self._running() if trial.should_prune()]
-        for candidate in stopped:
-            candidate.pruned = True
-        return [candidate.number for candidate in stopped]
+    def finish(self) -> None:
+        for each in list(self.running):
+            self.stop(each.trial.number, pruned=False)
 
-    def finish(self, winner: Candidate) -> None:
-        """A trial is complete if it won, or reached the final rounds and was not pruned there."""
-        self.update()
-        posterior, complete = self._history.posterior(), {winner.number, *self._history.finalists}
-        for candidate, trial, _ in self._running():
-            if candidate.number in complete and candidate.outcomes:
-                self._study.tell(trial, posterior.expected_score(candidate.config))
-            else:
-                self._study.tell(trial, state=TrialState.PRUNED)
+    def _tell(self, running: Running, state: TrialState) -> None:
+        merits = [self._history.merit(running.candidate.outcomes[i]) for i in running.items]
+        value = sum(merits) / len(merits) if state is TrialState.COMPLETE else None
+        with quietly():
+            self._study.tell(running.trial, value, state)
+        self.running.remove(running)
 
-    def _label(self, trial: optuna.Trial, candidate: Candidate) -> None:
-        trial.set_user_attr("origin", candidate.origin)
-        trial.set_user_attr("edits", candidate.summary)
-        self._asked.append(trial)
 
-    def _running(self) -> list[tuple[Candidate, optuna.Trial, FrozenTrial]]:
-        rows = zip(self._history.candidates, self._asked, self.trials, strict=True)
-        return [row for row in rows if row[2].state is TrialState.RUNNING]
+@contextmanager
+def quietly() -> Iterator[None]:
+    """The program that calls us may have studies of its own, whose logging must stay as it is."""
+    level = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(level)

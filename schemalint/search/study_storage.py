@@ -12,7 +12,8 @@ from optuna.trial import FrozenTrial
 
 from schemalint.runs.store import Store
 from schemalint.runs.task import Notify
-from schemalint.search.space import UNCHANGED
+from schemalint.search.posterior import UNCHANGED
+from schemalint.search.study import quietly
 
 MOST_PARAMETERS = 16  # Optuna takes a few milliseconds to store each parameter of each trial
 
@@ -53,7 +54,8 @@ class StudyStorage:
     def _open(self) -> Iterator[RDBStorage]:
         storage = self._opened = self._opened or RDBStorage(self._url)
         try:
-            yield storage
+            with quietly():
+                yield storage
         finally:
             storage.remove_session()
             storage.engine.dispose()
@@ -100,7 +102,8 @@ def _advance(storage: RDBStorage, study: int, old: FrozenTrial, new: FrozenTrial
     trial = storage.get_trial_id_from_study_id_trial_number(study, old.number)
     for step, value in new.intermediate_values.items() - old.intermediate_values.items():
         storage.set_trial_intermediate_value(trial, step, value)
-    for key, text in new.user_attrs.items() - old.user_attrs.items():
-        storage.set_trial_user_attr(trial, key, text)
+    for key, value in new.user_attrs.items():
+        if old.user_attrs.get(key) != value:
+            storage.set_trial_user_attr(trial, key, value)
     if new.state != old.state:
         storage.set_trial_state_values(trial, new.state, new.values)

@@ -17,10 +17,10 @@ _CLAUSE_END = re.compile(r"(?<=[.;!?]) |,? \(?(?:such as|like|e\.g\.|for example
 
 
 class Suggestion(BaseModel):
-    """One candidate's edits."""
+    """One option for a field, or for a class."""
 
     edits: list[Edit]
-    family: str  # a key of derived.toml
+    family: str  # a key of priors.toml
     origin: str
     reason: str
     title: str = ""  # what a description holds, in words that quote no input
@@ -31,6 +31,7 @@ class Derived(BaseModel):
     """All that was found after one round."""
 
     suggestions: list[Suggestion] = []
+    wrong: list[tuple[str, str]] = []  # the fields that go wrong, by class and attribute
     quoted: list[int] = []  # search items
     wanted_to_quote: bool = False
     proposer_calls: int = 0

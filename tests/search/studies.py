@@ -3,13 +3,6 @@
 import optuna
 import pytest
 
-STATES = {
-    "winner": {"COMPLETE"},
-    "finalist": {"COMPLETE", "PRUNED"},
-    "dropped": {"PRUNED"},
-    "rejected": {"FAIL"},
-}
-
 
 def study_file(run_dir):
     [path] = run_dir.glob("study-*.sqlite")
@@ -21,20 +14,17 @@ def saved_study(run_dir):
 
 
 def assert_shows(study, result):
-    """Each row of the result's leaderboard is the trial with its number, and no trial is open."""
+    """Each row of the result's leaderboard is what its trials say, and no trial is open."""
     trials = study.trials
     assert all(trial.state.is_finished() for trial in trials)
     assert all(trial.distributions == trials[0].distributions for trial in trials)
-    assert len({frozenset(trial.params.items()) for trial in trials}) == len(trials)
     rows = {row["number"]: row for row in result["leaderboard"]}
-    assert {trial.number for trial in trials if trial.intermediate_values} <= set(rows)
+    assert {t.user_attrs["candidate"] for t in trials if t.intermediate_values} <= set(rows)
     for number, row in rows.items():
-        trial = trials[number]
-        assert trial.state.name in STATES[row["status"]]
-        assert (trial.user_attrs["origin"], trial.user_attrs["edits"]) == (
-            row["origin"],
-            row["summary"],
-        )
-        if row["n"]:
-            assert trial.intermediate_values[row["n"]] == pytest.approx(row["accuracy"])
+        own = [trial for trial in trials if trial.user_attrs["candidate"] == number]
+        assert {trial.user_attrs["edits"] for trial in own} <= {row["summary"]}
+        assert any(t.state.name == "FAIL" for t in own) == (row["status"] == "rejected")
+        scores = {item: score for t in own for item, score in t.intermediate_values.items()}
+        assert len(scores) == row["n"]
+        assert sum(scores.values()) == pytest.approx(row["accuracy"] * row["n"])
     assert rows[study.user_attrs["winner"]]["status"] == "winner"

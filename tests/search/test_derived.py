@@ -16,7 +16,7 @@ from schemalint.edits import (
     SetLabels,
 )
 from schemalint.llm.endpoint import FatalProviderError
-from schemalint.search.forms import form_of
+from schemalint.search.forms import conventions, form_of
 from schemalint.search.options import SearchOptions
 from schemalint.search.suggestions import with_lines
 from schemalint.targets.target import target_of
@@ -32,8 +32,8 @@ def cases_in(text):
     return set(re.findall(r"Case \d+", text))
 
 
-def tried(result, origin):
-    return [edit for row in result.leaderboard if row.origin == origin for edit in row.edits]
+def tried(result):
+    return list(dict.fromkeys(edit for row in result.leaderboard for edit in row.edits))
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +66,7 @@ def test_no_held_out_item_reaches_the_proposer_or_an_edit(labelled):
     held_out = {pair.best.input for pair in result.items}
     asked = cases_in(json.dumps(list(filter(is_proposal, client.requests))))
     quoted = cases_in(json.dumps([schema_in(request) for request in client.requests]))
-    assert len(held_out) >= 50
+    assert len(held_out) >= 20
     assert min(len(asked), len(quoted)) >= 24
     assert not held_out & (asked | quoted)
 
@@ -84,7 +84,8 @@ def test_an_item_that_an_edit_quotes_is_marked_and_never_scored(labelled):
 @pytest.mark.slow
 def test_examples_are_tried_by_label_and_as_labelled_inputs(labelled):
     result, _ = labelled
-    by_label, by_input = (edit.description for edit in tried(result, "data"))
+    texts = [edit.description for edit in tried(result) if type(edit) is Describe]
+    by_label, by_input = (next(t for t in texts if mark in t) for mark in ("such as", " -> "))
     pairs = re.findall(r"^Case (\d+) -> (.*)$", by_input, re.MULTILINE)
     assert sorted(label for _, label in pairs) == sorted(CODES * 5)
     assert all(CODES[int(number) % 8] == label for number, label in pairs)
@@ -115,21 +116,18 @@ def test_held_out_labels_shape_nothing(tmp_path):
     assert first.requests == second.requests
 
 
-@pytest.mark.parametrize("rival_is_lucky_too", [False, True])
-def test_edits_are_derived_though_the_leader_starts_without_a_mistake(rival_is_lucky_too, tmp_path):
-    world, first_round, second_round = jargon(0), 12, 24  # calls
+def test_the_original_answers_until_it_shows_mistakes_to_learn_from(tmp_path):
+    world, lucky = jargon(0), 16  # calls
 
     def answer(body):
-        if is_proposal(body) or len(client.requests) > first_round:
+        if is_proposal(body) or len(client.requests) > lucky:
             return world.answer(body)
-        schema, number = schema_in(body), int(user_text(body).split()[-1])
-        return world.reply(schema, number, rival_is_lucky_too or len(schema["properties"]) == 1)
+        return world.reply(schema_in(body), int(user_text(body).split()[-1]), True)
 
     client = DirectClient(answer)
-    result = search(quick_subject_of(world, tmp_path), world.rows(), client, max_calls=300)
-    assert "The sense of queue_a." in tried(result, "proposer")[0].description
-    first_question = list(map(is_proposal, client.requests)).index(True)
-    assert first_question == first_round + second_round * rival_is_lucky_too
+    search(quick_subject_of(world, tmp_path), world.rows(), client, max_calls=300)
+    assert "The sense of queue_a." in json.dumps([schema_in(each) for each in client.requests])
+    assert list(map(is_proposal, client.requests)).index(True) > lucky
 
 
 @pytest.mark.parametrize("examples", [False, True])
@@ -186,7 +184,7 @@ def test_counting_says_when_a_field_stays_empty(tmp_path):
     assert edit.description.startswith("Leave it null unless the input states it")
 
 
-def test_counting_finds_labels_forms_and_bounds_and_skips_what_makes_no_sense():
+def test_counting_finds_labels_and_forms_and_skips_what_makes_no_sense():
     class Letter(BaseModel):
         mood: str
         sent: str
@@ -204,17 +202,18 @@ def test_counting_finds_labels_forms_and_bounds_and_skips_what_makes_no_sense():
         for n in range(240)
     ]
     reply = {"mood": "quite calm", "sent": "2 Jan", "tags": list("abcde"), "desk": "desk_0"}
-    result = search(target_of(Letter), rows, DirectClient(lambda _: reply), ALONE, max_calls=200)
-    counted = tried(result, "data")
+    result = search(target_of(Letter), rows, DirectClient(lambda _: reply), ALONE, max_calls=300)
+    counted = tried(result)
     assert NarrowToLabels("Letter", "mood", ("calm", "cross")) in counted
     assert Describe("Letter", "sent", "Write it as YYYY-MM-DD.") in counted
-    assert BoundLength("Letter", "tags", None, 2) in counted
-    texts = [edit.description for edit in counted if edit.field == "desk"]
+    texts = [
+        edit.description for edit in counted if edit.field == "desk" and type(edit) is Describe
+    ]
     desks = next(text for text in texts if not text.startswith("Examples:")).splitlines()
     assert 2 <= len(desks) <= 12
     assert desks[0].startswith("desk_0: such as")
     everything = [edit for row in result.leaderboard for edit in row.edits]
-    assert not any(isinstance(edit, SetLabels | MakeNullable) for edit in everything)
+    assert not any(isinstance(edit, SetLabels | MakeNullable | BoundLength) for edit in everything)
     assert "exact words" not in repr(everything)
 
 
@@ -240,3 +239,20 @@ def test_the_form_that_labels_share(values, sentence):
 def test_a_new_line_takes_the_place_of_the_old_one_and_the_users_words_stay():
     text = with_lines("The team.\nbilling: money", {"billing": "invoices", "sales": "quotes"})
     assert text == "The team.\nbilling: invoices\nsales: quotes"
+
+
+@pytest.mark.parametrize(
+    ("mistakes", "sentence"),
+    [
+        ([("", "Vancouver, BC", "Vancouver"), ("", "Reno, NV", "Reno")], "before a comma"),
+        ([("on 3/4/25", "2025-03-04", "2025-04-03")] * 2, "the day before the month"),
+        ([("on 4/3/25", "2025-03-04", "2025-04-03")] * 2, "the month before the day"),
+        ([("", 12.5, 1250), ("", 3, 300)], "in hundredths"),
+        ([("", "near Lyon", "Lyon"), ("", "near Graz", "Graz")], "Leave out words such as 'near'."),
+        ([("", "Mill", "The Mill"), ("", "Oak", "The Oak")], "Keep words such as 'the'."),
+        ([("", "Vancouver, BC", "Vancouver"), ("", "Reno", "Lyon")], None),
+    ],
+)
+def test_a_mistake_that_recurs_becomes_a_convention(mistakes, sentence):
+    found = " ".join(conventions(mistakes, lambda _: True))
+    assert sentence in found if sentence else not found

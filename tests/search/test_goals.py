@@ -147,7 +147,7 @@ def test_against_is_searched_with_the_rest(tmp_path):
     world = WORLDS["all-equal"](0)
     world.chance = lambda properties: float("tally" in properties)
     (tmp_path / "mine.py").write_text(world.source.replace("answer: int", "tally: int"))
-    target, client = quick_subject_of(world, tmp_path), DirectClient(world.answer)
+    target, client = subject_of(world, tmp_path), DirectClient(world.answer)
     options = SearchOptions(against=[f"{tmp_path / 'mine.py'}:Reply"])
     result = search(target, world.rows(), client, options, max_calls=120)
     assert result.edits == [Rename("Reply", "answer", "tally")]
@@ -158,26 +158,26 @@ def test_against_is_searched_with_the_rest(tmp_path):
 @pytest.mark.parametrize(
     ("items", "calls", "size"),
     [
-        (30, 90, (10, 10, 10, 10)),
-        (120, 500, (40, 40, 40, 40)),
-        (150, 200, (33, 33, 60, 70)),
-        (170, 500, (50, 83, 85, 85)),
-        (240, 900, (50, 90, 90, 90)),
-        (600, 300, (50, 50, 90, 120)),
-        (600, 3000, (50, 200, 200, 200)),
+        (30, 90, (10, 10, 10)),
+        (120, 500, (40, 40, 40)),
+        (150, 200, (33, 60, 70)),
+        (170, 500, (83, 85, 85)),
+        (240, 900, (90, 90, 90)),
+        (600, 300, (50, 90, 120)),
+        (600, 3000, (200, 200, 200)),
     ],
 )
 def test_the_check_takes_a_third_of_the_items_or_more_of_a_few(items, calls, size):
     assert CheckSize.for_gain(items, calls, 2) == size
 
 
-def test_calls_that_the_search_does_not_need_go_to_the_check(tmp_path):
+def test_calls_that_the_search_does_not_need_go_to_a_check_that_stops_when_it_knows(tmp_path):
     world = WORLDS["no-reasoning"](0)
     world.chance = lambda properties: float(bool(thought(properties)))
     target, client = quick_subject_of(world, tmp_path), DirectClient(world.answer)
     result = search(target, world.rows(), client, max_calls=700)
-    assert result.holdout.n > CheckSize.for_gain(400, 700, 2).least
-    assert 685 <= result.calls <= 700
+    assert result.holdout.planned > CheckSize.for_gain(400, 700, 2).least
+    assert result.holdout.n < result.holdout.planned
     sized = search(target, world.rows(), client, SearchOptions(holdout=20), max_calls=120)
     assert sized.holdout.n == 20
 

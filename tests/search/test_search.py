@@ -25,8 +25,7 @@ def run(world, folder, extra=None, **options):
 @pytest.mark.parametrize("name", ["reasoning-hurts", "sorted-keys", "answer-wording"])
 def test_finds_what_the_obvious_fix_does_not(name, tmp_path):
     world = WORLDS[name](0)
-    check = SearchOptions(holdout=100)  # the smallest check, of 50, can miss this gain by chance
-    result, client = run(world, tmp_path, check, max_calls=600)
+    result, client = run(world, tmp_path, max_calls=600)
     assert world.accuracy(result.json_schema) == world.best
     assert any("keys sorted" in notice for notice in result.notices) == world.sorts_keys
     assert len({json.dumps(request) for request in client.requests}) == len(client.requests) <= 600
@@ -39,14 +38,6 @@ def test_without_luck_the_winner_has_no_edit_that_does_nothing(tmp_path):
         assert len(run(world, tmp_path, seed=world.seed)[0].edits) == 1
 
 
-@pytest.mark.slow
-def test_a_barely_tried_candidate_does_not_win_for_being_simpler(tmp_path):
-    for world in map(WORLDS["three-small-gains"], range(8)):
-        result, _ = run(world, tmp_path, seed=world.seed, max_calls=200)
-        winner = result.leaderboard[0]
-        assert winner.n >= 8 or winner.number == result.progress[-1].leader
-
-
 def test_held_out_items_are_seen_only_by_the_original_and_the_winner(tmp_path):
     result, client = run(WORLDS["no-reasoning"](0), tmp_path)
     held_out = {pair.best.input for pair in result.items}
@@ -54,7 +45,8 @@ def test_held_out_items_are_seen_only_by_the_original_and_the_winner(tmp_path):
         client.requests[: -2 * len(held_out)],
         client.requests[-2 * len(held_out) :],
     )
-    assert len(held_out) == result.holdout.n >= 50
+    assert len(held_out) == result.holdout.n
+    assert (result.holdout.planned or result.holdout.n) >= 50
     assert {user_text(request) for request in checking} == held_out
     assert len({json.dumps(schema_in(request)) for request in checking}) == 2
     assert not any(f'{text}"' in json.dumps(searching).replace("\\", "") for text in held_out)

@@ -6,13 +6,10 @@ import pytest
 
 from schemalint.edits import Describe, Rename
 from schemalint.search.options import SearchOptions
-from schemalint.search.planner import Planner
-from schemalint.search.pruner import PosteriorPruner
-from schemalint.search.sampler import ThompsonSampler
 from schemalint.search.study_storage import StudyStorage
 from tests.direct import DirectClient, search, subject_of
 from tests.search.studies import assert_shows, saved_study, study_file
-from tests.worlds import WORLDS, thought
+from tests.worlds import WORLDS
 
 
 @pytest.fixture
@@ -35,7 +32,8 @@ def test_trials_say_what_they_changed(run):
     result = run(SearchOptions(candidates=mine))
     study = saved_study(run.folder)
     assert_shows(study, result)
-    original, obvious, *others = study.trials
+    original, *others = study.trials
+    obvious = next(trial for trial in others if trial.user_attrs["origin"] == "obvious")
     assert set(original.params.values()) == {"unchanged"}
     assert obvious.params["Reply:reasoning"] == "add reasoning (str) before answer"
     renamed, one, other = (trial for trial in others if trial.user_attrs["origin"] == "user")
@@ -44,58 +42,49 @@ def test_trials_say_what_they_changed(run):
     assert any(len(trial.intermediate_values) > 1 for trial in study.trials)
 
 
-def test_what_the_sampler_returns_is_what_is_measured(run, monkeypatch):
-    sample, forced = ThompsonSampler.sample_relative, ["rename answer to total"]
-
-    def once(sampler, study, trial, space):
-        params = sample(sampler, study, trial, space)
-        if forced:
-            return dict.fromkeys(params, "unchanged") | {"Reply.answer:name": forced.pop()}
-        return params
-
-    monkeypatch.setattr(ThompsonSampler, "sample_relative", once)
-    sampled = [row for row in run(out=None)["leaderboard"] if row["origin"] == "search"]
-    assert min(sampled, key=lambda row: row["number"])["summary"] == "rename answer to total"
+class Renamer(optuna.samplers.RandomSampler):
+    def sample_independent(self, study, trial, param_name, param_distribution):
+        return "rename answer to total" if param_name == "Reply.answer:name" else "unchanged"
 
 
-def test_a_pruned_trial_leaves_the_search(run, monkeypatch):
-    prune, stopped_at, asked_later = PosteriorPruner.prune, {}, set()
-    plan = Planner.next_round
-
-    def planned(*arguments, **options):
-        found = plan(*arguments, **options)
-        asked_later.update(stopped_at.keys() & found.active)
-        return found
-
-    def watched(pruner, study, trial):
-        assert trial.number not in stopped_at
-        if verdict := prune(pruner, study, trial):
-            stopped_at[trial.number] = trial.last_step
-        return verdict
-
-    monkeypatch.setattr(PosteriorPruner, "prune", watched)
-    monkeypatch.setattr(Planner, "next_round", planned)
-    rows = {row["number"]: row for row in run(out=None, max_calls=400)["leaderboard"]}
-    assert len(stopped_at) >= 3
-    assert 0 not in stopped_at
-    assert not asked_later
-    assert all(rows[number]["status"] != "winner" for number in stopped_at)
+def test_what_a_sampler_of_the_users_returns_is_what_is_measured(run):
+    rows = run(SearchOptions(sampler=Renamer()), out=None)["leaderboard"]
+    assert [row["summary"] for row in rows if row["origin"] == "search"] == [
+        "rename answer to total"
+    ]
 
 
-def test_the_ablation_of_a_pruned_trial_is_reported(run, monkeypatch):
-    monkeypatch.setattr("schemalint.search.planner.ABLATION_FROM", 0)
-    run.world.chance = lambda properties: float(bool(thought(properties)))
-    monkeypatch.setattr(PosteriorPruner, "prune", lambda _self, _study, trial: trial.number == 0)
-    result = run(max_calls=240)
-    [worth] = result["evidence"]
-    study = saved_study(run.folder)
-    assert len(study.trials[0].intermediate_values) == 2
-    assert study.trials[0].last_step >= worth["n"] >= 8
-    assert_shows(study, result)
+class Impatient(optuna.pruners.BasePruner):
+    def prune(self, study, trial):
+        return True
+
+
+@pytest.mark.slow
+def test_a_pruner_of_the_users_ends_trials(run):
+    run(SearchOptions(pruner=Impatient()), max_calls=300)
+    pruned = saved_study(run.folder).get_trials(states=[optuna.trial.TrialState.PRUNED])
+    assert len(pruned) >= 8
+    assert max(len(trial.intermediate_values) for trial in pruned) == 4
+
+
+@pytest.mark.filterwarnings(
+    "ignore::optuna.exceptions.ExperimentalWarning", "ignore:WilcoxonPruner"
+)
+def test_optunas_own_sampler_and_pruner_find_the_gain(run):
+    own = SearchOptions(
+        sampler=optuna.samplers.TPESampler(seed=0), pruner=optuna.pruners.WilcoxonPruner()
+    )
+    assert run.world.accuracy(run(own, out=None, max_calls=300)["json_schema"]) == run.world.best
+
+
+def test_a_search_leaves_optunas_logging_as_it_was(run):
+    optuna.logging.set_verbosity(optuna.logging.INFO)
+    run(out=None, max_calls=90)
+    assert optuna.logging.get_verbosity() == optuna.logging.INFO
 
 
 def test_a_trial_in_a_wide_space_is_saved_with_only_its_changes(run, monkeypatch):
-    monkeypatch.setattr("schemalint.search.study_storage.MOST_PARAMETERS", 2)
+    monkeypatch.setattr("schemalint.search.study_storage.MOST_PARAMETERS", 1)
     run(max_calls=90)
     original, obvious, *_ = saved_study(run.folder).trials
     assert (original.params, list(obvious.params)) == ({}, ["Reply:reasoning"])

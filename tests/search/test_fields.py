@@ -1,0 +1,90 @@
+"""A search for many fields at once, with default settings."""
+
+import json
+from typing import Literal
+
+import pytest
+from pydantic import BaseModel
+
+from schemalint.edits import NameNull, NarrowToLabels
+from schemalint.targets.target import load_target, target_of
+from tests.direct import DirectClient, search, subject_of
+from tests.invoices import CURES, MENDED, Invoices
+from tests.simulated import schema_in, user_text
+from tests.worlds import is_proposal
+
+
+@pytest.mark.slow
+def test_the_fields_that_go_wrong_are_mended_and_the_others_left_alone(tmp_path):
+    world = Invoices(0, insight=1)
+    result = search(subject_of(world, tmp_path), list(world.rows()), DirectClient(world.answer))
+    chances = world.chances(result.json_schema)
+    assert result.verdict == "improved"
+    assert sum(chances[field] == MENDED for field in CURES) >= 4
+    assert {edit.field for edit in result.edits} <= set(CURES)
+    assert all(each.effect > 0 for each in result.evidence)
+    tried = [edit for row in result.leaderboard for edit in row.edits]
+    assert not any(isinstance(edit, NarrowToLabels) for edit in tried)
+    assert "final_answer" not in repr(tried)
+
+
+@pytest.mark.slow
+def test_a_label_for_no_value_is_tried_and_the_code_still_gets_none(tmp_path):
+    fields = '    price: Literal["low", "high"] | None\n'
+    source = f"from typing import Literal\nfrom pydantic import BaseModel\nclass Venue(BaseModel):\n{fields}"  # noqa: E501
+    (tmp_path / "app.py").write_text(source)
+    prices = ["low", "high", None, None]
+
+    def answer(body):
+        properties = schema_in(body)["properties"]
+        if is_proposal(body):
+            return dict.fromkeys(properties, "Think about it.")
+        no_value = "not mentioned" if "'not mentioned'" in str(properties) else "low"
+        price = prices[int(user_text(body).split()[-1]) % 4] or no_value
+        return {key: price if "enum" in str(spec) else "So." for key, spec in properties.items()}
+
+    rows = [{"text": f"Case {n}", "price": prices[n % 4]} for n in range(120)]
+    result = search(load_target(f"{tmp_path / 'app.py'}:Venue"), rows, DirectClient(answer))
+    assert result.edits == [NameNull("Venue", "price", "not mentioned")]
+    assert {pair.best.values["price"] for pair in result.items} == {"low", "high", None}
+
+
+def test_a_field_inside_a_list_is_credited_on_its_own_marks():
+    class Line(BaseModel):
+        town: str
+        size: Literal["small", "large"]
+
+    class Order(BaseModel):
+        lines: list[Line]
+
+    def answer(body):
+        schema = schema_in(body)
+        if is_proposal(body):
+            return dict.fromkeys(schema["properties"], "")
+        number = user_text(body).split()[-1]
+        fields = schema["$defs"]["Line"]["properties"]
+        town = f"T{number}" + ", West" * ("before a comma" not in json.dumps(fields))
+        line = {key: "large" if "enum" in spec else town for key, spec in fields.items()}
+        return {
+            key: [line] if "$ref" in str(s) else "So." for key, s in schema["properties"].items()
+        }
+
+    rows = [{"text": f"Case {n}", "lines": [{"town": f"T{n}", "size": "large"}]} for n in range(90)]
+    result = search(target_of(Order), rows, DirectClient(answer), max_calls=150)
+    assert [edit.path for edit in result.edits] == ["Line.town"]
+    assert result.holdout.best == 1
+
+
+def test_the_proposer_sees_the_part_of_a_long_input_that_holds_the_value():
+    class Bill(BaseModel):
+        total: int
+
+    def answer(body):
+        return {key: "" if is_proposal(body) else 1 for key in schema_in(body)["properties"]}
+
+    texts = (f"{'filler ' * 200}Case {n}: pay {500 + n} now {'filler ' * 200}" for n in range(40))
+    rows = [{"text": text, "total": 500 + n} for n, text in enumerate(texts)]
+    client = DirectClient(answer)
+    search(target_of(Bill), rows, client, max_calls=90)
+    question = user_text(next(filter(is_proposal, client.requests)))
+    assert question.count(" now ") >= 6
