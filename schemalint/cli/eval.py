@@ -10,8 +10,8 @@ from schemalint.cli import run_options as shared
 from schemalint.errors import SchemalintError
 
 if TYPE_CHECKING:
+    from schemalint.compare.grid import GridPreview
     from schemalint.compare.plan import GridPlan
-    from schemalint.compare.preview import Preview
     from schemalint.compare.result import EvalResult
     from schemalint.report.progress import RunProgress
 
@@ -21,8 +21,8 @@ def evaluate(**typed: Any) -> None:
     """Compare schemas, modes, models, prompts and shots on the same items, or gate a change."""
     given = shared.read_invocation("eval", typed)
 
+    from schemalint.compare.grid import preview_grid
     from schemalint.compare.plan import open_grid
-    from schemalint.compare.preview import preview_grid
     from schemalint.report.output import show
     from schemalint.report.progress import RunProgress
     from schemalint.report.run_dir import write_run
@@ -51,7 +51,7 @@ def evaluate(**typed: Any) -> None:
         raise typer.Exit(1)
 
 
-def _run(plan: "GridPlan", preview: "Preview", progress: "RunProgress") -> "EvalResult":
+def _run(plan: "GridPlan", preview: "GridPreview", progress: "RunProgress") -> "EvalResult":
     import asyncio
 
     from schemalint.compare.grid import run_grid
@@ -68,7 +68,7 @@ def _run(plan: "GridPlan", preview: "Preview", progress: "RunProgress") -> "Eval
             raise SchemalintError(message) from None
 
 
-def _print_preview(plan: "GridPlan", preview: "Preview", as_json: bool) -> None:
+def _print_preview(plan: "GridPlan", preview: "GridPreview", as_json: bool) -> None:
     from schemalint.compare.comparison import count_groups
     from schemalint.report.figures import dollars
     from schemalint.scoring.statistics import smallest_confirmable_gain
