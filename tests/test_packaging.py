@@ -42,6 +42,7 @@ def imported_modules():
                 yield node.module.partition(".")[0]
 
 
+@pytest.mark.slow
 def test_every_imported_library_is_declared(distribution_of):
     declared = distributions(PROJECT["dependencies"])
     declared.update(*(distributions(OPTIONAL[extra]) for extra in USERS_EXTRAS))

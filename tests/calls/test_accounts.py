@@ -64,6 +64,7 @@ def test_keys_that_a_function_sends_are_not_shown_even_if_an_error_repeats_them(
         assert not leaks(preview, service.run("eval"), service.said)
 
 
+@pytest.mark.slow
 def test_a_replay_stores_nothing_with_the_provider(provider):  # noqa: F811
     extra = {"store": True, "metadata": {"user": "7"}, "background": True, "top_p": 0.5}
     rows = log_with(extra, "responses")
@@ -106,6 +107,7 @@ def test_a_request_that_would_act_is_refused_by_name(provider, kind, extra, name
         ('{"note": "</think>{\\"answer\\": 1}", "answer": 100}', 1),
     ],
 )
+@pytest.mark.slow
 def test_a_draft_inside_thinking_is_never_the_answer(provider, text, accuracy):  # noqa: F811
     provider.fault = lambda *_: text
     assert replay(provider, "eval", rows=log("tool", 1))["results"][0]["accuracy"] == accuracy

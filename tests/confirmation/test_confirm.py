@@ -130,6 +130,7 @@ def test_each_look_at_new_labels_is_stricter_and_the_same_labels_are_no_new_look
     assert second["holdout"]["disagreements"]["labelled"] == 34
 
 
+@pytest.mark.slow
 def test_rows_picked_from_an_earlier_test_cannot_make_a_gain(service):
     service.fixed = service.broken = 0.25
     evaluate(write_rows("rows.jsonl", range(5), labelled=5))
@@ -150,6 +151,7 @@ def test_a_sheet_without_its_ids_is_still_a_sample_of_disagreements():
 
 
 @pytest.mark.parametrize("saved_as", ["csv", "xlsx"])
+@pytest.mark.slow
 def test_a_sheet_is_read_after_excel_reordered_and_partly_filled(saved_as):
     evaluate(write_rows("logs.jsonl", range(100)))
     run("label", "run", "--export", "sheet.csv", "--limit", "30")
@@ -170,6 +172,7 @@ def test_a_sheet_is_read_after_excel_reordered_and_partly_filled(saved_as):
     assert "left empty, which do not count: 10" in result["notices"][0]
 
 
+@pytest.mark.slow
 def test_no_input_in_a_sheet_can_run_as_a_formula():
     starts = ["=cmd|' /C calc'!A0", "+1", "-2+3", "@SUM(A1)", "\t=1", '";=1+1', "a\n=1"]
     rows = [{"=text": f"{start} case {n}"} for n in range(30) for start in starts]
@@ -207,6 +210,7 @@ def test_label_asks_about_more_rows_within_its_own_cap(service):
     assert len(read_sheet("b.csv")) == 50 and service.calls() < 350
 
 
+@pytest.mark.slow
 def test_a_run_is_reopened_from_elsewhere_and_after_its_project_has_moved(tmp_path, monkeypatch):
     Path("project").mkdir()
     monkeypatch.chdir("project")
@@ -218,6 +222,7 @@ def test_a_run_is_reopened_from_elsewhere_and_after_its_project_has_moved(tmp_pa
     assert len(read_sheet()) == 3
 
 
+@pytest.mark.slow
 def test_an_address_with_a_secret_is_not_stored():
     address = "http://me:hunter2@127.0.0.1:9/v1"
     evaluate(write_rows("logs.jsonl", range(40)), "--api-base", address)
@@ -226,6 +231,7 @@ def test_an_address_with_a_secret_is_not_stored():
     assert not any(b"hunter2" in p.read_bytes() for p in Path("run").rglob("*") if p.is_file())
 
 
+@pytest.mark.slow
 def test_each_refusal_says_what_to_do():
     evaluate(write_rows("logs.jsonl", range(40)))
     assert "run `schemalint label`" in run("confirm", "run", status=2).stderr
@@ -253,6 +259,7 @@ def test_the_edits_accepted_in_a_review_are_measured_and_become_the_rewrite():
     assert "alias" not in Path("app.py").read_text()
 
 
+@pytest.mark.slow
 def test_a_program_labels_and_confirms_a_run_that_it_made_in_memory():
     class Mine(BaseModel):
         team: Literal["billing", "delivery", "returns"]

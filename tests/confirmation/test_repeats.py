@@ -124,6 +124,7 @@ def by_customer(name, numbers, labelled=False):
     return name
 
 
+@pytest.mark.slow
 def test_label_draws_one_row_of_each_group():
     evaluate(by_customer("logs.jsonl", range(200)), "--group", "by", "--limit", 30)
     result = label_and_confirm("sheet.csv")
@@ -131,6 +132,7 @@ def test_label_draws_one_row_of_each_group():
     assert result["holdout"]["n"] == 20 and len(set(customers)) == len(customers) > 0
 
 
+@pytest.mark.slow
 def test_a_second_test_leaves_out_groups_that_the_run_used_and_counts_the_rest_once():
     evaluate(by_customer("rows.jsonl", range(5), labelled=True), "--group", "by")
     result = as_json("confirm", "run", by_customer("new.jsonl", range(5, 50), labelled=True))
@@ -139,6 +141,7 @@ def test_a_second_test_leaves_out_groups_that_the_run_used_and_counts_the_rest_o
     assert holdout["fixed"] > 10
 
 
+@pytest.mark.slow
 def test_a_second_test_leaves_out_near_copies_of_the_runs_rows():
     topics = ["my card was charged twice", "the parcel never came", "these shoes pinch badly"]
 

@@ -153,6 +153,7 @@ def test_the_fingerprint_follows_the_content():
     assert len({load_dataset(data, Solution).fingerprint for data in changed}) == 4
 
 
+@pytest.mark.slow
 def test_the_fingerprint_of_many_rows_is_the_hash_of_one_list():
     data = [{"story": f"Add {n} and 0.", "answer": n} for n in range(2500)]
     content = json.dumps([[row["story"], {"answer": row["answer"]}, None, None] for row in data])

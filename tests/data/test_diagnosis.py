@@ -178,6 +178,7 @@ def test_a_field_within_its_tolerance_is_not_blamed():
     assert diagnose([outcome], variant)[0].fields == ["name"]
 
 
+@pytest.mark.slow
 def test_causes_are_counted_with_the_commonest_first_and_other_last():
     replies = [choice(12), choice(16)] * 3 + [choice(1)] * 5 + ["?"] + [choice(14)] * 2
     outcomes, variants = zip(*(answered(Choice, reply) for reply in replies), strict=True)

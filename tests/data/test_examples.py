@@ -29,6 +29,7 @@ def rows_of(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
+@pytest.mark.slow
 def test_word_problems_are_seeded_varied_and_right(tmp_path):
     rows = rows_of(generate(tmp_path, "arithmetic"))
     assert rows == rows_of(generate(tmp_path, "arithmetic"))

@@ -112,6 +112,7 @@ def test_a_call_is_not_hidden_by_its_line(project, code):
 
 
 @pytest.mark.parametrize("name", ["dataclasses", "enum"])
+@pytest.mark.slow
 def test_the_parts_of_real_code_add_up_to_its_whole_tree(name):
     def names(statements):
         nodes = (node for statement in statements for node in ast.walk(statement))

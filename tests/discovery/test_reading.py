@@ -1,6 +1,8 @@
 import json
 import runpy
 
+import pytest
+
 from schemalint.discovery import discover_class
 
 CLASSES = '''
@@ -40,6 +42,7 @@ class Review(Base, Thought):
 '''
 
 
+@pytest.mark.slow
 def test_a_class_reads_as_pydantic_builds_it(project):
     path = project.write({"app.py": CLASSES}).root / "app.py"
     (schema,) = discover_class(path, "Review").schemas

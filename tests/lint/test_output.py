@@ -118,6 +118,7 @@ def test_a_missing_extra_says_how_to_install_it(project, monkeypatch):
     assert "pip install '.[optimize]'" in result.stderr
 
 
+@pytest.mark.slow
 def test_checking_imports_nothing_heavy(project):
     project.write("app.py", ANSWER_FIRST)
     command = [sys.executable, "-X", "importtime", "-m", "schemalint", "app.py"]

@@ -61,6 +61,7 @@ def test_prices_listed_as_ranges():
     assert [tariff.cost(Usage(input_tokens=n)) for n in (32_000, 40_000)] == [32_000, 120_000]
 
 
+@pytest.mark.slow
 def test_cache_writes_are_paid_for_through_litellm():
     response = completion("anthropic")
     response.body["usage"] |= {

@@ -246,6 +246,7 @@ def test_shots_come_between_the_prompt_and_the_input(mode, shown):
 
 
 @pytest.mark.parametrize("vendor", MODELS)
+@pytest.mark.slow
 def test_sending_changes_neither_the_request_nor_the_schema(vendor):
     schema = Solution.model_json_schema()
     with served(vendor, completion(vendor)) as (client, server):

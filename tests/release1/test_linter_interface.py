@@ -58,6 +58,7 @@ def edit_judge(old, new):
     judge.write_text(judge.read_text().replace(old, new))
 
 
+@pytest.mark.slow
 def test_version_and_default_command():
     assert run("--version").stdout == f"schemalint {schemalint.__version__}\n"
     assert run("", status=1).stdout == run("check .", status=1).stdout
@@ -99,6 +100,7 @@ def test_findings_as_json_and_from_the_api():
         schemalint.lint("absent.py")
 
 
+@pytest.mark.slow
 def test_other_formats():
     def output(flags):
         return run(f"check {flags}", status=1)
@@ -187,6 +189,7 @@ def test_ignore_comments():
     assert codes() == []
 
 
+@pytest.mark.slow
 def test_diff_and_fix():
     assert "+    reasoning: str" in run("check --diff", status=1).stdout
     assert codes() == BOTH
@@ -196,6 +199,7 @@ def test_diff_and_fix():
     assert codes() == []
 
 
+@pytest.mark.slow
 def test_declared_schemas_and_targets():
     Path("basket.py").write_text(UNSENT)
     assert printed("list basket.py") == []

@@ -12,6 +12,7 @@ FROZEN = json.loads((HERE / "tables.json").read_text())
 
 
 @pytest.mark.parametrize("model", MODELS)
+@pytest.mark.slow
 def test_requests(model, project, provider, monkeypatch):
     # A run of the first release keeps its draw by position, which test_stored.py shows.
     draw = plan.draw

@@ -123,6 +123,7 @@ def test_no_figure_is_called_accuracy(name):
         assert "accuracy" not in text.lower()
 
 
+@pytest.mark.slow
 def test_a_grid_gives_its_two_figures_two_names():
     result = tickets.grid()
     cell = result.results[0]
@@ -141,6 +142,7 @@ def test_against_a_teacher_nothing_is_right_or_wrong():
         )
 
 
+@pytest.mark.slow
 def test_a_grid_names_its_worst_slice():
     result = tickets.grid()
     slices = result.results[result.ranking.best].slices
@@ -202,6 +204,7 @@ def test_near_copies_are_counted_as_groups():
         assert "on 50 held-out items in 12 groups" in text
 
 
+@pytest.mark.slow
 def test_more_requests_for_a_row_are_a_cost_that_the_verdict_shows():
     result = samples.improved()
     assert not any("equests a row" in text for text in outputs(result))
@@ -212,6 +215,7 @@ def test_more_requests_for_a_row_are_a_cost_that_the_verdict_shows():
         assert "Requests a row 1.00 2.00 +100%" in text
 
 
+@pytest.mark.slow
 def test_an_edit_that_quotes_inputs_is_named_wherever_it_is_offered(capsys):
     result = tickets.improved()
     result.evidence[0].quotes_input = True

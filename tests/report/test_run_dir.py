@@ -15,6 +15,7 @@ def names(directory):
     return {path.name for path in directory.iterdir()}
 
 
+@pytest.mark.slow
 def test_a_run_reads_back_as_it_was_written(tmp_path):
     result = samples.hostile(samples.improved(), samples.HOSTILE + "日本語")
     result.rewrite.patch = samples.PATCH.replace("\n", "\r\n")
@@ -28,6 +29,7 @@ def test_a_run_reads_back_as_it_was_written(tmp_path):
     assert json.dumps(schema) == json.dumps(result.json_schema)
 
 
+@pytest.mark.slow
 def test_half_an_emoji_in_a_reply_loses_nothing(tmp_path):
     result = samples.improved()
     result.items[0].best = samples.outcome(1, True, text="cut \ud83d")
@@ -38,6 +40,7 @@ def test_half_an_emoji_in_a_reply_loses_nothing(tmp_path):
     assert read.parsed == {"answer": "\ud83d", "cut \ud83d": None}
 
 
+@pytest.mark.slow
 def test_keep_removes_an_earlier_patch(tmp_path):
     (tmp_path / "rewrite.patch").write_text(samples.PATCH)
     write_run(tmp_path, samples.kept())
@@ -95,6 +98,7 @@ def test_a_run_must_be_a_directory(tmp_path, name):
         read_run(tmp_path / name)
 
 
+@pytest.mark.slow
 def test_items_csv_has_a_row_for_each_reply(tmp_path):
     write_run(tmp_path, samples.improved())
     with (tmp_path / "items.csv").open(encoding="utf-8-sig", newline="") as file:

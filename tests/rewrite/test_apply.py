@@ -26,6 +26,7 @@ def text_of(path):
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
+@pytest.mark.slow
 def test_apply_keeps_the_files_form(script, form):
     script.write_bytes(SAVED_AS[form](SCRIPT))
     script.chmod(0o750)
@@ -77,6 +78,7 @@ def test_a_changed_class_is_refused(script, old, new, message):
     assert message in done.stderr
 
 
+@pytest.mark.slow
 def test_changes_elsewhere_in_the_file_are_kept(script):
     run = make_run()
     script.write_text(f"import os\n\n{SCRIPT}print(os.name)\n", encoding="utf-8")
@@ -84,6 +86,7 @@ def test_changes_elsewhere_in_the_file_are_kept(script):
     assert text_of(script) == f"import os\n\n{REWRITTEN}print(os.name)\n"
 
 
+@pytest.mark.slow
 def test_a_class_whose_schema_differs_on_every_load(script):
     stamped = "    unit: str\n    asked: datetime = datetime.now()\n"
     before, after = (
@@ -95,6 +98,7 @@ def test_a_class_whose_schema_differs_on_every_load(script):
     assert text_of(script) == after
 
 
+@pytest.mark.slow
 def test_a_file_saved_while_the_question_is_open_is_not_overwritten(script):
     run = make_run()
     rewrite = MeasuredClass(run, read_run(run).rewrite).rewrite([ADD, RENAME])
@@ -105,6 +109,7 @@ def test_a_file_saved_while_the_question_is_open_is_not_overwritten(script):
 
 
 @pytest.mark.parametrize("out", ["run", "../run"])
+@pytest.mark.slow
 def test_apply_from_another_directory(script, tmp_path, monkeypatch, out):
     run = make_run(out=out)
     lookalike = tmp_path / "elsewhere" / "solve.py"
@@ -115,6 +120,7 @@ def test_apply_from_another_directory(script, tmp_path, monkeypatch, out):
     assert (text_of(script), text_of(lookalike)) == (REWRITTEN, SCRIPT)
 
 
+@pytest.mark.slow
 def test_a_copy_of_the_project_gets_its_own_rewrite(script, tmp_path):
     make_run()
     copy = shutil.copytree(script.parent, tmp_path / "copy")
@@ -137,6 +143,7 @@ def test_a_run_that_keeps_the_schema_has_nothing_to_apply(script):
     assert "Nothing to apply" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_rewrite_against_a_rule_is_left_ready_to_commit(script):
     script.write_text(SCRIPT.replace("    unit: str", "    unit: str\n    reasoning: str"), "utf-8")
     assert schemalint("apply", make_run([RENAME]), "--yes").exit_code == 0

@@ -42,6 +42,7 @@ def test_asking_is_noticed(source, asks):
     assert bool(lines_that_ask(source)) == asks
 
 
+@pytest.mark.slow
 def test_no_other_file_asks_which_kind_an_edit_is():
     files = {path.relative_to(PACKAGE).as_posix(): path for path in PACKAGE.rglob("*.py")}
     asking = [

@@ -68,6 +68,7 @@ def load(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("text", [DATACLASS, TYPED_DICT])
+@pytest.mark.slow
 def test_the_applied_class_has_the_measured_schema_and_its_old_attributes(load, text):
     target = load(text)
     variant = target.variant(EDITS)

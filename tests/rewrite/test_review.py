@@ -48,6 +48,7 @@ def read_screen(terminal):
         return b""
 
 
+@pytest.mark.slow
 def test_a_partly_accepted_rewrite_loads_and_is_called_unmeasured(script):
     run = make_run()
     status, screen = in_terminal("review", run, answers=["n\n", "y\n"])
@@ -76,6 +77,7 @@ def test_a_partly_accepted_rewrite_loads_and_is_called_unmeasured(script):
     assert "Already applied" in schemalint("apply", run, "--yes").stdout
 
 
+@pytest.mark.slow
 def test_accepting_every_edit_gives_the_measured_rewrite(script):
     run = make_run()
     _, screen = in_terminal("review", run, answers=["\n", "y\n"])
@@ -84,6 +86,7 @@ def test_accepting_every_edit_gives_the_measured_rewrite(script):
     assert script.read_text("utf-8") == REWRITTEN
 
 
+@pytest.mark.slow
 def test_an_edit_that_needs_a_rejected_one_is_left_out(script):
     run = make_run([ADD, e.Move("Answer", "unit", "reasoning")])
     _, screen = in_terminal("review", run, answers=["n\n"])
@@ -92,6 +95,7 @@ def test_an_edit_that_needs_a_rejected_one_is_left_out(script):
     assert script.read_text("utf-8") == SCRIPT
 
 
+@pytest.mark.slow
 def test_the_edits_to_a_field_are_taken_or_left_together(script):
     unit = [e.Describe("Answer", "unit", "A unit."), e.Move("Answer", "unit", "reasoning")]
     run = make_run([unit[0], ADD, RENAME, unit[1], e.Describe("Answer", "final_choice", "A sum.")])
@@ -101,6 +105,7 @@ def test_the_edits_to_a_field_are_taken_or_left_together(script):
     assert data["accepted"] == [True, True, False, True, False]
 
 
+@pytest.mark.slow
 def test_a_review_that_is_broken_off_records_nothing(script):
     run = make_run(notices=[HOSTILE])
     status, screen = in_terminal("review", run, answers=["n\n", "\x04"])

@@ -260,6 +260,7 @@ class Review(BaseModel):
         return value
 
 
+@pytest.mark.slow
 def test_an_imported_class_is_validated_in_memory_and_rewritten_in_its_file():
     target, edits = (
         target_of(Review),

@@ -146,6 +146,7 @@ def test_profiles_are_dated_and_name_known_constructs():
     assert all(find_rule(construct.rule).severity == "error" for construct in CONSTRUCTS.values())
 
 
+@pytest.mark.slow
 def test_a_schema_with_too_many_properties(project):
     wide = closed(**{f"a{n}": {"type": "integer"} for n in range(5001)})
     project.write("wide.json", json.dumps(wide))

@@ -51,6 +51,7 @@ def test_one_at_a_time_keeps_the_order_through_retries(memory):
     assert client.sent == [5, 3, 3, 9, 1]
 
 
+@pytest.mark.slow
 def test_the_call_cap_counts_retries_and_earlier_attempts(store):
     chance = random.Random(0)
     client = ScriptedClient(lambda *_: chance.random() < 0.15 and failure(), latency=0.005)
@@ -62,6 +63,7 @@ def test_the_call_cap_counts_retries_and_earlier_attempts(store):
     assert client.answered == 100
 
 
+@pytest.mark.slow
 def test_the_cost_cap_holds_with_16_in_flight_and_is_used_up(store):
     client = ScriptedClient(latency=0.01)
     for cap in (1.0, 1.0, 1.5):

@@ -114,6 +114,7 @@ def faulty(body):
     }.get(n, good)
 
 
+@pytest.mark.slow
 def test_known_faults_give_exactly_the_expected_rate_on_each_axis():
     with SimulatedProvider(faulty) as provider:
         result = measure(provider, "--mode", "prompt", "--slice", "kind", "--price", "1,2")
@@ -137,6 +138,7 @@ def test_known_faults_give_exactly_the_expected_rate_on_each_axis():
     assert "outcomes" not in cell
 
 
+@pytest.mark.slow
 def test_each_recovery_step_shows_what_it_rescued_and_earlier_rates_stay():
     with SimulatedProvider(faulty) as provider:
         result = measure(provider, "--mode", "prompt", "--repair", "--coerce", "--reasks", "2")
@@ -153,6 +155,7 @@ def test_each_recovery_step_shows_what_it_rescued_and_earlier_rates_stay():
     assert any("'even' is a required" in user_text(body) for body in provider.requests)
 
 
+@pytest.mark.slow
 def test_cells_are_compared_with_the_first_under_their_own_field_names():
     def answer(body):
         hurt = "final_choice" in right(body) and number(body) < 8
@@ -168,6 +171,7 @@ def test_cells_are_compared_with_the_first_under_their_own_field_names():
     assert (reasoned["accuracy"], reasoned["comparison"]["gain"]) == (1, 0)
 
 
+@pytest.mark.slow
 def test_a_comparison_follows_a_renamed_field():
     with SimulatedProvider(lambda body: right(body) | {"final_choice": 1}) as provider:
         flags = ["--against", "schemas.py:Renamed", "--label", "final_choice=answer"]
@@ -175,6 +179,7 @@ def test_a_comparison_follows_a_renamed_field():
     assert cells[1]["accuracy"] == 2 / 20
 
 
+@pytest.mark.slow
 def test_several_prompts_give_each_modes_spread():
     def answer(body):
         careless = "quick" in body["messages"][0]["content"] and "tools" in body
@@ -192,6 +197,7 @@ def test_several_prompts_give_each_modes_spread():
     }
 
 
+@pytest.mark.slow
 def test_shots_come_with_or_without_reasoning_and_are_never_scored():
     save(ROWS + ROWS)
     with SimulatedProvider(right) as provider:
@@ -211,6 +217,7 @@ def test_shots_come_with_or_without_reasoning_and_are_never_scored():
     assert (len(texts), sum(" + " in text for text in texts)) == (3 * 17, 17)
 
 
+@pytest.mark.slow
 def test_a_mode_that_cannot_run_is_reported_and_the_rest_go_on():
     def fault(_, body):
         return "tools" in body and Fault(400, "Invalid schema for function")
@@ -228,6 +235,7 @@ def test_a_mode_that_cannot_run_is_reported_and_the_rest_go_on():
     ]
 
 
+@pytest.mark.slow
 def test_one_rejected_item_is_a_refusal_and_not_the_end_of_its_cell():
     def fault(_, body):
         return number(body) == 0 and Fault(400, "This input is too long")
@@ -239,6 +247,7 @@ def test_one_rejected_item_is_a_refusal_and_not_the_end_of_its_cell():
     assert result["calls"] == 20
 
 
+@pytest.mark.slow
 def test_the_gate_and_the_files_of_a_run():
     with SimulatedProvider(faulty) as provider:
         assert "Results" in run(provider, "--fail-under", "0.5", "--out", "run").stdout
@@ -250,6 +259,7 @@ def test_the_gate_and_the_files_of_a_run():
     assert len(json.loads(Path("run/result.json").read_text())["results"][0]["outcomes"]) == 20
 
 
+@pytest.mark.slow
 def test_a_dry_run_sends_and_writes_nothing_and_shows_the_real_first_request():
     with SimulatedProvider(right) as provider:
         preview = measure(provider, "--dry-run", "--price", "1,2", "--out", "run", yes=False)
@@ -264,6 +274,7 @@ def test_a_dry_run_sends_and_writes_nothing_and_shows_the_real_first_request():
     assert preview["worst_cost"] >= result["cost"]
 
 
+@pytest.mark.slow
 def test_more_cells_and_items_reuse_stored_replies():
     with SimulatedProvider(right) as provider:
         run(provider, "--out", "run", "--limit", "8")
@@ -272,12 +283,14 @@ def test_more_cells_and_items_reuse_stored_replies():
         assert len(provider.requests) == 40
 
 
+@pytest.mark.slow
 def test_without_out_the_same_command_resumes():
     with SimulatedProvider(right) as provider:
         assert measure(provider) == measure(provider, yes=False)
     assert len(provider.requests) == 20
 
 
+@pytest.mark.slow
 def test_faults_cost_calls_but_never_accuracy_and_the_cap_holds_across_a_resume():
     chance = random.Random(1)
 
@@ -293,6 +306,7 @@ def test_faults_cost_calls_but_never_accuracy_and_the_cap_holds_across_a_resume(
     assert result["calls"] == len(provider.requests) > len(provider.answered) == 20
 
 
+@pytest.mark.slow
 def test_spend_never_passes_max_cost_with_16_in_flight_across_a_resume():
     save([{"question": f"Double {n}", "answer": 2 * n, "even": True} for n in range(200)])
     flags = ["--out", "run", "--price", "1,1000", "--max-tokens", "10", "--concurrency", "16"]
@@ -303,6 +317,7 @@ def test_spend_never_passes_max_cost_with_16_in_flight_across_a_resume():
     assert 1 < provider.most_in_flight <= 16
 
 
+@pytest.mark.slow
 def test_a_bad_key_stops_at_once_and_no_key_is_written_down():
     def fault(number, _):
         return {1: Fault(401, f"Bad key {KEY}"), 3: Fault(400, f"Bad input for {KEY}")}.get(number)
@@ -380,6 +395,7 @@ def test_progress_counts_reasks():
     assert shown[-1] == (27, None, "20 of 20 replies scored, 7 asked again")
 
 
+@pytest.mark.slow
 def test_a_task_is_gated_on_its_baseline_and_a_fresh_run_sees_a_drift(monkeypatch):
     def command(*flags, status=0):
         done = CliRunner().invoke(app, ["eval", "double", *flags], catch_exceptions=False)
@@ -404,6 +420,7 @@ def test_a_task_is_gated_on_its_baseline_and_a_fresh_run_sees_a_drift(monkeypatc
     assert len(provider.requests) == 40
 
 
+@pytest.mark.slow
 def test_logs_with_no_labels_lead_on_to_labelling():
     save([{"question": row["question"]} for row in ROWS])
     with SimulatedProvider(lambda body: right(body) | {"final_choice": 0}) as provider:

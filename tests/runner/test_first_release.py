@@ -10,6 +10,7 @@ from tests.release1.conftest import project, provider, stored  # noqa: F401
 
 @pytest.mark.usefixtures("stored")
 @pytest.mark.parametrize("out", ["", "--out moved"])
+@pytest.mark.slow
 def test_a_changed_label_costs_nothing(provider, out):  # noqa: F811
     if out:
         run(COMMANDS["default-grid"])

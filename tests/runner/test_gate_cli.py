@@ -120,6 +120,7 @@ def test_the_fewest_items_that_are_accepted_do_fail(model):
 
 
 @pytest.mark.parametrize("right_on", [0, 4])
+@pytest.mark.slow
 def test_a_baseline_with_next_to_nothing_right_does_not_replace_a_good_one(model, right_on):
     evaluate(cases(range(20)), *GATE, "--write-baseline")
     good = Path("baseline.json").read_text()
@@ -153,6 +154,7 @@ def test_a_bar_that_anything_would_clear_is_refused_unpaid(model, flags):
     assert not model.requests
 
 
+@pytest.mark.slow
 def test_prose_is_left_out_so_that_the_other_fields_can_fail(model):
     summary = "The customer writes to say that something went wrong with order {}, and wants help."
     rows = [row | {"summary": summary.format(n)} for n, row in enumerate(cases(range(20)))]
@@ -170,6 +172,7 @@ def test_prose_is_left_out_so_that_the_other_fields_can_fail(model):
     assert (check["baseline"], check["current"]) == (1, 0)
 
 
+@pytest.mark.slow
 def test_a_fall_on_one_customers_rows_counts_once(model):
     rows = [row | {"by": f"c{n // 10}"} for n, row in enumerate(cases(range(100)))]
     evaluate(rows, *GATE, "--write-baseline", "--input", "text")
@@ -180,6 +183,7 @@ def test_a_fall_on_one_customers_rows_counts_once(model):
     assert grouped["intervals"]["accuracy"][0] < alone["intervals"]["accuracy"][0] - 0.1
 
 
+@pytest.mark.slow
 def test_a_gain_on_near_copies_of_one_message_is_no_lead(model):
     Path("new.py").write_text(SCHEMAS.replace("team", "queue"))
     model.wrong = lambda number, field: field == "team" and number % 3 == 0
@@ -188,6 +192,7 @@ def test_a_gain_on_near_copies_of_one_message_is_no_lead(model):
     assert (lead["fixed"], lead["p_value"], result["ranking"]["tied"]) == (20, 1, [0])
 
 
+@pytest.mark.slow
 def test_a_schema_gains_nothing_by_leaving_out_a_hard_field(model):
     model.wrong = lambda _, field: field == "team"
     result = evaluate(cases(range(20)), "--against", "app.py:Easier")

@@ -55,6 +55,7 @@ def test_a_damaged_store_beside_is_passed_over(tmp_path):
     assert evaluate(model, cases(range(6)), under=tmp_path).calls == 6
 
 
+@pytest.mark.slow
 def test_fresh_asks_again_on_a_new_budget_and_its_replies_are_those_that_last(place, storage):
     settings = {"max_calls": 6, "storage": storage, **place}
     drifted = Model(lambda number, field: True)

@@ -102,6 +102,7 @@ def test_no_description_names_a_label_that_is_sent_under_another_name(labelled):
     assert not any("queue_a" in text and "queue_b" in text for text in texts)
 
 
+@pytest.mark.slow
 def test_held_out_labels_shape_nothing(tmp_path):
     world = jargon(0)
     target, first, second = (
@@ -116,6 +117,7 @@ def test_held_out_labels_shape_nothing(tmp_path):
     assert first.requests == second.requests
 
 
+@pytest.mark.slow
 def test_the_original_answers_until_it_shows_mistakes_to_learn_from(tmp_path):
     world, lucky = jargon(0), 16  # calls
 
@@ -131,6 +133,7 @@ def test_the_original_answers_until_it_shows_mistakes_to_learn_from(tmp_path):
 
 
 @pytest.mark.parametrize("examples", [False, True])
+@pytest.mark.slow
 def test_a_proposer_that_repeats_an_input_is_marked_or_not_used(examples, tmp_path):
     world = jargon(0)
     world.propose = lambda question, _: {"meaning": f"Like {min(cases_in(question))}."}
@@ -158,6 +161,7 @@ def test_the_proposer_refines_a_meaning_that_fails_with_the_counts_of_mistakes(t
 
 
 @pytest.mark.parametrize("fault", ["error", "prose"])
+@pytest.mark.slow
 def test_the_search_says_that_the_proposer_failed_and_goes_on(fault, tmp_path):
     world = jargon(0, levels=(0.1, 1, 1))
 
@@ -175,6 +179,7 @@ def test_the_search_says_that_the_proposer_failed_and_goes_on(fault, tmp_path):
     assert [found.quotes_input for found in result.evidence] == [True]
 
 
+@pytest.mark.slow
 def test_counting_says_when_a_field_stays_empty(tmp_path):
     world = WORLDS["invented-values"](0)
     client = DirectClient(world.answer)
@@ -184,6 +189,7 @@ def test_counting_says_when_a_field_stays_empty(tmp_path):
     assert edit.description.startswith("Leave it null unless the input states it")
 
 
+@pytest.mark.slow
 def test_counting_finds_labels_and_forms_and_skips_what_makes_no_sense():
     class Letter(BaseModel):
         mood: str

@@ -49,6 +49,7 @@ def test_a_label_for_no_value_is_tried_and_the_code_still_gets_none(tmp_path):
     assert {pair.best.values["price"] for pair in result.items} == {"low", "high", None}
 
 
+@pytest.mark.slow
 def test_a_field_inside_a_list_is_credited_on_its_own_marks():
     class Line(BaseModel):
         town: str
@@ -75,6 +76,7 @@ def test_a_field_inside_a_list_is_credited_on_its_own_marks():
     assert result.holdout.best == 1
 
 
+@pytest.mark.slow
 def test_the_proposer_sees_the_part_of_a_long_input_that_holds_the_value():
     class Bill(BaseModel):
         total: int

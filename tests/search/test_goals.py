@@ -31,6 +31,7 @@ def with_reasoning(chance):
     return world, DirectClient(answer)
 
 
+@pytest.mark.slow
 def test_reasoning_that_costs_tokens_and_gains_nothing_is_removed(tmp_path):
     world, client = with_reasoning(lambda _: 0.8)
     result = search(subject_of(world, tmp_path), world.rows(), client, COST)
@@ -67,6 +68,7 @@ def test_a_cheaper_model_stands_in_only_if_it_is_no_worse(best, verdict, optimiz
 
 
 @pytest.mark.parametrize("guard", [(), ["urgent"]])
+@pytest.mark.slow
 def test_a_field_that_falls_is_named_and_a_guard_rules_the_candidate_out(guard):
     class Triage(BaseModel):
         team: Literal["billing", "sales"]
@@ -92,6 +94,7 @@ def test_a_field_that_falls_is_named_and_a_guard_rules_the_candidate_out(guard):
 
 
 @pytest.mark.parametrize(("metric", "name"), [(None, "calm"), ("recall:kind=fraud", "wary")])
+@pytest.mark.slow
 def test_the_metric_chooses_the_winner(metric, name):
     class Alarm(BaseModel):
         kind: Literal["fraud", "fine"]
@@ -143,6 +146,7 @@ def test_what_no_edit_can_express_is_named(ticket):
     assert edits_towards(target_of(ticket), target_of(Other))[1] == ["count"]
 
 
+@pytest.mark.slow
 def test_against_is_searched_with_the_rest(tmp_path):
     world = WORLDS["all-equal"](0)
     world.chance = lambda properties: float("tally" in properties)
@@ -171,6 +175,7 @@ def test_the_check_takes_a_third_of_the_items_or_more_of_a_few(items, calls, siz
     assert CheckSize.for_gain(items, calls, 2) == size
 
 
+@pytest.mark.slow
 def test_calls_that_the_search_does_not_need_go_to_a_check_that_stops_when_it_knows(tmp_path):
     world = WORLDS["no-reasoning"](0)
     world.chance = lambda properties: float(bool(thought(properties)))

@@ -52,6 +52,7 @@ def test_keeping_the_schema_is_a_normal_result(optimize, tmp_path):
     assert not (tmp_path / "run/rewrite.patch").exists()
 
 
+@pytest.mark.slow
 def test_a_dry_run_sends_nothing_and_shows_the_first_request(optimize, tmp_path):
     world = WORLDS["no-reasoning"](0)
     with SimulatedProvider(world.answer) as provider:
@@ -196,6 +197,7 @@ def test_too_few_items_are_refused(optimize):
         assert "29 distinct" in optimize(world, provider, status=2)
 
 
+@pytest.mark.slow
 def test_a_schema_that_the_provider_rejects_stops_the_run(optimize):
     world = WORLDS["no-reasoning"](0)
     with SimulatedProvider(world.answer, fault=lambda *_: Fault(400, "bad schema")) as provider:

@@ -23,6 +23,7 @@ def run(world, folder, extra=None, **options):
 
 
 @pytest.mark.parametrize("name", ["reasoning-hurts", "sorted-keys", "answer-wording"])
+@pytest.mark.slow
 def test_finds_what_the_obvious_fix_does_not(name, tmp_path):
     world = WORLDS[name](0)
     result, client = run(world, tmp_path, max_calls=600)
@@ -38,6 +39,7 @@ def test_without_luck_the_winner_has_no_edit_that_does_nothing(tmp_path):
         assert len(run(world, tmp_path, seed=world.seed)[0].edits) == 1
 
 
+@pytest.mark.slow
 def test_held_out_items_are_seen_only_by_the_original_and_the_winner(tmp_path):
     result, client = run(WORLDS["no-reasoning"](0), tmp_path)
     held_out = {pair.best.input for pair in result.items}
@@ -59,6 +61,7 @@ def test_copies_of_an_input_count_once_under_their_commonest_label():
     assert shuffled(items, 0) == shuffled(items[::-1], 0) != shuffled(items, 1)
 
 
+@pytest.mark.slow
 def test_the_smallest_run_reaches_a_verdict(tmp_path):
     world = WORLDS["no-reasoning"](0)
     world.items, world.chance = 30, lambda properties: float(bool(thought(properties)))
@@ -66,6 +69,7 @@ def test_the_smallest_run_reaches_a_verdict(tmp_path):
     assert (result.verdict, result.holdout.n, result.holdout.gain) == ("improved", 10, 1)
 
 
+@pytest.mark.slow
 def test_a_perfect_schema_stops_the_search_early(tmp_path):
     world = WORLDS["all-equal"](0)
     world.chance = lambda _: 1
@@ -75,6 +79,7 @@ def test_a_perfect_schema_stops_the_search_early(tmp_path):
 
 
 @pytest.mark.parametrize("chance", [0, 0.5])
+@pytest.mark.slow
 def test_says_so_when_nothing_scored(chance, tmp_path):
     world = WORLDS["all-equal"](0)
     world.chance = lambda _: chance
@@ -82,6 +87,7 @@ def test_says_so_when_nothing_scored(chance, tmp_path):
     assert any("Every candidate scored 0" in notice for notice in result.notices) == (not chance)
 
 
+@pytest.mark.slow
 def test_a_frozen_field_is_never_edited(tmp_path):
     result, _ = run(WORLDS["position"](0), tmp_path, SearchOptions(freeze=["final_choice"]))
     touched = {edit.field for row in result.leaderboard for edit in row.edits}
@@ -89,6 +95,7 @@ def test_a_frozen_field_is_never_edited(tmp_path):
     assert "final_choice" not in touched
 
 
+@pytest.mark.slow
 def test_a_field_that_the_prompt_names_keeps_its_name(tmp_path):
     world = WORLDS["reasoning-hurts"](0)
     result, _ = run(world, tmp_path, prompt="Give your reasoning, then the subject.")
@@ -97,6 +104,7 @@ def test_a_field_that_the_prompt_names_keeps_its_name(tmp_path):
     assert not any(isinstance(edit, Rename | RemoveField) for edit in edits)
 
 
+@pytest.mark.slow
 def test_a_placeholder_follows_the_name(tmp_path):
     result, _ = run(WORLDS["position"](0), tmp_path, prompt="Put it in {final_choice}.")
     name = next(e.name for e in result.edits if isinstance(e, Rename) and e.field == "final_choice")
@@ -104,6 +112,7 @@ def test_a_placeholder_follows_the_name(tmp_path):
     assert any(f"write `{name}`" in notice for notice in result.notices)
 
 
+@pytest.mark.slow
 def test_a_better_mode_is_a_change_at_the_call(tmp_path):
     world = WORLDS["all-equal"](0)
 
@@ -117,6 +126,7 @@ def test_a_better_mode_is_a_change_at_the_call(tmp_path):
     assert (result.verdict, result.new_mode) == ("improved", Mode.TOOL)
 
 
+@pytest.mark.slow
 def test_says_what_an_edit_was_worth(tmp_path):
     result, _ = run(WORLDS["answer-first"](0), tmp_path, max_calls=1200)
     move = next(found for found in result.evidence if isinstance(found.edit, Move))
@@ -132,6 +142,7 @@ def test_names_a_cheaper_schema_that_scores_as_well(tmp_path):
     assert result.cheaper.edits == [RemoveField("Reply", "reasoning")]
 
 
+@pytest.mark.slow
 def test_edits_reach_the_items_of_a_nested_list():
     class Line(BaseModel):
         product: str
@@ -161,6 +172,7 @@ def test_edits_reach_the_items_of_a_nested_list():
     assert "Line" in {edit.model for edit in result.edits}
 
 
+@pytest.mark.slow
 def test_a_candidate_may_remove_the_field_that_holds_a_nested_class():
     class Line(BaseModel):
         count: int

@@ -25,6 +25,7 @@ def run(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_trials_say_what_they_changed(run):
     long = "The number that the question asks for, and nothing else that it may mention, "
     mine = [[Rename("Reply", "answer", "tally")]]
@@ -47,6 +48,7 @@ class Renamer(optuna.samplers.RandomSampler):
         return "rename answer to total" if param_name == "Reply.answer:name" else "unchanged"
 
 
+@pytest.mark.slow
 def test_what_a_sampler_of_the_users_returns_is_what_is_measured(run):
     rows = run(SearchOptions(sampler=Renamer()), out=None)["leaderboard"]
     assert [row["summary"] for row in rows if row["origin"] == "search"] == [
@@ -70,6 +72,7 @@ def test_a_pruner_of_the_users_ends_trials(run):
 @pytest.mark.filterwarnings(
     "ignore::optuna.exceptions.ExperimentalWarning", "ignore:WilcoxonPruner"
 )
+@pytest.mark.slow
 def test_optunas_own_sampler_and_pruner_find_the_gain(run):
     own = SearchOptions(
         sampler=optuna.samplers.TPESampler(seed=0), pruner=optuna.pruners.WilcoxonPruner()
@@ -77,12 +80,14 @@ def test_optunas_own_sampler_and_pruner_find_the_gain(run):
     assert run.world.accuracy(run(own, out=None, max_calls=300)["json_schema"]) == run.world.best
 
 
+@pytest.mark.slow
 def test_a_search_leaves_optunas_logging_as_it_was(run):
     optuna.logging.set_verbosity(optuna.logging.INFO)
     run(out=None, max_calls=90)
     assert optuna.logging.get_verbosity() == optuna.logging.INFO
 
 
+@pytest.mark.slow
 def test_a_trial_in_a_wide_space_is_saved_with_only_its_changes(run, monkeypatch):
     monkeypatch.setattr("schemalint.search.study_storage.MOST_PARAMETERS", 1)
     run(max_calls=90)
