@@ -57,7 +57,7 @@ def _is_number(text: str) -> bool:
 
 def identifiers(text: str) -> dict[str, str]:
     """Each address, phone number and account number in a text, with its kind."""
-    found, text = {}, _DATE.sub(" ", text)
+    found, text = dict[str, str](), _DATE.sub(" ", text)
     for kind, pattern in _IDENTIFIERS.items():
         found |= dict.fromkeys(pattern.findall(text), kind)
         text = pattern.sub(" ", text)
