@@ -138,7 +138,7 @@ def _barred(posterior: Posterior, trials: list[FrozenTrial]) -> Mask:
             suspects = [place for place in places if not posterior.replies[place]]
             blame.update(dict.fromkeys(suspects, 1 if len(suspects) > 1 else 2))
     is_blamed = np.array([blame[place] >= 2 for place in range(len(posterior.options))], dtype=bool)
-    return np.logical_and(is_blamed, posterior.replies == 0)
+    return np.asarray(is_blamed & (posterior.replies == 0))
 
 
 def _climb(
