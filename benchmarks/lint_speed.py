@@ -106,6 +106,7 @@ class Benchmark:
         for name in [*names, largest]:
             self.edit(name)
             files.append((run(self.tree, *CHECK, name), run(self.tree, "flake8", name)))
+            self.edit(name)  # The run on the file has brought the cache up to date.
             trees.append(run(self.tree, *CHECK))
         compare("one file changed, the tree / Ruff: median", median(trees[:-1]), ruff, 0.5)
         compare("  the slowest", max(trees[:-1]), ruff)

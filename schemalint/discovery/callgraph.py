@@ -16,13 +16,14 @@ from schemalint.discovery.module import (
     is_dotted,
 )
 from schemalint.discovery.names import External, Variable, defined_variable, parameters
+from schemalint.discovery.project import MOST_COUNTED
 from schemalint.discovery.syntax import last_name
 from schemalint.discovery.values import Instance, Value, Values, has_decorator
 
 Key = str | int  # An argument has a keyword or a position.
 MAX_NAMESAKES = 80  # A method name with more definitions says nothing about its receiver.
 RARE_NAME = 25  # A name that so few files have is followed on objects of unknown class.
-COMMON_NAME = 200  # A method whose name more files have is sought only near its class.
+COMMON_NAME = MOST_COUNTED  # A method that more files name is sought only near its class.
 _MAX_ALIASES = 3
 _CONTAINER_METHODS = frozenset(dir(dict) + dir(list) + dir(set) + dir(str))
 # A library's function with such a name calls its first argument with the others.
@@ -112,11 +113,9 @@ class CallGraph:
 
     def files_near(self, name: str, owners: Iterable[Site], most: int = RARE_NAME) -> list[str]:
         """Return the files with a name. If over `most` have it, they must know a class too."""
-        files = self._project.files_with(name)
-        if len(files) <= most:
-            return files
-        near = set().union(*map(self._family, owners))
-        files = [file for file in files if file in near]
+        if self._project.spread(name) <= most:
+            return self._project.files_with(name)
+        files = self._project.files_among(name, set().union(*map(self._family, owners)))
         own = {each.module.file for owner in owners for each in self._values.classes(owner)}
         return files if len(files) <= 2 * most else [file for file in files if file in own]
 

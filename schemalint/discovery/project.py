@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from contextlib import suppress
 from functools import cache, cached_property
 from itertools import repeat
@@ -30,6 +30,7 @@ from schemalint.schema.model import Place, Problem
 
 T = TypeVar("T")
 SHORT_FILE = 2000  # A file of fewer bytes is parsed whole.
+MOST_COUNTED = 200
 FILES_WORTH_FORKING = 300
 _MOST_WORKERS = 4
 _adopted: Callable[[str], Any]  # A worker runs this.
@@ -72,6 +73,7 @@ class Project:
         self._stored = self._cache.of(root)
         self._modules: dict[str, Module] = {}
         self._asked: set[str] = set()
+        self._counted: dict[str, set[str]] = {}  # A new use of these matters only in some files.
         self._pieces: set[str] = set()
         self.importers = cache(self._importers)
         self._is_torn = False  # A file was saved while the run was reading.
@@ -101,8 +103,16 @@ class Project:
     def files_with_shapes(self) -> list[str]:
         return [file for file, summary in self.summaries.items() if summary.shapes]
 
+    def files_among(self, word: str, among: Set[str]) -> list[str]:
+        self._counted[word] = self._counted.get(word, set()) | among
+        return [file for file in self._index.get(word, ()) if file in among]
+
     def spread(self, word: str) -> int:
-        return len(self.files_with(word))
+        """Count the files with a word, up to just past `MOST_COUNTED`."""
+        if len(self._index.get(word, ())) <= MOST_COUNTED:
+            return len(self.files_with(word))
+        self._counted.setdefault(word, set())
+        return MOST_COUNTED + 1
 
     def sites(self, word: str, where: Where | None = None) -> list[Site]:
         """As `Module.sites`, in every file."""
@@ -146,12 +156,17 @@ class Project:
         self._modules.clear()
         result = analyse()
         seen = {file: module.seen() for file, module in self._modules.items()}
-        entry = settings, result, seen, self._asked, self._pieces
+        entry = settings, result, seen, self._asked, self._counted, self._pieces
         self._stored["analysis"] = None if self._is_torn else entry
         return result
 
     def _looks_as(
-        self, old: dict[str, Any], seen: dict[str, bytes], asked: set[str], pieces: set[str]
+        self,
+        old: dict[str, Any],
+        seen: dict[str, bytes],
+        asked: set[str],
+        counted: dict[str, set[str]],
+        pieces: set[str],
     ) -> bool:
         """Say whether an analysis that looked at these things would find them the same."""
         if old.keys() != self.summaries.keys():
@@ -159,7 +174,10 @@ class Project:
         for file, now in self.summaries.items():
             if now.digest == (before := Summary._make(old[file])).digest:
                 continue
-            differing = set(now.words.split()) ^ set(before.words.split())
+            has, had = set(now.words.split()), set(before.words.split())
+            differing = has ^ had
+            if any(word in had or file in counted[word] for word in differing & counted.keys()):
+                return False
             is_sought = differing & asked or any(map(" ".join(differing).lower().count, pieces))
             if is_sought or now.problem != before.problem or bool(now.shapes) > bool(before.shapes):
                 return False
