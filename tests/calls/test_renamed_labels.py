@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from schemalint.edits import Describe, DescribeClass, RenameLabels
+from schemalint.edits import Describe, DescribeClass, EditRefused, RenameLabels
 from schemalint.runs.measure import Setup, run_item
 from schemalint.runs.options import RunOptions
 from schemalint.runs.session import open_dispatcher
@@ -35,14 +35,17 @@ EDITS = [
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "answer, right",
-    [
-        ("Reply.model_validate_json(ask(text)).team.name.lower()", True),
-        ("json.loads(ask(text))['team']", False),  # this code would really see the new name
-    ],
-)
-def test_the_function_is_scored_on_what_it_sees(service, monkeypatch, answer, right):
+def test_code_that_would_see_the_new_name_rules_the_edit_out(service):
+    with Provider() as provider:
+        code = "def solve(text):\n    return json.loads(ask(text))['team']\n"
+        service.write(provider, code, schema=SCHEMA)
+    with pytest.raises(EditRefused, match="reads `team` from the raw reply"):
+        load_target(service.spec).variant(EDITS)
+
+
+@pytest.mark.slow
+def test_the_function_is_scored_on_what_it_sees(service, monkeypatch):
+    answer = "Reply.model_validate_json(ask(text)).team.name.lower()"
     options = RunOptions(call="service.py:solve", out=service.folder / "run")
 
     async def measure(task):
@@ -56,7 +59,7 @@ def test_the_function_is_scored_on_what_it_sees(service, monkeypatch, answer, ri
             provider, f"def solve(text):\n    return {answer}\n", schema=SCHEMA, rows=rows
         )
         with open_task(load_target(service.spec), "rows.jsonl", options) as task:
-            assert asyncio.run(measure(task)).correct == right
+            assert asyncio.run(measure(task)).correct
             [(_, written)] = task.target.changes(EDITS)
     sent = provider.requests[-1]["response_format"]["json_schema"]["schema"]
     assert sent == imported(written.text, monkeypatch).model_json_schema()

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from schemalint.compare.comparison import Comparison
-from schemalint.compare.result import EvalResult, OptimizeResult
+from schemalint.compare.result import EvalResult, read_result
 from schemalint.report.html import matrices, render_html
 from schemalint.report.items import differences
 from tests.report import samples
@@ -51,10 +51,11 @@ def test_results_with_little_in_them():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("run", ["improved", "keep", "grid"])
-def test_a_result_of_the_first_release_renders(run):
+def test_a_result_of_the_first_release_renders(run, tmp_path):
     with tarfile.open(Path(__file__).parents[1] / "release1/stored.tar.xz") as archive:
-        data = json.load(archive.extractfile(f"{run}/result.json"))
-    html = render_html((EvalResult if run == "grid" else OptimizeResult).model_validate(data))
+        content = archive.extractfile(f"{run}/result.json").read()
+    (tmp_path / "result.json").write_bytes(content)
+    data, html = json.loads(content), render_html(read_result(tmp_path / "result.json"))
     page = data_of(html)
     assert len(page["items"]) == (data["results"][0] if run == "grid" else data["holdout"])["n"]
     assert ("Best cell" if run == "grid" else "Cost of 1,000 calls") in html

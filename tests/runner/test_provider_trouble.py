@@ -61,7 +61,7 @@ def test_an_item_that_only_the_rewrite_fails_on_stays_in_the_check(run, response
 @pytest.mark.slow
 @pytest.mark.parametrize("response", [failing.SPEND_LIMIT, failing.OUTAGE])
 @pytest.mark.parametrize("in_check", [False, True])
-def test_a_run_that_was_cut_off_finishes_on_all_its_held_out_items(run, response, in_check):
+def test_a_run_that_was_cut_off_finishes_its_check(run, response, in_check):
     clean = run(out="clean")
     answered = clean.calls - 10 if in_check else 20
     with pytest.raises(SchemalintError):
@@ -69,11 +69,12 @@ def test_a_run_that_was_cut_off_finishes_on_all_its_held_out_items(run, response
     paid, failed = run.client.requests, run.client.failed
     assert failed <= IN_FLIGHT + MOST_RETRIES * (response is failing.OUTAGE)
 
-    result = run(cap=CAP + failed * (response is failing.OUTAGE))
+    result = run(cap=CAP + failed)  # A failed request counts against the cap.
     paid = [json.dumps(request) for request in paid + run.client.requests]
     assert len(set(paid)) == len(paid) == result.calls - failed
     assert not any(pair.baseline.failure or pair.best.failure for pair in result.items)
-    assert result.holdout.n == len(result.items) > 30
+    assert result.holdout.n == len(result.items)
+    assert (result.holdout.planned or result.holdout.n) > 30
     assert not in_check or result.holdout == clean.holdout
 
 

@@ -22,7 +22,7 @@ from schemalint.callers.own_function.program import ImportFailed, Overlay, Progr
 from schemalint.callers.replies import Reading
 from schemalint.data.dataset import Dataset
 from schemalint.data.item import Item
-from schemalint.edits import RemoveField
+from schemalint.edits import Effect
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import Client, RequestRejected, UnsupportedMode
 from schemalint.llm.records import Failure, Mode, Price, Reply, Request
@@ -366,7 +366,7 @@ class OwnFunction:
     def _unless_broken(self, variant: Variant, answer: Answer) -> Answer:
         """Once the program is seen to read a removed field, no answer without it counts."""
         for edit in variant.edits:
-            if isinstance(edit, RemoveField) and edit.path in self.function.program.missed:
+            if Effect.REMOVED_FIELD in edit.effects and edit.path in self.function.program.missed:
                 error = f"your program reads {edit.path}, so it can't be removed"
                 self.function.say_once(f"A candidate is out: {error}.")
                 return replace(answer, reading=Reading(failure=Failure.EXCEPTION, error=error))
