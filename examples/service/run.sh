@@ -10,5 +10,5 @@ cp "$here/service.py" .
 python "$here/generate.py" --count 150 --seed 0 problems.jsonl
 
 python "$here/serve.py" schemalint optimize service.py:Solution problems.jsonl \
-    --call service.py:solve --price 0,0 --max-calls 200 --timeout 900 --out run --yes "$@"
+    --call service.py:solve --price 0,0 --timeout 900 --out run --yes "$@"
 schemalint apply run --yes
