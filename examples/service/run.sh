@@ -6,6 +6,8 @@ here=$PWD/examples/service
 
 mkdir -p .schemalint/service
 cd .schemalint/service
+# Stored replies belong to an address, and the model is served at a new one each time.
+rm -rf run
 cp "$here/service.py" .
 python "$here/generate.py" --count 150 --seed 0 problems.jsonl
 
