@@ -124,7 +124,7 @@ class Invocation:
 
 
 def read_invocation(command: str, typed: Mapping[str, Any]) -> Invocation:
-    given = {name: value for name, value in typed.items() if value is not None and value != []}
+    given = {name: value for name, value in typed.items() if value not in (None, [], ())}
     words = [given.pop(name) for name in ("spec", "data") if name in given]
     config = Config() if words and ":" in words[0] else load_config()
     flags, task = _flags(command), None
