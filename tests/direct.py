@@ -23,7 +23,7 @@ class DirectClient:
         self.answer = answer
         self.requests = []
 
-    def build(self, json_schema, name, mode, prompt, input, shots=()):
+    def build(self, json_schema, name, mode, prompt, input, shots=(), effort=None):
         provider = provider_for("hosted_vllm/simulated")
         return provider.arguments(json_schema, name, mode, prompt, input, shots)
 

@@ -28,6 +28,7 @@ class BuiltPrompt:
     identity: Mapping[str, str] = field(default_factory=dict)
     kind: CallerKind = "prompt"
     calls_per_item: float = 1.0
+    effort: str | None = None
 
     def in_mode(self, mode: Mode) -> "BuiltPrompt":
         return replace(self, mode=mode)
@@ -50,7 +51,9 @@ class BuiltPrompt:
 
         prompt = self.prompt and templates.fill(self.prompt, lookup)
         schema, shots = variant.json_schema, self.shown(variant)
-        return self.client.build(schema, variant.name, self.mode, prompt, _input(item), shots)
+        return self.client.build(
+            schema, variant.name, self.mode, prompt, _input(item), shots, self.effort
+        )
 
     async def answer(self, variant: Variant, item: Item, send: Send) -> Answer:
         request = self.request(variant, item)

@@ -115,7 +115,7 @@ def _parameter(name: str, typed: Any, info: object) -> inspect.Parameter:
 class Invocation:
     """A command line, joined with the task that it names."""
 
-    spec: str | None  # None only under --replay
+    spec: str | None  # None only under --replay or --tools
     data: Path
     root: Path  # the folder that holds the default run directories
     options: RunOptions
@@ -135,9 +135,9 @@ def read_invocation(command: str, typed: Mapping[str, Any]) -> Invocation:
         others = [flag for name in _KINDS for flag in _flags(name).values()]
         given = task.values(flags, others, keys) | given
         words = [task.place("schema"), words[0] if words else task.place("data")]
-        if not words[1] or not (words[0] or given.get("replay")):
+        if not words[1] or not (words[0] or given.get("replay") or given.get("tools")):
             raise task.refusal(f'add `{"schema" if words[1] else "data"} = "..."` to it')
-    elif len(words) == 1 and given.get("replay"):
+    elif len(words) == 1 and (given.get("replay") or given.get("tools")):
         words.insert(0, "")
     elif len(words) < 2:
         raise SchemalintError(_usage(command, words, config))

@@ -78,7 +78,16 @@ def _litellm() -> Any:
     return litellm
 
 
-class _Hosted:
+class _Server:
+    facts: dict[str, Any]
+
+    def max_tokens(self, effort: str | None) -> int:
+        """The most tokens of a reply, where the user names no limit."""
+        wanted = THINKING_MAX_TOKENS if self.facts.get("supports_reasoning") else HOSTED_MAX_TOKENS
+        return min(wanted, self.facts.get("max_output_tokens") or wanted)
+
+
+class _Hosted(_Server):
     """A model that someone else serves."""
 
     def __init__(self, model: str, api_base: str | None, key: str | None, timeout: float) -> None:
@@ -145,7 +154,7 @@ class _Hosted:
         yield {**request, "api_base": self._api_base, "api_key": key, "timeout": self._timeout}
 
 
-class _Embedded(LocalModel):
+class _Embedded(LocalModel, _Server):
     """The embedded model, with all that a client asks of a hosted one."""
 
     provider, address, place = EMBEDDED, "", place_of("")
@@ -211,8 +220,8 @@ class ModelClient:
         self._server, self._temperature, self._notify = server, temperature, notify
         self._tariff = tariff_from(server.facts, price)
         self.price = self._tariff.price if self._tariff else None
-        limit = max_tokens or _default_max_tokens(server.facts)
-        self._settings: Request = {"model": server.model, "max_tokens": limit}
+        self._max_tokens = max_tokens
+        self._settings: Request = {}
         if temperature is not None and not server.objection_to(temperature=temperature):
             self._settings["temperature"] = temperature
         self._objections: dict[Mode, str | None] = {}
@@ -240,13 +249,16 @@ class ModelClient:
         prompt: str | None,
         input: Input,
         shots: Sequence[Shot] = (),
+        effort: str | None = None,
     ) -> Request:
         arguments = self._server.provider.arguments(json_schema, name, mode, prompt, input, shots)
         if mode not in self._objections:
             self._objections[mode] = self._server.objection_to(mode, **arguments)
         if objection := self._objections[mode]:
             raise UnsupportedMode(f"mode {mode} is unsupported: {objection}")
-        return {**self._settings, **arguments}
+        settings = {**self._settings, "reasoning_effort": effort} if effort else self._settings
+        limit = self._max_tokens or self._server.max_tokens(effort)
+        return {"model": self._server.model, "max_tokens": limit, **settings, **arguments}
 
     async def send(self, request: Request) -> Reply:
         self.prepare()
@@ -277,11 +289,6 @@ class ModelClient:
                 "so it runs at its own default"
             )
         self._refused.add(setting)
-
-
-def _default_max_tokens(facts: dict[str, Any]) -> int:
-    wanted = THINKING_MAX_TOKENS if facts.get("supports_reasoning") else HOSTED_MAX_TOKENS
-    return min(wanted, facts.get("max_output_tokens") or wanted)
 
 
 @contextmanager

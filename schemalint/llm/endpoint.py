@@ -91,5 +91,6 @@ class Client(Endpoint, Protocol):
         prompt: str | None,
         input: Input,
         shots: Sequence[Shot] = (),
+        effort: str | None = None,
     ) -> Request:
         """The request for one input. Pure; raises UnsupportedMode."""

@@ -12,6 +12,8 @@ Request = dict[str, Any]
 Message = dict[str, Any]
 # "invalid" is a reply that the provider or the request ruled out, however well its text reads.
 Finish = Literal["stop", "length", "refusal", "empty", "invalid"]
+# How long a model may think before it answers, from the least to the most.
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
 class Mode(StrEnum):

@@ -210,7 +210,7 @@ class NamedTask:
         """With its path made to start from the working directory."""
         if not isinstance(value, str) or shape == "TEXT":
             return value
-        if shape.startswith(("FILE", "RUN_DIR", "TARGET")):
+        if shape.startswith(("FILE", "PATH", "RUN_DIR", "TARGET")):
             return self._path(value)
         found = _FUNCTION.fullmatch(value)
         return (found[1] or "") + self._path(found[2]) if found else value

@@ -8,14 +8,17 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from schemalint.errors import SchemalintError
-from schemalint.llm.records import Mode, Price
+from schemalint.llm.records import EFFORTS, Mode, Price
 from schemalint.runs.flags import Flag, at_least, refuse_set
 
 OWN = "Your own call"
 MODEL, DATA, RUN = "A prompt that schemalint builds", "Data and scoring", "Run and budget"
 MODE_NAMES = ", ".join(list(Mode)[:-1]) + f" or {list(Mode)[-1]}"
 Function = Callable[..., Any]
-_OF_A_BUILT_PROMPT = ("mode", "prompt", "template", "max_tokens", "temperature", "shots")
+EFFORT_NAMES = ", ".join(EFFORTS[:-1]) + f" or {EFFORTS[-1]}"
+_OF_A_BUILT_PROMPT = (
+    *("mode", "prompt", "template", "max_tokens", "temperature", "reasoning_effort", "shots"),
+)
 
 
 def parse_mode(name: str) -> Mode:
@@ -26,6 +29,12 @@ def parse_mode(name: str) -> Mode:
 
 def parse_modes(names: Sequence[str]) -> list[Mode]:
     return [parse_mode(name) for name in names]
+
+
+def parse_effort(level: str) -> str:
+    if level not in EFFORTS:
+        raise SchemalintError(f"--reasoning-effort takes {EFFORT_NAMES}, not {level!r}")
+    return level
 
 
 def parse_price(given: str | tuple[float, float]) -> Price:
@@ -86,6 +95,20 @@ class RunOptions:
         str | None,
         Flag("--replay-schema", "NAME", OWN, "Which of a log's schemas, by name or number."),
     ] = None
+    tools: Annotated[
+        bool, Flag("--tools", None, OWN, "Measure every tool in the request.", bool)
+    ] = False
+    python: Annotated[
+        Path | None,
+        Flag(
+            "--python",
+            "PATH",
+            OWN,
+            "The interpreter that runs your code. By default that of the active or nearest "
+            "virtual environment.",
+            Path,
+        ),
+    ] = None
 
     model: Annotated[
         str,  # empty only where the user's own request names it
@@ -104,6 +127,16 @@ class RunOptions:
     temperature: Annotated[
         float | None,
         Flag("--temperature", "T", MODEL, "How the model samples. By default 0.", float),
+    ] = None
+    reasoning_effort: Annotated[
+        str | None,
+        Flag(
+            "--reasoning-effort",
+            "LEVEL",
+            MODEL,
+            f"How long the model thinks: {EFFORT_NAMES}. By default the model's own level.",
+            parse=parse_effort,
+        ),
     ] = None
     shots: Annotated[int, Flag("--shots", "N", MODEL, "Items to show as worked examples.", int)] = 0
     timeout: Annotated[
@@ -219,6 +252,8 @@ class RunOptions:
             object.__setattr__(self, "model", "local")
         if self.replay_schema is not None and not self.replay:
             raise SchemalintError("--replay-schema chooses among logged schemas: add --replay")
+        if self.tools and self.call is None and not self.replay:
+            raise SchemalintError("--tools takes the tools from a request: add --call or --replay")
         if self.replay and len(self.inputs) > 1:
             raise SchemalintError("with --replay, give --input once: the column of requests")
         if not 0 < self.timeout < math.inf:
