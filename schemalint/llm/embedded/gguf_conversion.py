@@ -36,6 +36,7 @@ class Family:
 _FAMILIES = [
     Family("llama", "smollm", (["Digits", "ByteLevel"],), "Q8_0"),
     Family("granite", "refact", (["ByteLevel"], ["Digits", "ByteLevel"]), "Q4_0"),
+    Family("smollm3", "llama-bpe", (["Split", "ByteLevel"],), "Q4_0"),
 ]
 
 
@@ -44,13 +45,12 @@ def family_of(folder: Path, name: str) -> Family:
     config = _read(folder, "config.json")
     steps = _read(folder, "tokenizer.json").get("pre_tokenizer") or {}
     splitters = [step.get("type") for step in steps.get("pretokenizers", [steps])]
-    is_chat = "chat_template" in _read(folder, "tokenizer_config.json")
-    for family in _FAMILIES if is_chat and not config.get("rope_scaling") else ():
+    for family in _FAMILIES if _chat_template(folder) and not config.get("rope_scaling") else ():
         if config.get("model_type") == family.architecture and splitters in family.splitters:
             return family
     raise SchemalintError(
-        f"can't convert {name}: only chat models built like SmolLM2 or Granite 3 are converted. "
-        "Download a GGUF file of it and pass --model local/PATH.gguf"
+        f"can't convert {name}: only chat models built like SmolLM2, SmolLM3 or Granite 3 are "
+        "converted. Download a GGUF file of it and pass --model local/PATH.gguf"
     )
 
 
@@ -83,6 +83,12 @@ def convert(folder: Path, target: Path, family: Family) -> None:
 def _read(folder: Path, name: str) -> Any:
     path = folder / name
     return json.loads(path.read_bytes()) if path.exists() else {}
+
+
+def _chat_template(folder: Path) -> Any:
+    if (path := folder / "chat_template.jinja").exists():
+        return path.read_text(encoding="utf-8")
+    return _read(folder, "tokenizer_config.json").get("chat_template")
 
 
 def _add_architecture(writer: Any, config: dict[str, Any], family: Family) -> None:
@@ -119,7 +125,7 @@ def _add_tokenizer(writer: Any, folder: Path, config: dict[str, Any], family: Fa
     writer.add_token_types([kinds.get(index, gguf.TokenType.UNUSED) for index in indexes])
     vocabulary = gguf.SpecialVocab(folder, load_merges=True)
     vocabulary.add_special_token["bos"] = False
-    if isinstance(template := vocabulary.chat_template, str):
+    if isinstance(template := _chat_template(folder), str):
         vocabulary.chat_template = _DATE.sub(lambda date: "" if date[1] else "''", template)
     vocabulary.add_to_gguf(writer, quiet=True)
 

@@ -42,6 +42,16 @@ def ending_with(grammar: str, end_token: int) -> str:
     return grammar.replace(_START, f"{_START}reply <[{end_token}]>?\nreply: ", 1)
 
 
+def after_thinking(grammar: str, opening: int, closing: int, most_tokens: int) -> str:
+    """The grammar, or any text if there is none, after a thought between these two tokens.
+
+    The thought can't be blank: when it is asked for JSON, SmolLM3 would skip it.
+    """
+    thought = rf"thought[max_tokens={most_tokens}]: /\n\S(?s:.*)/ & ~/(?s:.*)<\/think>(?s:.*)/"
+    rules = f"{_START}<[{opening}]> thought <[{closing}]> /\\n{{0,2}}/ answer\n{thought}\nanswer: "
+    return (grammar or _START + "/(?s:.*)/").replace(_START, rules, 1)
+
+
 def grammar_of(request: Request) -> str:
     return str(request.get("extra_body", {}).get("grammar", ""))
 

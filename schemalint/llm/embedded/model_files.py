@@ -11,7 +11,7 @@ from schemalint.errors import SchemalintError
 
 DEFAULT_REPO = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
-_SETTINGS_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json"]
+_SETTINGS_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
 _UNWANTED = ["*/*", "mmproj*"]  # other formats in subfolders, and a vision model's image encoder
 
 

@@ -95,4 +95,5 @@ class PrefixCache:
 def _primer(request: Request) -> Request:
     """The turns that precede the item's input, with nothing to generate."""
     messages = [*before_reasks(request["messages"])[:-1], {"role": "user", "content": ""}]
-    return {"messages": messages, "max_tokens": 1}
+    switches = request.get("extra_body", {}).get("chat_template_kwargs", {})
+    return {"messages": messages, "chat_template_kwargs": switches, "max_tokens": 1}

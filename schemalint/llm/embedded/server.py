@@ -14,14 +14,18 @@ import httpx
 
 from schemalint.errors import SchemalintError
 from schemalint.llm.embedded import server_process
-from schemalint.llm.embedded.grammars import ending_with, grammar_of
+from schemalint.llm.embedded.grammars import after_thinking, ending_with, grammar_of
 from schemalint.llm.embedded.model_files import gguf_file, source_of
 from schemalint.llm.embedded.prefix_cache import PrefixCache, client_settings
 from schemalint.llm.endpoint import FatalProviderError, RequestRejected
 from schemalint.llm.records import Request
+from schemalint.schema.json_tree import without
 
 SLOTS = 8
 CONTEXT_TOKENS = 16_384  # shared by the slots
+# At each effort, a model that thinks is made to answer after so many tokens of thought.
+THINKING_TOKENS = {"none": 0, "minimal": 128, "low": 256, "medium": 1024, "high": 4096}
+USUAL_EFFORT = "medium"
 
 _TIMEOUT = 3600.0  # a slow reply is waiting for the CPU, and asking again would not help
 _RUNTIME = ("xllamacpp", "llguidance", "gguf", "huggingface_hub", "ml_dtypes", "safetensors")
@@ -39,6 +43,7 @@ class LocalModel:
         self._process: subprocess.Popen[str] | None = None
         self._address = ""
         self._end_token = 0
+        self._thinking_tags: list[int] = []  # the opening and closing tokens, if it can think
         self._key = secrets.token_hex()  # other users of the machine can reach the port
         self._prefixes = PrefixCache(SLOTS, CONTEXT_TOKENS, self._key)
 
@@ -49,7 +54,7 @@ class LocalModel:
                 self._address = self._serve(str(gguf_file(self._source, self._notify)))
             except SchemalintError as error:
                 raise FatalProviderError(str(error)) from None
-            self._end_token = self._ask_for_end_token()
+            self._ask_for_tokens()
 
     @property
     def access(self) -> tuple[str, str]:
@@ -65,12 +70,19 @@ class LocalModel:
 
     @asynccontextmanager
     async def routed(self, request: Request) -> AsyncIterator[Request]:
-        """The request, addressed to a slot that is kept for it."""
+        """The request, addressed to a slot that is kept for it. Thought is on top of its limit."""
         if (grammar := grammar_of(request)) and (flaw := _flaw_in(grammar)):
             raise RequestRejected(f"the embedded model can't enforce this schema: {flaw}")
-        extra_body = dict(request.get("extra_body", {}))
+        extra_body, thinking = dict(request.get("extra_body", {})), self._thinking_tokens(request)
+        if self._thinking_tags:
+            extra_body["chat_template_kwargs"] = {"enable_thinking": bool(thinking)}
+        if thinking:
+            opening, closing = self._thinking_tags
+            grammar = after_thinking(grammar, opening, closing, thinking)
         if grammar:
             extra_body["grammar"] = ending_with(grammar, self._end_token)
+        request = without(request, "reasoning_effort") | {"extra_body": extra_body}
+        request["max_tokens"] += thinking
         api_base, api_key = self.access
         async with self._prefixes.slot_for(request, self._address) as slot:
             yield {
@@ -82,11 +94,26 @@ class LocalModel:
                 "extra_body": {**extra_body, "id_slot": slot},
             }
 
-    def _ask_for_end_token(self) -> int:
-        settings = client_settings(self._key)
-        with httpx.Client(base_url=self._address, timeout=_TIMEOUT, **settings) as http:
-            text = http.get("/props").json()["eos_token"]
-            return int(http.post("/tokenize", json={"content": text}).json()["tokens"][-1])
+    def _thinking_tokens(self, request: Request) -> int:
+        effort = request.get("reasoning_effort", USUAL_EFFORT if self._thinking_tags else "none")
+        if effort != "none" and not self._thinking_tags:
+            raise FatalProviderError(
+                f"{self._source} has no switch for thinking, so --reasoning-effort {effort} "
+                "would change nothing"
+            )
+        return THINKING_TOKENS.get(effort, THINKING_TOKENS["high"])
+
+    def _ask_for_tokens(self) -> None:
+        facts = httpx.get(f"{self._address}/props", timeout=_TIMEOUT, **client_settings(self._key))
+        self._end_token = self._tokens(facts.json()["eos_token"])[-1]
+        tags = self._tokens("<think></think>")
+        has_switch = "enable_thinking" in facts.json()["chat_template"]
+        self._thinking_tags = tags if has_switch and len(tags) == 2 else []
+
+    def _tokens(self, text: str) -> list[int]:
+        url, settings = f"{self._address}/tokenize", client_settings(self._key)
+        response = httpx.post(url, json={"content": text}, timeout=_TIMEOUT, **settings)
+        return list(response.json()["tokens"])
 
     def _serve(self, path: str) -> str:
         settings = {
