@@ -75,6 +75,7 @@ class Project:
         self._asked: set[str] = set()
         self._counted: dict[str, set[str]] = {}  # A new use of these matters only in some files.
         self._pieces: set[str] = set()
+        self._texts: dict[str, str | None] = {}
         self.importers = cache(self._importers)
         self._is_torn = False  # A file was saved while the run was reading.
 
@@ -95,6 +96,12 @@ class Project:
         module = self._cache.modules[file, digest] = Module(file, text, outline)
         module.problem = problem
         return module
+
+    def text_of(self, path: Path) -> str | None:
+        """Return the text of a file such as a template, or None if there is none to read."""
+        text, problem = self._read(str(path)) if os.path.isfile(path) else (b"", True)  # noqa: PTH113
+        self._texts[str(path)] = None if problem else text.decode()
+        return self._texts[str(path)]
 
     def files_with(self, word: str) -> list[str]:
         self._asked.add(word)
@@ -156,7 +163,7 @@ class Project:
         self._modules.clear()
         result = analyse()
         seen = {file: module.seen() for file, module in self._modules.items()}
-        entry = settings, result, seen, self._asked, self._counted, self._pieces
+        entry = settings, result, seen, self._asked, self._counted, self._pieces, self._texts
         self._stored["analysis"] = None if self._is_torn else entry
         return result
 
@@ -167,9 +174,12 @@ class Project:
         asked: set[str],
         counted: dict[str, set[str]],
         pieces: set[str],
+        texts: dict[str, str | None],
     ) -> bool:
         """Say whether an analysis that looked at these things would find them the same."""
         if old.keys() != self.summaries.keys():
+            return False
+        if any(self.text_of(Path(file)) != text for file, text in texts.items()):
             return False
         for file, now in self.summaries.items():
             if now.digest == (before := Summary._make(old[file])).digest:
