@@ -115,6 +115,7 @@ class Field:
     required: bool = True  # as declared, before any SDK repair
     default: Default | None = None
     description: str | None = None  # "" when there is one, but it is computed
+    description_source: str = ""  # the expression of a computed description
     docstring: str | None = None  # the string literal under the attribute
     comment: str | None = None  # the comment that ends its line
     constraints: Mapping[str, Any] = field(default_factory=dict, hash=False)  # as on `Type`
@@ -151,6 +152,7 @@ class JsonNode:
     members: Mapping[str, "JsonNode"] = field(default_factory=dict, hash=False)  # of an object
     items: tuple["JsonNode", ...] = ()  # of an array
     partial: bool = False  # it has `**more` or `*more` that source does not explain
+    source: str = ""  # the expression of a computed value
 
 
 # Who changes a schema on its way: a key of `[repair]` in rules/providers.toml, "framework" (in a
