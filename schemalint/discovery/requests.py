@@ -2,20 +2,26 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
-from schemalint.discovery.callgraph import Callee, Key
+from schemalint.discovery.callgraph import Callee, CallGraph, Key
 from schemalint.discovery.catalog import KnownCall, matches, rulebook, words
-from schemalint.discovery.module import Site
+from schemalint.discovery.json_schemas import entries
+from schemalint.discovery.module import Site, followed_by
 from schemalint.discovery.names import External, parameters
+from schemalint.discovery.sinks import prompt_call
 from schemalint.discovery.syntax import last_name
 from schemalint.discovery.trace import Demand, Tracer
-from schemalint.discovery.values import Values, as_option
-from schemalint.schema.model import Call, Label, Repair
+from schemalint.discovery.values import COMPUTED, Values, as_option
+from schemalint.schema.model import DYNAMIC, Call, Label, Repair
+from schemalint.schema.paths import plain
 
 MAX_PROMPT = 8000  # characters
+_MAX_SETTINGS_DEPTH = 5
+_MAX_PROMPT_USES = 12  # A prompt is followed through so many expressions to its model.
 
 
 def describe(
@@ -31,8 +37,10 @@ def describe(
     calls = [call, *reversed(callee.setup)]
     takers = list(taking_calls(call))
     for taker in filter(lambda each: isinstance(each.node, ast.Call), takers):
-        clients = values.of(taker.child(taker.node.func))
-        calls += [taker, *(made for each in clients for made in getattr(each, "calls", ()))]
+        calls += [taker, *_makers(values, taker.child(taker.node.func))]
+    if known.library == "dspy":  # Its model is set for the whole program.
+        named = values.names.project.sites("LM", followed_by(r"\("))
+        calls += (site.parent for site in named if site.is_callee)
     settings = CallSettings(values, calls)
     provider, options = settings.provider(known, callee.names), settings.options
     repair, strict = known.repair, known.strict
@@ -65,6 +73,31 @@ def describe(
         options=tuple((options | dict(demand.options)).items()),
         prompt=_prompt_text(tracer, takers[-1] if takers else call),
     )
+
+
+def describe_prompt(values: Values, graph: CallGraph, prompt: Site) -> Call:
+    """Return the call for a schema in a prompt, with the model that the prompt is handed to."""
+    uses, calls = [prompt], []
+    for use in islice(uses, _MAX_PROMPT_USES):
+        for outer in (use, *use.ancestors()):
+            match outer.node:
+                case ast.Call(callee):
+                    calls += [outer, *_makers(values, outer.child(callee))]
+                case ast.BinOp(_, ast.BitOr(), step):  # as in `prompt | model`
+                    calls += _makers(values, outer.child(step))
+                case ast.Assign([target, *_]) | ast.AnnAssign(target):
+                    uses += (read for read in graph.reads(outer.child(target)) if read not in uses)
+            if isinstance(outer.node, ast.stmt):
+                break
+    settings = CallSettings(values, calls)
+    return replace(
+        prompt_call(prompt), model=settings.model, options=tuple(settings.options.items())
+    )
+
+
+def _makers(values: Values, site: Site) -> list[Site]:
+    """Return the calls that made a library's object."""
+    return [made for each in values.of(site) for made in getattr(each, "calls", ())]
 
 
 def named_by(values: Values, call: Site, demand: Demand) -> Demand:
@@ -126,18 +159,35 @@ class CallSettings:
 
     def __init__(self, values: Values, calls: list[Site]) -> None:
         self._values = values
-        self._found = list(self._read([site for site in calls if isinstance(site.node, ast.Call)]))
+        made = [site for site in calls if site.is_call]
+        self._found = list(self._read(made))
+        self._nested = [self._settings(site, _MAX_SETTINGS_DEPTH) for site in made]
         makers = [last_name(site.node) for site in dict.fromkeys(calls)]
         self._has_several_clients = any(makers.count(m) > 1 for m in makers if m[:1].isupper())
-        names = (value for key, value in self._found if key in words("model-keywords"))
-        self.model = next((name for name in names if isinstance(name, str)), None)
+        given = [value for key, value in self._found if key in words("model-keywords")]
+        inner = (pair for each in self._nested for pair in _flattened(each))
+        given += (value for path, value in inner if re.search(r"\bmodel(name|id)?$", path))
+        names = [name for name in given if isinstance(name, str) and len(name.split()) == 1]
+        self.model = next(iter(names), None)
+        # A client may be one of several. A name without a version is more likely an agent's.
+        self._models = {name: None for name in names if re.search(r"\d", name)}
         self.objects = [value.dotted for _, value in self._found if isinstance(value, External)]
 
     @property
     def options(self) -> dict[str, Label]:
         """The call's own options come before its client's."""
         wanted = (*words("option-keywords"), *words("address-keywords"))
-        return {key: as_option(value) for key, value in reversed(self._found) if key in wanted}
+        options = {key: as_option(value) for key, value in reversed(self._found) if key in wanted}
+        for settings in reversed(self._nested):
+            options |= thinking_options(settings)
+        if any("model_settings" in settings for settings in self._nested):
+            options["model_settings"] = COMPUTED
+        project = self._values.names.project
+        if len(self._models) > 1:
+            options["models"] = " ".join(self._models)
+        elif self.model is None and any(map(project.files_with, words("claude-signs"))):
+            options["claude"] = True
+        return options
 
     def provider(self, known: KnownCall, callee: tuple[str, ...]) -> str | None:
         if known.provider not in (None, "openai"):
@@ -173,6 +223,56 @@ class CallSettings:
                     yield from self._read(list(made[0].calls), depth - 1) if depth else ()
                 else:
                     yield key, self._values.constant(site)
+
+    def _settings(self, site: Site, depth: int) -> dict[str, Any]:
+        """Return the entries of a dict, a call or a list of objects that bear on the model."""
+        if isinstance(site.node, ast.List):  # as in `[Thinking("high")]`
+            made = (item for item in map(site.child, site.node.elts) if item.is_call)
+            given = ((item, item.arguments or [v for _, v in item.keywords()]) for item in made)
+            return {last_name(i.node): not v or self._values.constant(v[0]) for i, v in given}
+        found: dict[str, Any] = {}
+        for key, value in entries(site) if depth > 0 else ():
+            if key is None and isinstance(more := self._setting(value, depth), dict):
+                found |= more
+            elif key and matches("model-setting", plain(key)):
+                found[key] = self._setting(value, depth)
+        return found
+
+    def _setting(self, site: Site, depth: int) -> Any:
+        match self._values.of(site):
+            case [External("json.dumps", [call])] if call.arguments:
+                return self._setting(call.arguments[0], depth - 1) if depth > 0 else DYNAMIC
+            case [External(_, []) as constant]:
+                return constant
+            case [External(_, calls)]:
+                return {k: v for call in calls for k, v in self._settings(call, depth - 1).items()}
+            case [Site() as literal]:
+                return self._settings(literal, depth - 1) or self._values.constant(literal, 1)
+        return DYNAMIC
+
+
+def thinking_options(settings: Mapping[str, Any]) -> dict[str, Label]:
+    """Say whether a request's settings switch thinking on or off, and whether they force a tool."""
+    options: dict[str, Label] = {}
+    for path, given in _flattened(settings):
+        value = as_option(given)
+        word = str(value).lower() if isinstance(value, str) else ""
+        if matches("forced-tool", f"{path}.{word}".rstrip(".")):
+            options["forced"] = True
+        elif matches("thinking-switch", path):
+            if isinstance(value, int):
+                options.setdefault("thinking", bool(value))
+            elif word in (*words("thinking-on"), *words("thinking-off")):
+                options.setdefault("thinking", word in words("thinking-on"))
+    return options
+
+
+def _flattened(settings: Mapping[Any, Any], at: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if matches("model-setting", name := plain(str(key))):
+            yield at + name, value
+            if isinstance(value, dict) and at.count(".") < _MAX_SETTINGS_DEPTH:
+                yield from _flattened(value, f"{at}{name}.")
 
 
 def taking_calls(made: Site, depth: int = 3) -> Iterator[Site]:

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from schemalint.config import Config
+from schemalint.discovery.catalog import words
 from schemalint.finding import relative
 from schemalint.rules.graph import Graph
 from schemalint.schema.model import Call, Schema
@@ -40,9 +41,10 @@ class MeasuringCommands:
         calls = (c for c in outer.calls if c.function and c.place.path.suffix == ".py")
         if call := next(calls, None):
             ending = ["--call", f"{relative(call.place.path)}:{call.function}"]
-        else:
-            model = next(filter(None, map(_model_name, outer.calls)), None)
-            ending = ["--model", model] if model else []
+        elif all(call.via == "file" for call in outer.calls):
+            ending = []
+        else:  # Without the flag, the small embedded model would answer in place of the user's.
+            ending = ["--model", next(filter(None, map(_model_name, outer.calls)), "MODEL")]
         return shlex.join(["schemalint", "optimize", target, "DATA", *ending])
 
     def _outermost(self, schema: Schema) -> Schema:
@@ -84,14 +86,20 @@ class MeasuringCommands:
 
 def _model_name(call: Call) -> str | None:
     """The call's model as `--model` takes it, where that is certain."""
-    if call.model is None or call.library == "litellm":
+    elsewhere = {*words("address-keywords"), "vertexai", "enterprise", "project", "models"}
+    if call.model is None or not elsewhere.isdisjoint(dict(call.options)):
+        return None
+    if call.library in ("litellm", "dspy"):
         return call.model
-    is_direct = not re.search("azure|vertex|bedrock", call.client.lower()) and "/" not in call.model
-    if is_direct and call.provider in ("openai", "anthropic", "gemini") and not call.options:
-        return (
-            f"{call.provider}/{call.model.rpartition(':')[2]}" if "ft:" not in call.model else None
-        )
-    return None
+    if call.provider in ("ollama", "bedrock", "groq") and call.library == call.provider:
+        return f"{call.provider}/{call.model}"
+    # A framework may put its own name for the provider in front.
+    name = re.sub(
+        r"^(openai[\w-]*|anthropic|gemini|google(.gla|.genai)?|models)[:/]", "", call.model
+    )
+    is_direct = not re.search("azure|vertex|bedrock|foundry|aws", call.client.lower())
+    is_makers = call.provider in ("openai", "anthropic", "gemini") and not re.search("[:/]", name)
+    return f"{call.provider}/{name}" if is_direct and is_makers else None
 
 
 def _parsed(source: str) -> list[ast.stmt]:

@@ -90,6 +90,8 @@ def _type_uses(type_: Type, field: Field | None, graph: Graph) -> Iterator[Occur
     if type_.format is not None:
         yield Occurrence("format", field, detail=type_.format)
         yield Occurrence("any-format", field, detail=type_.format)
+    if type_.name in ("SecretStr", "SecretBytes"):
+        yield Occurrence("keyword", field, detail="writeOnly")
     yield from (
         Occurrence(name, field, detail=detail) for name, detail in label_constructs(type_.labels)
     )

@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 from schemalint.config import suggestion
 from schemalint.discovery.catalog import rulebook
 from schemalint.errors import SchemalintError
-from schemalint.schema.model import Call, Schema
+from schemalint.schema.model import Call, Place, Schema
 
 _FACTS = ("library", "provider", "model", "client", "via", "repair", "strict", "channel")
 
@@ -78,15 +79,55 @@ def all_routes() -> tuple[Route, ...]:
 
 def routes(call: Call, schema: Schema) -> tuple[Route, ...]:
     """The profiles that apply to a call. Calls that are alike share the same objects."""
-    facts = tuple(getattr(call, name) for name in _FACTS)
     form = "json" if call.as_json else "pydantic-v1" if schema.pydantic_v1 else schema.kind
-    return _routes(facts, call.options, form, call.name is not None)
+    return _profile(call, form).routes
+
+
+def thinks(call: Call) -> bool:
+    """Whether every model that a call may go to is known to think before it replies."""
+    return all(facts.get("thinks") == "true" for facts in _facts_by_model(call))
+
+
+def reasoning_refusal(call: Call) -> Literal["documented", "possible"] | None:
+    """How sure it is that the call's model may refuse a field for its reasoning."""
+    found = {facts.get("refusal") for facts in _facts_by_model(call)}
+    return "documented" if "documented" in found else "possible" if "possible" in found else None
+
+
+def thinks_by_default(model: str) -> bool:
+    """Whether a model thinks when a request says nothing about it. The name may have any prefix."""
+    return thinks(_call_to(model))
+
+
+def refuses_reasoning_field(model: str) -> bool:
+    """Whether a model is documented to refuse a field such as `reasoning`, on any host."""
+    return reasoning_refusal(_call_to(model)) == "documented"
+
+
+def _call_to(model: str) -> Call:
+    return Call(Place(Path(), 1), "", model=model)
+
+
+def _facts_by_model(call: Call) -> list[Mapping[str, str]]:
+    several = str(dict(call.options).get("models", "")).split()
+    calls = [replace(call, model=model) for model in several] or [call]
+    return [_profile(each, "").facts for each in calls]
+
+
+class _Profile(NamedTuple):
+    facts: Mapping[str, str]
+    routes: tuple[Route, ...]
+
+
+def _profile(call: Call, form: str) -> _Profile:
+    facts = tuple(getattr(call, name) for name in _FACTS)
+    return _inferred(facts, call.options, form, call.name is not None)
 
 
 @lru_cache(maxsize=4096)
-def _routes(
+def _inferred(
     values: tuple[Any, ...], options: tuple[tuple[str, Any], ...], form: str, named: bool
-) -> tuple[Route, ...]:
+) -> _Profile:
     facts = dict(zip(_FACTS, map(_text, values), strict=True))
     facts |= {"form": form, "named": _text(named)}
     facts |= {f"{key}=": str(value).lower() for key, value in reversed(options)}
@@ -95,9 +136,8 @@ def _routes(
         if inference.applies(facts):
             facts |= {key: _text(value) for key, value in inference.sets.items()}
             mended = mended.union(inference.mends)
-    if facts["channel"] == "prompt":
-        return ()
-    return tuple(_mended(route, mended) for route in all_routes() if route.applies(facts))
+    taken = () if facts["channel"] == "prompt" else all_routes()
+    return _Profile(facts, tuple(_mended(route, mended) for route in taken if route.applies(facts)))
 
 
 @cache

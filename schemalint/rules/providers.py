@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, lru_cache
 
-from schemalint.edits import Edit, MakeRequired
+from schemalint.edits import Edit, MakeRequired, Rename
+from schemalint.rules import roles
 from schemalint.rules.constructs import CONSTRUCTS, Occurrence
 from schemalint.rules.context import Context, Hit
 from schemalint.rules.graph import Graph
-from schemalint.rules.profiles import Route, routes
+from schemalint.rules.profiles import Route, reasoning_refusal, routes
 from schemalint.schema.model import Call, Field, Place, Schema
+from schemalint.schema.vocabulary import is_reasoning_name, stems
 
 # Says what a route does with a construct, in words that follow its noun; None if nothing of note.
 Outcome = Callable[[Route, str], str | None]
@@ -29,6 +31,12 @@ _NOUNS = {
     "list-caps": "items in the caps of its lists",
     "tools": "tools",
 }
+_THINKING_NAMES = {"reasoning", "thinking", "thought", "scratchpad", "cot"}
+_ASKS_FOR_THINKING = re.compile(
+    r"\b(?:step.by.step|inner|internal|private|full) (?:reasoning|thinking|thoughts?|monologue)"
+    r"|\bchain.of.thought|\bscratch ?pad|\bthink (?:out loud|aloud|step.by.step)",
+    re.IGNORECASE,
+)
 # The documents count these through `$ref`, which links classes. The APIs were seen not to.
 _INLINE_ONLY = ("depth", "optional", "unions")
 
@@ -194,6 +202,29 @@ def implicit_strict(schema: Schema, context: Context) -> Iterator[Hit]:
             forced[0],
             call=call,
         )
+
+
+def reasoning_may_be_refused(schema: Schema, context: Context) -> Iterator[Hit]:
+    sure = next((call for call in context.calls if reasoning_refusal(call) == "documented"), None)
+    unnamed = (call for call in context.calls if reasoning_refusal(call) and not call.model)
+    if (call := sure or next(unnamed, None)) is None:
+        return
+    taken = {field.wire_name for field in schema.fields}
+    for field in filter(roles.is_text, schema.fields):
+        name = field.wire_name
+        is_named = name == "trace" or (is_reasoning_name(name) and _THINKING_NAMES & {*stems(name)})
+        is_described = _ASKS_FOR_THINKING.search(field.description or "")
+        if is_named or is_described:
+            rename = Rename(schema.name, field.name, "explanation")
+            yield Hit(
+                f"`{name}` asks Claude to write out its reasoning, which it may refuse to do",
+                "Ask for a short `explanation`" + ", in the description too" * bool(is_described),
+                field,
+                edits=() if is_described or rename.name in taken else (rename,),
+                call=call,
+                opt_in=sure is None,
+            )
+            taken.add(rename.name)
 
 
 def schema_too_large(schema: Schema, context: Context) -> Iterator[Hit]:

@@ -19,7 +19,16 @@ def hints(project, *paths):
 @pytest.mark.parametrize(
     ("rest", "expected"),
     [
-        ("llm.with_structured_output(Solution)", "app.py:Solution DATA"),
+        ("llm.with_structured_output(Solution)", "app.py:Solution DATA --model MODEL"),
+        ("", "app.py:Solution DATA"),
+        (
+            PARSE.format("Solution").replace("OpenAI()", "OpenAI(base_url=gateway)"),
+            "app.py:Solution DATA --model MODEL",
+        ),
+        (
+            "from pydantic_ai import Agent\nAgent('openai-chat:gpt-4o', output_type=Solution)",
+            "app.py:Solution DATA --model openai/gpt-4o",
+        ),
         (PARSE.format("Solution"), "app.py:Solution DATA --model openai/gpt-4o"),
         (
             f"def solve(text):\n    return {PARSE.format('Solution')}",
@@ -52,7 +61,7 @@ def test_dicts_and_files_are_targets(project):
     project.write("app.py", f"{CLIENT}SHAPE = {SHAPE}\n{FORMAT.format('SHAPE')}\n")
     project.write("my shape.json", SHAPE.replace("'", '"'))
     assert hints(project, "app.py", "my shape.json") == [
-        "app.py:SHAPE DATA",
+        "app.py:SHAPE DATA --model MODEL",
         "'my shape.json' DATA",
     ]
 
@@ -60,7 +69,7 @@ def test_dicts_and_files_are_targets(project):
 def test_a_tool_in_a_list_is_named(project):
     tools = f"TOOLS = [{{'type': 'function', 'function': {{'name': 'f', 'parameters': {SHAPE}}}}}]"
     project.write("app.py", f"{CLIENT}{tools}\nOpenAI().chat.completions.create(tools=TOOLS)\n")
-    assert hints(project) == ["app.py:TOOLS:f DATA"]
+    assert hints(project) == ["app.py:TOOLS:f DATA --model MODEL"]
 
 
 def test_what_is_no_target_gets_no_hint(project):

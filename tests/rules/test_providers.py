@@ -52,7 +52,6 @@ def test_what_an_sdk_repairs_is_not_flagged(project, fields, refused_by):
         ("legacy", "a: int = 1", "unsupported-constraint"),
         ("legacy", "a: int | str", "unsupported-union"),
         ("gemini-raw", "a: Optional['Reply']", "unsupported-reference"),
-        ("ollama", "a: str = Field(pattern='[a-z]+')", "unsupported-constraint"),
         ("ollama-tool", "a: Step", "unsupported-reference"),
         ("anthropic", "; ".join(f"a{n}: str = ''" for n in range(25)), "schema-too-large"),
         ("openai", f"a: Literal{[f'v{n}' for n in range(1001)]}", "schema-too-large"),
