@@ -30,13 +30,16 @@ def answer_of(transcript: Transcript, variant: Variant, labelled: Sequence[str])
     request: Request = dict(structured[0][0]) if structured else {}
     last = structured[-1][1] if structured else Reply(text="", cost=0.0)
     reply = _totalled(last, [reply for _, reply in exchanges])
-    values = _values(end.value, variant, labelled) if isinstance(end, m.Returned) else None
+    is_ended = isinstance(end, m.Returned) and not transcript.stopped_at
+    values = _values(end.value, variant, labelled) if is_ended else None
     if values is not None:
         return Answer(
             request, reply, Reading(_parsed(last, variant), values, True, True), len(exchanges)
         )
     if exchanges and isinstance(final := exchanges[-1][1], HttpReply) and final.rejection:
         raise RequestRejected(final.rejection)
+    if transcript.stopped_at and exchanges:
+        return Answer(request, reply, read_reply(last, Mode.TOOL, variant))
     reading = read_reply(last, Mode.JSON_SCHEMA, variant) if exchanges else Reading()
     if isinstance(end, m.Returned):
         error = f"it returned {end.value!r:.80}, which gives no value for {', '.join(labelled)}"

@@ -42,16 +42,26 @@ def open_program(
     timeout: float,
     notify: Callable[[str], None],
     agree: Callable[[str], bool] = lambda reason: True,
+    *,
+    first_step: bool = False,
 ) -> Iterator[Program]:
-    """Import the project. `agree` is asked before it may connect to anything but a database."""
+    """Import the project. `agree` is asked before it may connect to anything but a database.
+
+    With `first_step`, no reply of a model reaches the function, and so it can't run a tool.
+    """
     path, name = split_spec(call, "FILE:FUNCTION") if isinstance(call, str) else _source_of(call)
     if not path.is_file():
         raise SchemalintError(f"--call: {path}: no such file")
+    extent = (
+        "up to its first request to a model. It never gets the reply, so no tool runs"
+        if first_step
+        else "and trial calls run it again on some rows, up to its request"
+    )
     notify(
         f"Importing {path} and calling {name} for each row. Your code runs for real, side effects "
-        "included, and trial calls run it again on some rows, up to its request."
+        f"included, {extent}."
     )
-    with closing(Program(path, name, timeout, notify, agree)) as program:
+    with closing(Program(path, name, timeout, notify, agree, first_step=first_step)) as program:
         program.start()
         yield program
 
@@ -181,26 +191,64 @@ def function_caller(
     """Find out how the function asks a model. Nothing is sent unless the user agrees."""
     program.at_once = concurrency
     function = Function(program, dataset.arguments, dataset.fields, notify)
-    items = dataset.items or dataset.unlabelled
+    trials, blocked = _try_rows(function, dataset, max_calls)
+    item, last = trials[-1]
+    if (first := last.stopped_at) is None:
+        return _unseen(function, target, trials, blocked, needs_price)
+    if last.blocked:
+        notify(
+            f"{program.name} was not let {last.blocked[0]}, so its real request may "
+            "differ from the one that it then made."
+        )
+    return _seen(function, target, item, first, Relay(first, price, timeout, needs_price))
+
+
+def first_request(program: Program, dataset: Dataset) -> OwnRequest:
+    """The request that holds the tools, of a program opened with `first_step`. It is not sent."""
+    function = Function(program, dataset.arguments, dataset.fields, lambda notice: None)
+    request = _try_rows(function, dataset, None)[0][-1][1].stopped_at
+    assert request is not None
+    return request
+
+
+def _try_rows(
+    function: Function, dataset: Dataset, most: int | None
+) -> tuple[list[tuple[Item, Transcript]], list[str]]:
+    """Trial calls until one makes a request, and what the seal stopped on the way."""
+    program, items = function.program, dataset.items or dataset.unlabelled
     trials: list[tuple[Item, Transcript]] = []
     blocked: list[str] = []
-    for item in items[:: max(len(items) // TRIAL_ROWS, 1)][:TRIAL_ROWS][:max_calls]:
+    for item in items[:: max(len(items) // TRIAL_ROWS, 1)][:TRIAL_ROWS][:most]:
         found = program.probe((), function.arguments(item), {})
         blocked += found.blocked
         if found.blocked and program.ask_to_connect(found.blocked[0]):
             found = program.probe((), function.arguments(item), {})
-        if (first := found.stopped_at) is not None:
-            if found.blocked:
-                notify(
-                    f"{program.name} was not let {found.blocked[0]}, so its real request may "
-                    "differ from the one that it then made."
-                )
-            relay = Relay(first, price, timeout, needs_price)
-            return _seen(function, target, item, first, relay)
         trials.append((item, found))
+        request = found.stopped_at
+        if request and (request.has_tools or not program.first_step):
+            return trials, blocked
         if found.blocked:
             break
-    return _unseen(function, target, trials, blocked, needs_price)
+    if program.first_step:
+        raise _no_step(function, [trial for _, trial in trials])
+    return trials, blocked
+
+
+def _no_step(function: Function, trials: list[Transcript]) -> SchemalintError:
+    name, last = function.program.name, trials[-1]
+    if any(trial.stopped_at for trial in trials):
+        return SchemalintError(
+            f"--tools scores the first step, and {name}'s first request to a model holds no "
+            "tools. Give --call the function that asks with the tools"
+        )
+    if last.blocked:
+        return NeedsConnection(f"{name} has to {last.blocked[0]} before it shows its tools")
+    if isinstance(last.end, m.Raised):
+        return SchemalintError(function.failure(last.end, len(trials)))
+    return SchemalintError(
+        f"--tools needs to see the request, and {name} answered {len(trials)} trial rows with "
+        "none, as from a cache or a model in its own process"
+    )
 
 
 def _seen(

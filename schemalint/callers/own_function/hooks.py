@@ -40,6 +40,7 @@ class Interceptor:
     def __init__(self, tell: Callable[[object], None]) -> None:
         self.relays = True
         self.has_fetched = False  # whether the function has made a request that is no POST
+        self.is_abandoned = False  # whether the present call has been told to end
         self.loop: asyncio.AbstractEventLoop | None = None  # the one that an async function has
         self._tell = tell
         self._numbers = count()
@@ -99,6 +100,7 @@ class Interceptor:
             elif order.outcome == "pass":
                 future.set_result(None)
             elif order.outcome == "abandon":
+                self.is_abandoned = True
                 future.set_exception(Abandoned())
             else:
                 advice = 'put that under `if __name__ == "__main__":`'

@@ -35,6 +35,7 @@ class Load:
     startup: str  # a folder whose `sitecustomize` joins child processes to the run
     relays: bool = True  # False lets every request pass
     seal: Seal | None = None
+    first_step: bool = False  # True ends each call at its request, so that no tool runs
 
 
 @dataclass(frozen=True)

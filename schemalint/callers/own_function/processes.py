@@ -28,6 +28,7 @@ from schemalint.llm.wire_formats import WireFormat, format_of
 
 IMPORT_SECONDS = 300.0
 _SHOWN_OUTPUT = 2000
+_TOOL_KEYS = {"tools", "functions", "toolConfig"}
 # Python runs this as a child process starts. It runs the module that it hides, too.
 _SITECUSTOMIZE = f"""\
 import os, sys
@@ -96,6 +97,14 @@ class OwnRequest(dict[str, Any]):
         self.link, self.number, self.wire = link, seen.number, wire
         self.url, self.route, self.key = seen.url, seen.route, seen.key
         self.address = origin_of(seen.url)
+
+    @property
+    def has_tools(self) -> bool:
+        return _has_tools(self["body"])
+
+
+def _has_tools(body: Mapping[str, Any]) -> bool:
+    return any(body.get(key) for key in _TOOL_KEYS)
 
 
 class Worker:
@@ -183,6 +192,10 @@ class Worker:
             case m.Intercepted() if wire := format_of(said.body, said.url):
                 if not self._pass_on(OwnRequest(link, said, wire)):
                     link.tell(m.Resume(said.number, "outside a call"))
+            case m.Intercepted() if self.order and self.order.first_step and _has_tools(said.body):
+                where = origin_of(said.url) + urlsplit(said.url).path
+                self._pass_on(SchemalintError(f"--tools can't read the API at {where}"))
+                self.end()
             case m.Intercepted():
                 link.tell(m.Resume(said.number, "pass"))
             case m.Sent():

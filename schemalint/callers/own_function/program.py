@@ -20,6 +20,7 @@ from typing import Any, Literal, NamedTuple
 from dotenv.main import DotEnv
 
 from schemalint.callers.caller import HttpReply, NeedsConnection, Send, wait_for
+from schemalint.callers.logged_effects import _actions as actions
 from schemalint.callers.own_function import messages as m
 from schemalint.callers.own_function.processes import Launcher, OwnRequest, Worker, WorkerEnded
 from schemalint.callers.own_function.seal import Seal
@@ -61,7 +62,7 @@ class Transcript:
     exchanges: list[tuple[Request, Reply]] = field(default_factory=list)
     end: m.Returned | m.Raised = field(default_factory=lambda: m.Returned(None))
     blocked: list[str] = field(default_factory=list)  # what the seal stopped
-    stopped_at: OwnRequest | None = None  # the request at which a probe ended
+    stopped_at: OwnRequest | None = None  # the request at which it was ended
     survey: m.Survey | None = None  # of a function whose requests are not seen
 
     @property
@@ -72,7 +73,7 @@ class Transcript:
 
 
 class _Stop(Exception):
-    """Ends a probe at a request, which is not sent."""
+    """Ends a call at a request, whose reply the function does not get."""
 
 
 class Program:
@@ -83,8 +84,11 @@ class Program:
         timeout: float,
         notify: Callable[[str], None],
         agree: Callable[[str], bool],
+        *,
+        first_step: bool = False,
     ) -> None:
         self.name = name
+        self.first_step = first_step  # whether each call ends at its first request
         self.at_once = 1
         self.may_connect = False  # until the user agrees to spend, or a real call shows it
         self.was_blocked = False
@@ -96,7 +100,9 @@ class Program:
         self._timeout, self._notify, self._agree = timeout, notify, agree
         self._launcher = Launcher(self.environment)
         search_path = [each for each in sys.path if each]
-        self._load = m.Load(str(path.resolve()), name, {}, search_path, self._launcher.startup.name)
+        startup = self._launcher.startup.name
+        self._load = m.Load(str(path.resolve()), name, {}, search_path, startup)
+        self._load = replace(self._load, first_step=first_step)
         self._is_settled = False
         self._used: set[str] = set()
         self._idle: defaultdict[Kind, list[Worker]] = defaultdict(list)
@@ -128,6 +134,11 @@ class Program:
             self.start()
 
     def ask_to_connect(self, action: str) -> bool:
+        if self.first_step and ("grpc" in self.survey.libraries or "grpc" in action):
+            raise SchemalintError(
+                f"{self.name} has to {action} and uses gRPC, where --tools could not stop it "
+                "before a tool runs. Switch its client to REST, or use --replay"
+            )
         if self._agree(
             f"{self.name} has to {action} before it makes any request that can be seen. To learn "
             "what it asks, a few trial rows must run for real, and that may be charged for."
@@ -203,12 +214,24 @@ class Program:
         """Run the function once. Errors from `send` end the call, and are passed on."""
         if not trial:
             self.allow_connections()
-        kind, transcript = Kind(overlay, self.trial_use if trial else "real"), Transcript()
+        kind = Kind(overlay, self.trial_use if trial or self.first_step else "real")
+        transcript = Transcript()
+
+        async def send_and_stop(request: Request) -> Reply:
+            assert isinstance(request, OwnRequest)
+            if transcript.stopped_at:  # It came beside the first, whose reply will end the call.
+                await asyncio.Future()
+            transcript.stopped_at = request
+            transcript.exchanges.append((request, await send(request)))
+            raise _Stop
+
         self._waiting[kind].append(turn := asyncio.get_running_loop().create_future())
         self._schedule()
         try:
             worker, started = await turn, time.monotonic()
-            await self._converse(kind, worker, arguments, send, transcript)
+            with suppress(_Stop):
+                sender = send_and_stop if self.first_step else send
+                await self._converse(kind, worker, arguments, sender, transcript)
             self._recent.append(time.monotonic() - started)
             self._finished += 1
         finally:
@@ -236,6 +259,8 @@ class Program:
 
         async def relay(request: OwnRequest) -> None:
             try:
+                if self.first_step:
+                    await self._check_step(request)
                 reply = await send(request)
             except RequestLost:
                 heard.put_nowait(worker.end("crashed"))
@@ -273,6 +298,15 @@ class Program:
                     worker.retire()
         asked = [id(request) for request in relays.values()]
         transcript.exchanges.sort(key=lambda exchange: asked.index(id(exchange[0])))
+
+    async def _check_step(self, request: OwnRequest) -> None:
+        for name, effect in actions(request["body"]):
+            raise SchemalintError(
+                f"--tools won't send {self.name}'s request, since it has {name}, which {effect}. "
+                "Give --call a function whose request does without it"
+            )
+        if not request.has_tools:  # A guardrail may be asked beside the step, which then wins.
+            await asyncio.sleep(GRACE_SECONDS)
 
     def _numbered(self, request: OwnRequest, repeats: Counter[str]) -> OwnRequest:
         """A function that asks the same again, to retry or to vote, gets a new reply."""

@@ -29,7 +29,7 @@ from multiprocessing.connection import Client, Connection
 from operator import attrgetter
 from pathlib import Path
 from queue import SimpleQueue
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any, get_type_hints
 
 from pydantic import BaseModel, PydanticUserError, RootModel, TypeAdapter, ValidationError
@@ -134,12 +134,16 @@ def serve() -> None:
     except BaseException as error:
         return line.tell(m.Raised.of(error))
     line.tell(function.parameters())
+    if order.first_step:
+        _forbid_fallbacks(line.interceptor)
     next_call = line.calls.get
     while True:
         # Tasks that a call left behind go on meanwhile, such as the sending of a request.
         is_busy = asyncio.all_tasks(loop)
         call = loop.run_until_complete(asyncio.to_thread(next_call)) if is_busy else next_call()
-        line.tell(function(call.arguments))
+        end = function(call.arguments)
+        line.interceptor.is_abandoned = False
+        line.tell(end)
 
 
 def join() -> None:
@@ -162,6 +166,24 @@ def _fork_on_request(connection: Connection, order: m.Preload) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     connection.close()
     os.setsid()
+
+
+def _forbid_fallbacks(interceptor: hooks.Interceptor) -> None:
+    """End the process if an abandoned call starts a function of the project's.
+
+    A bare `except` may fall back on a tool. A call that only unwinds leaves the worker fit for use.
+    """
+
+    def on_call(frame: FrameType, event: str, argument: object) -> None:
+        if interceptor.is_abandoned:
+            code = frame.f_code
+            is_new = frame.f_lineno == code.co_firstlineno  # A generator goes on where it was.
+            is_own = not code.co_filename.startswith((*_INSTALLED, "<"))
+            if is_new and is_own and code.co_name not in ("__exit__", "__aexit__"):
+                os._exit(0)
+
+    threading.settrace(on_call)
+    sys.settrace(on_call)
 
 
 class Reads:
