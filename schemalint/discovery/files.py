@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 import rignore
@@ -17,10 +16,14 @@ from schemalint.schema.model import Place, Problem
 
 MAX_FILE_BYTES = 5_000_000
 MAX_NOTEBOOK_BYTES = 100_000_000  # with its outputs
+MAX_TEMPLATE_BYTES = 200_000
 MAX_PROJECT_FILES = 100_000
 _WALKED = (".py", notebooks.SUFFIX)
-_GLOBS = [f"*{suffix}" for suffix in _WALKED]
-_NAMED = (*_WALKED, ".json", ".pyi", ".pyw", ".wsgi")
+_TEMPLATES = (".j2", ".jinja", ".jinja2", ".prompt", ".prompty", ".tmpl", ".mustache", ".hbs")
+_TEXTS = (*_TEMPLATES, ".txt", ".md", ".yaml", ".yml", ".toml")  # These may hold a prompt too.
+_LISTED = (*_WALKED, *_TEXTS)
+_GLOBS = [f"*{suffix}" for suffix in _LISTED]
+_NAMED = (*_WALKED, *_TEMPLATES, ".json", ".pyi", ".pyw", ".wsgi")
 _ROOT_MARKERS = ("pyproject.toml", ".git")
 _SKIPPED_FOLDERS = frozenset(
     {".git", ".ipynb_checkpoints", "__pycache__", "node_modules", "site-packages"}
@@ -62,7 +65,21 @@ def _is_plain(raw: bytes) -> bool:
     return raw.isascii() and b"\r" not in raw and b"coding" not in raw[:500]
 
 
+def is_template(file: str) -> bool:
+    return file.endswith(_TEXTS)
+
+
+def load_template(file: str) -> str:
+    """Return the text of a template, or nothing if it can't be read or is too long for a prompt."""
+    with suppress(OSError):
+        if (path := Path(file)).is_file() and path.stat().st_size <= MAX_TEMPLATE_BYTES:
+            return path.read_text("utf-8-sig", "replace")
+    return ""
+
+
 def read_source(path: Path) -> str:
+    if path.suffix in _TEXTS and (text := load_template(str(path))):
+        return text
     try:
         return load_source(str(path)).decode()
     except (OSError, SyntaxError, ValueError, LookupError) as error:
@@ -123,6 +140,12 @@ class Tree:
                 yield Problem(Place(Path(folder), 1), f"can't be read: {reason}")
 
     def python_files(self, folder: Path) -> list[str]:
+        return [file for file in self._files(folder) if file.endswith(_WALKED)]
+
+    def templates(self, folder: Path) -> list[str]:
+        return list(filter(is_template, self._files(folder)))
+
+    def _files(self, folder: Path) -> list[str]:
         """In a hidden or an ignored folder, only the files that git tracks are listed."""
         if folder not in self._listed:
             repository = next((up for up in (folder, *folder.parents) if _has_git(up)), None)
@@ -132,12 +155,14 @@ class Tree:
             )
             tracked = tracked_files(folder, _GLOBS) if has_index else []
             walked = self._walk(folder, self._config.respect_gitignore and tracked is not None)
-            files = set(islice(walked, MAX_PROJECT_FILES + 1))
-            if len(files) > MAX_PROJECT_FILES:
-                raise SchemalintError(
-                    f"{folder}: more than {MAX_PROJECT_FILES:,} Python files; "
-                    "exclude some, or mark the project's root with a pyproject.toml"
-                )
+            files, left = set(), MAX_PROJECT_FILES
+            for each in walked:
+                files.add(each)
+                if (left := left - each.endswith(_WALKED)) < 0:
+                    raise SchemalintError(
+                        f"{folder}: more than {MAX_PROJECT_FILES:,} Python files; "
+                        "exclude some, or mark the project's root with a pyproject.toml"
+                    )
             for inner in map(Path, self._roots - {str(folder)}):
                 if tracked is not None and inner.is_relative_to(folder) and _has_git(inner):
                     tracked += tracked_files(inner, _GLOBS) or ()
@@ -173,7 +198,7 @@ class Tree:
         walker = walk(top, read_parents_ignores=obeys_parents, should_exclude_entry=is_left_out)
         while True:
             try:
-                files = (file for file in map(str, walker) if file.endswith(_WALKED))
+                files = (file for file in map(str, walker) if file.endswith(_LISTED))
                 yield from filter(os.path.isfile, files)
                 return
             except OSError as error:  # The walker goes on after an error.

@@ -15,7 +15,7 @@ from schemalint.discovery.annotations import TypeReader
 from schemalint.discovery.callgraph import Callee, CallGraph
 from schemalint.discovery.catalog import KnownCall, known_calls, words
 from schemalint.discovery.classes import ClassReader
-from schemalint.discovery.files import MAX_FILE_BYTES
+from schemalint.discovery.files import MAX_FILE_BYTES, is_template
 from schemalint.discovery.functions import FunctionReader, is_inline_signature
 from schemalint.discovery.json_schemas import (
     JsonSchemaReader,
@@ -29,7 +29,14 @@ from schemalint.discovery.module import Module, Site
 from schemalint.discovery.names import Names
 from schemalint.discovery.project import Project
 from schemalint.discovery.prompt_schemas import whole_string
-from schemalint.discovery.requests import MAX_PROMPT, calling_function, describe, named_by, sent_as
+from schemalint.discovery.requests import (
+    MAX_PROMPT,
+    calling_function,
+    describe,
+    describe_prompt,
+    named_by,
+    sent_as,
+)
 from schemalint.discovery.sinks import Sink, Sinks, is_diagnostic, prompt_call
 from schemalint.discovery.syntax import last_name, source_of
 from schemalint.discovery.trace import Demand, Tracer
@@ -52,7 +59,7 @@ class Finder:
         self._project = project
         self._config = config
         self._values = values = Values(Names(project))
-        graph = CallGraph(values)
+        self._graph = graph = CallGraph(values)
         self._sinks = Sinks(values, graph, known_calls(config.calls))
         self._tracer = Tracer(values, graph, self._sinks)
         self._sites: dict[Place, Site] = {}  # The types of fields name these classes.
@@ -91,7 +98,7 @@ class Finder:
             self._read_shapes(text, found)
         sent = link_nested(self._sent, self._schema_at)
         schemas = {schema.place: schema for schema in self._presumed(sent)} | sent
-        for path in {place.path for place in schemas}:
+        for path in {place.path for place in schemas if not is_template(str(place.path))}:
             self._project.module(str(path)).check_syntax()
         return schemas
 
@@ -144,7 +151,7 @@ class Finder:
             for origin, _ in self._tracer.origins([value], start).found:
                 is_string = isinstance(origin.node, ast.Constant)
                 whole = whole_string(origin) if is_string else origin
-                self._calls[whole][prompt_call(prompt)] = None
+                self._calls[whole][describe_prompt(self._values, self._graph, prompt)] = None
 
     def _follow_definitions(self) -> None:
         for site, key, value in self._sinks.definitions():
@@ -228,13 +235,12 @@ class Finder:
                     self._add([schema] * bool(schema.fields), [*self._calls.pop(owner, [own])])
 
     def _read_shapes(self, text: prompt_schemas.Text, shapes: list[prompt_schemas.Shape]) -> None:
-        places = [call.place for call in self._calls.get(text.site, ()) if call.via == "prompt"]
-        if not places and prompt_schemas.asks_for_json(text):
-            places = [text.site.place]
-        own = replace(prompt_call(text.site), prompt=text.value[:MAX_PROMPT])
+        calls = [call for call in self._calls.get(text.site, ()) if call.via == "prompt"]
+        if not calls and prompt_schemas.asks_for_json(text):
+            calls = [describe_prompt(self._values, self._graph, text.site)]
         for shape in shapes:
             schemas = prompt_schemas.read_shape(text, shape, literal_name(text.site, "prompt"))
-            self._add(list(schemas), [replace(own, place=place) for place in places])
+            self._add(list(schemas), [replace(c, prompt=text.value[:MAX_PROMPT]) for c in calls])
 
     def _declared(self) -> Iterator[Site]:
         """Yield the classes that a comment or the settings declare to be sent."""

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
 from schemalint.discovery.cache import Cache, digest_of
-from schemalint.discovery.files import load_source
+from schemalint.discovery.files import load_source, load_template
 from schemalint.discovery.module import (
     FileOutline,
     Module,
@@ -64,8 +64,10 @@ class Project:
         overrides: Mapping[str, str] | None = None,
         cached: Cache | None = None,
         fork: bool = False,
+        templates: Iterable[str] = (),
     ) -> None:
         self.root = root
+        self.templates = list(templates)
         self._fork = fork
         self.files = sorted(set(files))
         self._overrides = overrides or {}
@@ -75,7 +77,7 @@ class Project:
         self._asked: set[str] = set()
         self._counted: dict[str, set[str]] = {}  # A new use of these matters only in some files.
         self._pieces: set[str] = set()
-        self._texts: dict[str, str | None] = {}
+        self._texts: dict[str, str] = {}
         self.importers = cache(self._importers)
         self._is_torn = False  # A file was saved while the run was reading.
 
@@ -97,11 +99,10 @@ class Project:
         module.problem = problem
         return module
 
-    def text_of(self, path: Path) -> str | None:
-        """Return the text of a file such as a template, or None if there is none to read."""
-        text, problem = self._read(str(path)) if os.path.isfile(path) else (b"", True)  # noqa: PTH113
-        self._texts[str(path)] = None if problem else text.decode()
-        return self._texts[str(path)]
+    def template(self, file: str) -> str:
+        given = file in self._overrides
+        self._texts[file] = self._read(file)[0].decode() if given else load_template(file)
+        return self._texts[file]
 
     def files_with(self, word: str) -> list[str]:
         self._asked.add(word)
@@ -174,12 +175,12 @@ class Project:
         asked: set[str],
         counted: dict[str, set[str]],
         pieces: set[str],
-        texts: dict[str, str | None],
+        texts: dict[str, str],
     ) -> bool:
         """Say whether an analysis that looked at these things would find them the same."""
         if old.keys() != self.summaries.keys():
             return False
-        if any(self.text_of(Path(file)) != text for file, text in texts.items()):
+        if any(self.template(file) != text for file, text in texts.items()):
             return False
         for file, now in self.summaries.items():
             if now.digest == (before := Summary._make(old[file])).digest:

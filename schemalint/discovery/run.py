@@ -8,7 +8,7 @@ from pathlib import Path
 from schemalint.config import Config
 from schemalint.discovery.cache import Cache
 from schemalint.discovery.catalog import known_calls
-from schemalint.discovery.files import Tree, absolute, project_root
+from schemalint.discovery.files import Tree, absolute, is_template, project_root
 from schemalint.discovery.project import Project
 from schemalint.errors import SchemalintError
 from schemalint.schema.model import Discovery, Place, Problem, Schema, Unresolved
@@ -36,16 +36,18 @@ def discover(
     unresolved: list[Unresolved] = []
     checked: list[str] = []
     for root, files in tree.projects(paths).items():
-        python = [file for file in files if not file.lower().endswith(".json")]
-        here = set(files)
+        code = [file for file in files if not file.lower().endswith(".json")]
+        python = [file for file in code if not is_template(file)]
+        folders = (absolute(path) for path in paths if path.is_dir())
+        here = {*files, *(file for folder in folders for file in tree.templates(folder))}
         schemas: dict[Place, Schema] = {}
-        for document in sorted(set(files) - set(python)):
+        for document in sorted(set(files) - set(code)):
             from schemalint.discovery.finder import read_document
 
             schemas |= read_document(Path(document), problems)
-        if python:
+        if code:
             every = [*tree.python_files(root), *python]
-            project = Project(root, every, _by_file(sources), cache, fork)
+            project = Project(root, every, _by_file(sources), cache, fork, tree.templates(root))
             with _without_collecting() if fork else nullcontext():
                 whole = _analysed(project, config)
             schemas |= whole.by_place
@@ -89,7 +91,9 @@ def _analysed(project: Project, config: Config) -> Discovery:
         schemas = finder.find()
         return Discovery((), tuple(project.problems()), schemas, (), tuple(finder.unresolved))
 
-    return project.remembered(repr((config.root, config.schemas, config.calls)), analyse)
+    return project.remembered(
+        repr((config.root, config.schemas, config.calls, project.templates)), analyse
+    )
 
 
 def discover_class(
@@ -106,7 +110,8 @@ def discover_class(
     if file not in texts and not path.is_file():
         raise SchemalintError(f"{path}: no such file")
     config = Config(root=root)
-    project = Project(root, [*Tree(config).python_files(root), file], texts)
+    tree = Tree(config)
+    project = Project(root, [*tree.python_files(root), file], texts, templates=tree.templates(root))
     module = project.module(file)
     schemas = Finder(project, config).declared(module, class_name)
     module.check_syntax()

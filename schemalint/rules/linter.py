@@ -7,7 +7,7 @@ from pathlib import Path
 
 from schemalint.config import Config
 from schemalint.discovery import discover, discover_class, discover_json
-from schemalint.discovery.files import read_source
+from schemalint.discovery.files import is_template, read_source
 from schemalint.finding import Finding, SentAt
 from schemalint.rules.commands import MeasuringCommands
 from schemalint.rules.context import Context, Hit
@@ -117,6 +117,7 @@ def _select(config: Config) -> list[Rule]:
 def _finding(rule: Rule, hit: Hit, schema: Schema, command: str | None) -> Finding:
     place = _place(hit, schema)
     call = hit.call if hit.call is not None and hit.call.via != "target" else None
+    is_writable = schema.kind not in ("json", "create_model") and not is_template(str(place.path))
     return Finding(
         code=rule.code,
         rule=rule.name,
@@ -129,7 +130,7 @@ def _finding(rule: Rule, hit: Hit, schema: Schema, command: str | None) -> Findi
         schema=schema.name,
         schema_line=schema.line,
         field=hit.field.name if hit.field else None,
-        edits=() if schema.kind in ("json", "create_model") else hit.edits,
+        edits=hit.edits if is_writable else (),
         call=SentAt(call.place.path, call.place.line, call.via) if call else None,
         measurable=command is not None,
         command=command,
