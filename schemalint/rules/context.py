@@ -8,7 +8,7 @@ from schemalint.finding import Severity
 from schemalint.rules.constructs import Occurrence
 from schemalint.rules.graph import Graph
 from schemalint.rules.occurrences import class_uses, json_uses
-from schemalint.rules.profiles import Route, routes
+from schemalint.rules.profiles import Route, reasoning_refusal, routes, thinks
 from schemalint.schema.model import Call, Field, Place, Schema
 
 
@@ -36,6 +36,16 @@ class Context:
         """Whether it only goes to DSPy modules that put reasoning of their own ahead of it."""
         modules = {dict(call.options).get("module") for call in self.schema.calls}
         return self.schema.sent and modules.isdisjoint((None, "Predict", "TypedPredictor"))
+
+    @cached_property
+    def model_thinks(self) -> bool:
+        """Whether it only goes to models that think before they reply."""
+        return self.schema.sent and all(map(thinks, self.schema.calls))
+
+    @cached_property
+    def reasoning_name(self) -> str:
+        """What a new field for reasoning is called. Claude may refuse one called `reasoning`."""
+        return "explanation" if any(map(reasoning_refusal, self.calls)) else "reasoning"
 
     @cached_property
     def prompts(self) -> set[str]:

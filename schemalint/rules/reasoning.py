@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from schemalint.edits import AddField, BoundLength, MakeRequired, Move, Rename
+from schemalint.edits import AddField, BoundLength, MakeRequired, Move
 from schemalint.rules import roles, wording
 from schemalint.rules.context import Context, Hit
 from schemalint.schema.model import Field, Schema
@@ -38,6 +38,7 @@ def answer_before_reasoning(schema: Schema, context: Context) -> Iterator[Hit]:
             else remedy,
             answer,
             edits=() if is_prompted else (Move(schema.name, reasoning.name, answer.name),),
+            opt_in=context.model_thinks,
         )
         # Judge the remaining fields as they will stand once this is mended.
         window.remove(reasoning)
@@ -198,6 +199,7 @@ def optional_reasoning(schema: Schema, context: Context) -> Iterator[Hit]:
                 reasoning,
                 edits=(MakeRequired(schema.name, reasoning.name),),
                 call=call,
+                opt_in=context.model_thinks,
             )
             return
 
@@ -232,6 +234,7 @@ def keys_reordered(schema: Schema, context: Context) -> Iterator[Hit]:
                 f"{route.order_remedy}, or use names that sort in the order you need",
                 answer,
                 call=call,
+                opt_in=context.model_thinks,
             )
             return
 
@@ -262,18 +265,16 @@ def missing_reasoning(schema: Schema, context: Context) -> Iterator[Hit]:
         return
     if any(map(roles.is_method, schema.fields)) or _parent_thinks_first(schema, context):
         return
-    refused = {word for _, route in context.routes for word in route.refused_words}
-    name = "explanation" if "reasoning" in refused else "reasoning"
+    name = context.reasoning_name
     before = next(field for field in schema.fields if field is first or roles.is_decision(field))
     is_prompted = schema.kind != "prompt" and any(
         wording.position_as_key(prompt, first.wire_name) is not None for prompt in context.prompts
     )
-    thinkers = {call for call, route in context.routes if route.thinks}
     yield Hit(
         f"`{schema.name}` asks for `{(hard or answers)[0].wire_name}` with nowhere to think first",
         f"Add `{name}: str` before `{before.wire_name}`" + ", here and in the prompt" * is_prompted,
         edits=() if is_prompted else (AddField(schema.name, name, before.name),),
-        opt_in=not hard or (schema.sent and thinkers >= set(schema.calls)),
+        opt_in=not hard or context.model_thinks,
     )
 
 
@@ -325,20 +326,3 @@ def _parent_thinks_first(schema: Schema, context: Context) -> bool:
             if roles.is_reasoning(field) or roles.is_support(field):
                 return True
     return False
-
-
-def reasoning_may_be_refused(schema: Schema, context: Context) -> Iterator[Hit]:
-    taken = {field.wire_name for field in schema.fields}
-    for field in filter(roles.is_text, schema.fields):
-        for call, route in context.routes:
-            if set(route.refused_words) & set(stems(field.wire_name)):
-                rename = Rename(schema.name, field.name, "explanation")
-                yield Hit(
-                    f"{route.name} may refuse a request that asks for `{field.wire_name}`",
-                    "Ask for a short `explanation`",
-                    field,
-                    edits=() if rename.name in taken else (rename,),
-                    call=call,
-                )
-                taken.add(rename.name)
-                break

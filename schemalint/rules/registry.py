@@ -62,8 +62,8 @@ RULES = (
     Rule("SCL005", "reasoning-too-short", reasoning.reasoning_too_short,
          default=False, fixable=True, measurable=True),
     Rule("SCL006", "keys-reordered", reasoning.keys_reordered, scope="provider", measurable=True),
-    Rule("SCL007", "reasoning-may-be-refused", reasoning.reasoning_may_be_refused,
-         default=False, scope="provider", fixable=True, measurable=True),
+    Rule("SCL007", "reasoning-may-be-refused", providers.reasoning_may_be_refused,
+         scope="provider", fixable=True, measurable=True),
 
     Rule("SCL101", "score-without-scale", names.score_without_scale, default=False),
     Rule("SCL102", "description-dropped", descriptions.description_dropped, fixable=True),
