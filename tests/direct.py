@@ -37,6 +37,9 @@ class DirectClient:
     def worst_cost(self, request):
         return None
 
+    def limited(self, request, tokens):
+        return None
+
     async def send(self, request):
         self.requests.append(request)
         text = json.dumps(self.answer(request))

@@ -19,6 +19,7 @@ from schemalint.llm.embedded.grammars import without_call
 from schemalint.llm.embedded.model_files import is_local
 from schemalint.llm.embedded.server import LocalModel
 from schemalint.llm.endpoint import (
+    CutOff,
     FatalProviderError,
     Input,
     RequestRejected,
@@ -27,24 +28,31 @@ from schemalint.llm.endpoint import (
     UnsupportedMode,
 )
 from schemalint.llm.places import place_of, routing
-from schemalint.llm.pricing import has_attachments, tariff_from
+from schemalint.llm.pricing import has_attachments, likely_thought, tariff_from, thinking_budget
 from schemalint.llm.provider_errors import (
     excerpt,
+    is_about_length,
     read_error,
     refused_setting,
     timed_out,
     unreachable,
 )
-from schemalint.llm.providers import COMPATIBLE_PREFIX, EMBEDDED, provider_for
+from schemalint.llm.providers import COMPATIBLE_PREFIX, EMBEDDED, OPENAI, provider_for
 from schemalint.llm.records import Mode, Price, Reply, Request
 from schemalint.llm.secrets import redact
 from schemalint.llm.wire_formats import format_of
 from schemalint.llm.wire_formats.apis import OpenAIChat
 from schemalint.schema.json_tree import without
+from schemalint.schema.paths import first
 
 LOCAL_MAX_TOKENS = 300
 HOSTED_MAX_TOKENS = 2048
 THINKING_MAX_TOKENS = 8192  # a model's hidden thinking counts against the same limit
+LONG_THINKING_MAX_TOKENS = 32_768
+
+# Google's guide to Gemini 3, and Qwen's and DeepSeek's model cards, warn that these may loop at 0.
+_WARNED_OFF_ZERO = re.compile(r"gemini-([3-9]|(flash|pro).*latest)|qwen-?3|qwq|deepseek-r1", re.I)
+_LIMITED = "limited"  # marks a request whose limit a cap has set
 
 _STRICT = "'strict': True"
 _JSON_MODE = re.compile("json_object|application/json|'format': 'json'")
@@ -78,25 +86,16 @@ def _litellm() -> Any:
     return litellm
 
 
-class _Server:
-    facts: dict[str, Any]
-
-    def max_tokens(self, effort: str | None) -> int:
-        """The most tokens of a reply, where the user names no limit."""
-        wanted = THINKING_MAX_TOKENS if self.facts.get("supports_reasoning") else HOSTED_MAX_TOKENS
-        return min(wanted, self.facts.get("max_output_tokens") or wanted)
-
-
-class _Hosted(_Server):
+class _Hosted:
     """A model that someone else serves."""
 
-    def __init__(self, model: str, api_base: str | None, key: str | None, timeout: float) -> None:
+    def __init__(self, model: str, api_base: str | None, access: Request, timeout: float) -> None:
         prefix, self.name = _split(model, api_base)
         self.provider = provider_for(f"{prefix}/{self.name}")
         self.prefix = self.provider.prefix or prefix
         self.model = f"{self.prefix}/{self.name}"
         self.where = f"{model} at {redact(api_base)}" if api_base else model
-        self._api_base, self._key, self._timeout = api_base, key, timeout
+        self._api_base, self._access, self._timeout = api_base, access, timeout
         named = (self.prefix.removesuffix("_chat").upper() + end for end in _ADDRESS_SUFFIXES)
         self.address = api_base or next(filter(None, map(os.environ.get, named)), "")
         chosen = _PLACE_VARIABLES.get(self.prefix, "")
@@ -109,16 +108,33 @@ class _Hosted(_Server):
         if self.provider.looked_up:  # which would be a request outside any count
             table.setdefault(self.model, {"litellm_provider": self.prefix, "mode": "chat"})
 
+    def mapped(self, **arguments: Any) -> Request:
+        """What litellm makes of these arguments for this provider."""
+        return dict(
+            _litellm().get_optional_params(
+                model=self.name,
+                custom_llm_provider=self.prefix,
+                **deepcopy(self._allowing_effort(arguments)),
+            )
+        )
+
+    def _allowing_effort(self, arguments: Request) -> Request:
+        """litellm refuses an effort for a model that it does not list. Its server may not."""
+        is_openai_style = self.provider.repair is OPENAI.repair
+        if "reasoning_effort" in arguments and is_openai_style and not self.facts:
+            return {**arguments, "allowed_openai_params": ["reasoning_effort"]}
+        return arguments
+
     def objection_to(self, mode: Mode | None = None, **arguments: Any) -> str | None:
         """Why litellm would not pass these arguments on, if it would not."""
         if mode and self.facts.get(self.provider.flags.get(mode, "")) is False:
             return f"litellm lists {self.model} as lacking it"
         try:
-            mapped = _litellm().get_optional_params(
-                model=self.name, custom_llm_provider=self.prefix, **deepcopy(arguments)
-            )
+            mapped = self.mapped(**arguments)
         except _litellm().UnsupportedParamsError as error:
             return re.split(r"\.\s", _detail(error))[0]
+        if "temperature" in arguments and first(mapped, "thinking.type") in ("enabled", "adaptive"):
+            return f"{self.model} takes no temperature while it thinks"
         asked = arguments.get("response_format", {}).get("type")
         if asked == "json_object" and not _JSON_MODE.search(str(mapped)):
             return f"litellm would leave JSON mode out of a request to {self.model}"
@@ -150,11 +166,12 @@ class _Hosted(_Server):
 
     @asynccontextmanager
     async def routed(self, request: Request) -> AsyncIterator[Request]:
-        key = self._key or (_NO_KEY if self._missing_keys else None)
-        yield {**request, "api_base": self._api_base, "api_key": key, "timeout": self._timeout}
+        key = _NO_KEY if self._missing_keys else None
+        where = {"api_base": self._api_base, "api_key": key, "timeout": self._timeout}
+        yield {**self._allowing_effort(request), **where, **self._access}
 
 
-class _Embedded(LocalModel, _Server):
+class _Embedded(LocalModel):
     """The embedded model, with all that a client asks of a hosted one."""
 
     provider, address, place = EMBEDDED, "", place_of("")
@@ -163,6 +180,9 @@ class _Embedded(LocalModel, _Server):
         super().__init__(model, notify)
         self.model = self.name = self.where = model
         self.facts: dict[str, Any] = {"max_output_tokens": LOCAL_MAX_TOKENS}
+
+    def mapped(self, **arguments: Any) -> Request:
+        return arguments
 
     def objection_to(self, mode: Mode | None = None, **arguments: Any) -> str | None:
         return None
@@ -190,7 +210,7 @@ def _split(model: str, api_base: str | None) -> tuple[str, str]:
         name, prefix, *_ = _litellm().get_llm_provider(model)
     except _litellm().BadRequestError:
         raise SchemalintError(
-            f"unknown model {model}: name its provider, as in openai/gpt-4o-mini, or use local"
+            f"unknown model {model}: name its provider, as in openai/gpt-6-luna, or use local"
         ) from None
     return prefix, name
 
@@ -221,22 +241,36 @@ class ModelClient:
         self._tariff = tariff_from(server.facts, price)
         self.price = self._tariff.price if self._tariff else None
         self._max_tokens = max_tokens
-        self._settings: Request = {}
-        if temperature is not None and not server.objection_to(temperature=temperature):
-            self._settings["temperature"] = temperature
-        self._objections: dict[Mode, str | None] = {}
+        self._raised = 0  # the limit that thinking has turned out to need, if the user set none
+        self._ceiling = max_tokens or _within(server.facts, LONG_THINKING_MAX_TOKENS)
+        self._settings: dict[str | None, Request] = {}  # by effort
+        self._objections: dict[tuple[Mode, str | None], str | None] = {}
         self._refused: set[str] = set()  # settings that the provider turned out not to take
+        self._unsaid: str | None = None  # why it runs at its own temperature
 
     def place(self, request: Request) -> str:
         return self._server.place
 
     def worst_cost(self, request: Request) -> float | None:
-        return self._tariff.worst_cost(request, request["max_tokens"]) if self._tariff else None
+        return self._tariff.worst_cost(request, self._limit(request)) if self._tariff else None
+
+    def limited(self, request: Request, tokens: int) -> Request | None:
+        if tokens >= self._limit(request):
+            return None
+        if effort := request.get("reasoning_effort"):
+            budget = thinking_budget(self._server.mapped(reasoning_effort=effort))
+            if budget and budget >= tokens:
+                return None
+        return {**request, "max_tokens": tokens, _LIMITED: True}
+
+    def _limit(self, request: Request) -> int:
+        return int(max(request["max_tokens"], 0 if _LIMITED in request else self._raised))
 
     def prepare(self) -> None:
         self._server.start()
-        if self._temperature is not None and "temperature" not in self._settings:
-            self._do_without("temperature")
+        if self._unsaid:
+            self._notify(self._unsaid)
+            self._unsaid = ""
 
     def close(self) -> None:
         self._server.stop()
@@ -251,19 +285,48 @@ class ModelClient:
         shots: Sequence[Shot] = (),
         effort: str | None = None,
     ) -> Request:
-        arguments = self._server.provider.arguments(json_schema, name, mode, prompt, input, shots)
-        if mode not in self._objections:
-            self._objections[mode] = self._server.objection_to(mode, **arguments)
-        if objection := self._objections[mode]:
+        server = self._server
+        arguments = server.provider.arguments(json_schema, name, mode, prompt, input, shots)
+        if effort not in self._settings:
+            self._settings[effort] = self._settings_for(effort)
+        settings = self._settings[effort]
+        if (mode, effort) not in self._objections:
+            lack = server.provider.lacks_while_thinking.get(mode)
+            if not (lack and likely_thought(self.model, settings)):
+                lack = server.objection_to(mode, **_asking_for(effort), **arguments)
+            self._objections[mode, effort] = lack
+        if objection := self._objections[mode, effort]:
             raise UnsupportedMode(f"mode {mode} is unsupported: {objection}")
-        settings = {**self._settings, "reasoning_effort": effort} if effort else self._settings
-        limit = self._max_tokens or self._server.max_tokens(effort)
-        return {"model": self._server.model, "max_tokens": limit, **settings, **arguments}
+        if effort and "output_config" in arguments:  # Ours would replace the one with the effort.
+            own = server.mapped(reasoning_effort=effort).get("output_config", {})
+            arguments["output_config"] |= own
+        return {**settings, **arguments}
+
+    def _settings_for(self, effort: str | None) -> Request:
+        server, thinking = self._server, _asking_for(effort)
+        if objection := effort and server.objection_to(**thinking):
+            raise UnsupportedMode(f"--reasoning-effort {effort} is unsupported: {objection}")
+        matters = effort and (effort != "none" or likely_thought(server.model, {}))
+        if matters and server.mapped(**thinking) == server.mapped():
+            raise UnsupportedMode(f"litellm drops --reasoning-effort on the way to {server.model}")
+        limit = THINKING_MAX_TOKENS if server.facts.get("supports_reasoning") else HOSTED_MAX_TOKENS
+        if effort not in (None, "none"):
+            is_long = effort in ("high", "xhigh", "max")
+            limit = LONG_THINKING_MAX_TOKENS if is_long else THINKING_MAX_TOKENS
+        limit = self._max_tokens or _within(server.facts, limit)
+        sampling = {"temperature": self._temperature or 0.0}
+        if server.objection_to(**sampling, **thinking):
+            self._without_temperature()
+            sampling = {}
+        elif self._temperature is None and _WARNED_OFF_ZERO.search(server.name):
+            self._without_temperature("may loop at temperature 0, by its maker's account")
+            sampling = {}
+        return {"model": server.model, "max_tokens": limit, **sampling, **thinking}
 
     async def send(self, request: Request) -> Reply:
         self.prepare()
-        where, limit = self._server.where, request["max_tokens"]
-        accepted = without(request, *self._refused)
+        where, limit = self._server.where, self._limit(request)
+        accepted = without({**request, "max_tokens": limit}, _LIMITED, *self._refused)
         if "max_tokens" in self._refused:
             accepted["max_completion_tokens"] = limit
         async with self._server.routed(accepted) as arguments:
@@ -271,24 +334,57 @@ class ModelClient:
             try:
                 reply = await _Exchange(where, arguments["timeout"]).run(arguments, limit)
             except RequestRejected as rejection:
-                if not (setting := refused_setting(rejection, arguments)):
+                if setting := refused_setting(rejection, arguments):
+                    self._do_without(setting)
+                elif limit > request["max_tokens"] and is_about_length(rejection):
+                    setting, self._raised, self._ceiling = f"a limit of {limit:,} tokens", 0, 0
+                else:
                     raise
-                self._do_without(setting)
                 raise TransientError(f"{where} does not take {setting}", 0.0) from None
             reply.seconds = time.perf_counter() - started
         reply.text = without_call(reply.text, request)
         if self._tariff:
             reply.cost = self._tariff.bill(reply, request, limit)
+        if limit < self._ceiling and _LIMITED not in request and _was_thinking(reply, limit):
+            self._raise_limit(min(4 * limit, self._ceiling))
+            raise CutOff(f"{where} was still thinking after {limit:,} tokens", reply)
         return reply
 
-    def _do_without(self, setting: str) -> None:
-        """Leave a setting out of later requests, and say so once if it changes the answers."""
-        if setting == "temperature" and setting not in self._refused:
+    def _raise_limit(self, tokens: int) -> None:
+        if tokens > self._raised:
+            self._raised = tokens
             self._notify(
-                f"{self._server.where} does not take temperature {self._temperature:g}, "
-                "so it runs at its own default"
+                f"{self._server.where} was cut off as it thought, so it is asked again, with up "
+                f"to {tokens:,} tokens a reply. --max-tokens sets a limit that stays."
             )
+
+    def _do_without(self, setting: str) -> None:
+        """Leave a setting out of later requests, and say so if it changes the answers."""
         self._refused.add(setting)
+        if setting == "temperature":
+            self._without_temperature()
+            self.prepare()
+
+    def _without_temperature(self, why: str = "") -> None:
+        """It is said once, and only when something is to be sent."""
+        if self._unsaid is None:
+            why = why or f"does not take temperature {self._temperature or 0:g}"
+            self._unsaid = f"{self._server.where} {why}, so it runs at its own default"
+
+
+def _asking_for(effort: str | None) -> Request:
+    return {"reasoning_effort": effort} if effort else {}
+
+
+def _within(facts: dict[str, Any], tokens: int) -> int:
+    return min(tokens, facts.get("max_output_tokens") or tokens)
+
+
+def _was_thinking(reply: Reply, limit: int) -> bool:
+    """Whether thinking used up the limit. Where no tag opens it, it shows only as prose."""
+    has_begun = reply.text.lstrip().startswith(("{", "[", "```"))
+    is_full = reply.output_tokens > 0 and reply.ran_into(limit)
+    return is_full and (reply.reasoning_tokens > 0 or not has_begun)
 
 
 @contextmanager
@@ -296,20 +392,23 @@ def open_client(
     model: str,
     *,
     api_base: str | None = None,
-    api_key: str | None = None,
+    access: Request | None = None,
     price: Price | None = None,
     max_tokens: int | None = None,
-    temperature: float | None = 0.0,
+    temperature: float | None = None,
     timeout: float = 120.0,
     notify: Callable[[str], None] = lambda notice: None,
 ) -> Iterator[ModelClient]:
-    """Nothing is fetched, started or sent until `prepare` or the first `send`."""
+    """Nothing is fetched, started or sent until `prepare` or the first `send`.
+
+    `access` holds litellm's arguments for a key and headers, in place of the environment's.
+    """
     check_address(api_base, model)
     server: _Hosted | _Embedded
     if is_local(model):
         server, price = _Embedded(model, notify), price or Price(0.0, 0.0)
     else:
-        server = _Hosted(model, api_base, api_key, timeout)
+        server = _Hosted(model, api_base, access or {}, timeout)
     with closing(ModelClient(model, server, price, max_tokens, temperature, notify)) as client:
         yield client
 

@@ -27,6 +27,14 @@ class EndpointDown(TransientError):
     """Nothing accepts connections at the address, so the request was neither sent nor billed."""
 
 
+class CutOff(TransientError):
+    """The reply ran into a limit that we chose, and not the user. It is paid for, but no answer."""
+
+    def __init__(self, message: str, reply: Reply) -> None:
+        super().__init__(message, 0.0)
+        self.reply = reply
+
+
 class RequestLost(SchemalintError):
     """The worker that held the request has ended. Whoever still wants the reply asks again."""
 
@@ -72,6 +80,9 @@ class Endpoint(Protocol):
 
     def worst_cost(self, request: Request) -> float | None:
         """The most that sending this can cost, in US dollars. None when the price is unknown."""
+
+    def limited(self, request: Request, tokens: int) -> Request | None:
+        """The request with at most so many tokens of output. None if that would not lower it."""
 
     def prepare(self) -> None:
         """Check for a key, or fetch and load the embedded model. `send` does it if need be."""

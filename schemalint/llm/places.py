@@ -58,6 +58,16 @@ def routing(url: str, headers: Iterable[tuple[str, str]] = ()) -> dict[str, str]
     return {name: _digest(each) for name, each in sorted(values.items())}
 
 
+def lasting(headers: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """The headers that another request to the same place needs too: its keys and its routing."""
+    own = re.compile("host$|x-amz-", re.I)  # Amazon signs each request.
+    return {
+        name: value
+        for name, value in headers
+        if not (own.match(name) or _INCIDENTAL.search(name) or value.startswith("AWS4-"))
+    }
+
+
 def place_of(url: str, route: dict[str, str] | None = None) -> str:
     """A digest of an address and its `routing`. No secret goes into it."""
     path = urlsplit(url).path.rstrip("/")

@@ -1,4 +1,4 @@
-"""What a call cost, and the most that one can cost, images and files included."""
+"""What a call cost, what one is likely to use, and the most that it can cost."""
 
 import base64
 import io
@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from schemalint.llm.records import Price, Reply, Request, Usage
+from schemalint.llm.records import EFFORTS, Price, Reply, Request, Usage
+from schemalint.rules.profiles import thinks_by_default
+from schemalint.schema.paths import every, first
 
 Facts = Mapping[str, Any]  # a model's entry in litellm's table
 
@@ -32,6 +34,12 @@ _ASKED_TIER = re.compile(r'"(?:service_?tier|speed|inference_geo)": (?:\{"type":
 _IMAGE_TOKENS = 50_000
 _PAGE_TOKENS = 60_000
 
+# These are guesses, which a run's first replies put right. An attachment uses a share of its bound.
+_USUAL_SHARE, _USUAL_FILE_TOKENS = 1 / 30, 10_000
+_ANSWER_TOKENS, _FIELD_TOKENS, _MOST_ANSWER_TOKENS = 150, 12, 1000
+_THOUGHT_TOKENS = dict(zip(EFFORTS, (0, 100, 600, 2000, 4000, 8000, 12_000), strict=True))
+_SETTINGS_APART = ("generationConfig", "additionalModelRequestFields", "chat_template_kwargs")
+
 _PART_LISTS = ("content", "parts", "input", "output")
 _IMAGES = {"image", "image_url", "input_image"}
 _FILES = {
@@ -39,7 +47,10 @@ _FILES = {
     *("video_url", "inlineData", "inline_data", "fileData", "file_data", "item_reference"),
 }
 # These bring in text that the provider holds.
-_STORED = ("previous_response_id", "conversation", "cachedContent", "cached_content")
+_STORED = (
+    *("previous_response_id", "previous_interaction_id", "conversation"),
+    *("cachedContent", "cached_content"),
+)
 _PDF = re.compile(r"JVBERi0[\w+/=-]*")  # "%PDF-" in base64
 
 
@@ -104,9 +115,10 @@ class Tariff:
 
     def bill(self, reply: Reply, body: Request, max_tokens: int | None) -> float:
         """What a reply cost. Without token counts, it is the most that it could have."""
-        if reply.input_tokens and (reply.output_tokens or not reply.text):
+        is_refused = reply.finish == "refusal"  # Its text may be the provider's, which is free.
+        if reply.input_tokens and (reply.output_tokens or is_refused or not reply.text):
             return self.cost(reply)
-        return self.worst_cost(body, max_tokens)
+        return self.worst_cost(body, 1 if is_refused and not reply.text else max_tokens)
 
     def _rate(self, key: str, unlisted: float, usage: Usage) -> float:
         """A price that is not listed is `unlisted` times the plain one, and rises as that does."""
@@ -139,6 +151,11 @@ def tariff_from(facts: Facts, price: Price | None = None) -> Tariff | None:
 
 @cache
 def tariff_for(model: str, url: str = "", price: Price | None = None) -> Tariff | None:
+    return tariff_from(_facts_for(model, url), price)
+
+
+@cache
+def _facts_for(model: str, url: str = "") -> Facts:
     """For a model under the name that a request gives it. The URL says who charges for it."""
     host = (urlsplit(url).hostname or "").replace(".", "")
     name = re.sub("^(ft:[^:]+):.*", r"\1", model)  # a fine-tuned model pays its base's price
@@ -151,7 +168,46 @@ def tariff_for(model: str, url: str = "", price: Price | None = None) -> Tariff 
     keys = [key for key in named if key == name or seller(key) in f"{host} {name}"]
     # The owner of an address comes last in it, as in openai.azure.com.
     best = min(keys, key=lambda key: (-host.rfind(seller(key)), len(key)), default="")
-    return tariff_from(table.get(best, {}), price)
+    return table.get(best, {})
+
+
+def likely_usage(model: str, body: Request) -> Usage:
+    """A guess from a request alone, in any format. The output grows with the schema."""
+    parts: list[Any] = []
+    text = json.dumps(_text_of(body, parts), ensure_ascii=False).encode(errors="replace")
+    attached = sum(int(_USUAL_SHARE * _tokens(part)) or _USUAL_FILE_TOKENS for part in parts)
+    fields = len(re.findall(rb'\\?"type\\?":', text))
+    answer = min(max(_FIELD_TOKENS * fields, _ANSWER_TOKENS), _MOST_ANSWER_TOKENS)
+    thought = likely_thought(model, body)
+    read = len(text) // 4 + attached
+    return Usage(input_tokens=read, output_tokens=answer + thought, reasoning_tokens=thought)
+
+
+def likely_thought(model: str, body: Request) -> int:
+    """The reasoning tokens to expect, by the request's settings or else the model's default."""
+    name = model.rpartition("/")[2].lower()
+    facts = _facts_for(model) or _facts_for(name)
+    settings = [body, *every(body, *_SETTINGS_APART)]
+    switch = first(settings, "*.thinking.type", "*.enable_thinking", "*.think")
+    effort = first(settings, "*.reasoning_effort", "*.reasoning.effort", "*.think")
+    effort = effort or first(settings, "*.thinkingLevel", "*.thinkingConfig.thinkingLevel")
+    if (budget := thinking_budget(body)) is not None and budget >= 0:
+        return min(budget, _THOUGHT_TOKENS["high"])
+    if switch in (False, "disabled"):
+        return 0
+    # The rule book knows which models of the three large makers can think, but only do if asked.
+    is_other = facts.get("supports_reasoning") and not re.search("claude|gemini|gpt", name)
+    if not (effort or switch or budget or is_other or thinks_by_default(model)):
+        return 0
+    effort = effort or first(body, "output_config.effort") or "medium"
+    return _THOUGHT_TOKENS.get(str(effort).lower(), _THOUGHT_TOKENS["medium"])
+
+
+def thinking_budget(body: Request) -> int | None:
+    """The tokens that a request sets aside for thinking. Gemini takes -1 for "as needed"."""
+    settings = [body, *every(body, *_SETTINGS_APART)]
+    budget = first(settings, "*.thinking.budget_tokens", "*.thinkingConfig.thinkingBudget")
+    return budget if isinstance(budget, int) else None
 
 
 @cache

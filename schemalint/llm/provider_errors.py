@@ -190,6 +190,11 @@ def refused_setting(rejection: RequestRejected, arguments: Request) -> str | Non
     return None
 
 
+def is_about_length(rejection: RequestRejected | str) -> bool:
+    """Whether a rejection may be down to the limit on output tokens."""
+    return bool(re.search(r"max\w*tokens|context (length|window)", str(rejection), re.I))
+
+
 def timed_out(where: str, seconds: float) -> TransientError:
     return TransientError(f"{where} timed out after {seconds:g} seconds", may_be_billed=True)
 

@@ -36,6 +36,7 @@ class Provider:
     """How a provider departs from litellm's usual request."""
 
     lacks: Mapping[Mode, str] = field(default_factory=dict)  # each mode with the reason
+    lacks_while_thinking: Mapping[Mode, str] = field(default_factory=dict)
     repair: Callable[[Node], Node] = lambda schema: schema  # in the strict modes
     asks: Mapping[Mode, Ask] = field(default_factory=dict)
     # For a mode, the flag in litellm's table that is false for the models that lack it.
@@ -242,6 +243,15 @@ PROVIDERS = {
         cannot_read=("file", "input_audio"),
         looked_up=True,
     ),
+    "deepseek/*": replace(
+        OPENAI,
+        lacks={Mode.JSON_SCHEMA: "DeepSeek takes no schema for a reply: use --mode json-mode"},
+        lacks_while_thinking=dict.fromkeys(
+            TOOL_MODES,
+            "DeepSeek can't be made to call a tool while it thinks: add --reasoning-effort none, "
+            "or use --mode json-mode",
+        ),
+    ),
     "hosted_vllm/*": replace(_KEYLESS, asks={Mode.REGEX: _vllm_regex}),
     **dict.fromkeys(("lm_studio/*", "azure/*", "vertex_ai/*"), _KEYLESS),
     "*": OPENAI,
@@ -254,6 +264,12 @@ EMBEDDED = replace(
 )
 # What a name without a provider is taken for, at an address of the user's.
 COMPATIBLE_PREFIX = "openai"
+
+
+def usual_mode(model: str) -> Mode:
+    """The mode of a run that names none. `model` is litellm's PREFIX/NAME."""
+    lacks = provider_for(model).lacks
+    return Mode.JSON_MODE if Mode.JSON_SCHEMA in lacks else Mode.JSON_SCHEMA
 
 
 def provider_for(model: str) -> Provider:

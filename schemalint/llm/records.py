@@ -67,3 +67,7 @@ class Reply(Usage):
     finish: Finish = "stop"
     cost: float | None = None
     seconds: float = 0.0
+
+    def ran_into(self, limit: int) -> bool:
+        """Whether this limit ended it, and not the context window."""
+        return self.finish == "length" and not 0 < self.output_tokens < 0.9 * limit

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import os
 import re
 import ssl
@@ -9,7 +10,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import httpx
 
@@ -19,19 +20,51 @@ from schemalint.llm.embedded.model_files import is_local
 from schemalint.llm.embedded.server import LocalModel
 from schemalint.llm.endpoint import Client, FatalProviderError
 from schemalint.llm.places import place_of
-from schemalint.llm.pricing import Tariff, tariff_for, tariff_from
+from schemalint.llm.pricing import Tariff, tariff_for, tariff_from, thinking_budget
 from schemalint.llm.provider_errors import excerpt, lost, timed_out, unreachable
 from schemalint.llm.providers import COMPATIBLE_PREFIX
 from schemalint.llm.records import Price, Reply, Request
 from schemalint.llm.same_model import client_like
 from schemalint.llm.secrets import redact
 from schemalint.llm.wire_formats import FORMATS, Body, WireFormat, format_of
-from schemalint.llm.wire_formats.apis import OpenAIChat, OpenAIResponses
+from schemalint.llm.wire_formats.apis import (
+    BedrockInvoke,
+    GeminiInteractions,
+    OpenAIChat,
+    OpenAIResponses,
+)
+from schemalint.schema.json_tree import without
+from schemalint.schema.paths import find, plain, with_value
 
 # These keep a response unless told not to. Other servers may not know the key.
-_STORES_BY_DEFAULT = re.compile(r"https://([^/]+\.)?(openai\.com|azure\.com|x\.ai)(/|$)")
+_STORES_BY_DEFAULT = re.compile(
+    r"https://([^/]+\.)?(openai\.com|azure\.com|x\.ai|googleapis\.com)(/|$)"
+)
 
 RawResponse = tuple[int, Mapping[str, str], bytes]  # a status, headers and a body
+
+
+def in_foreground(body: Body) -> Body:
+    """A background job gives the same answer, but by polling, where it can't be read or priced."""
+    return without(body, "background") if body.get("background") else body
+
+
+def with_limit(wire: WireFormat, body: Body, model: str, tokens: int) -> Body | None:
+    """The body with a lower limit on its output. None if it has no higher one that can be set."""
+    budget = thinking_budget(body)
+    if tokens >= (wire.max_tokens(body) or math.inf) or (budget and budget >= tokens):
+        return None
+    if paths := [path for pattern in wire.limits for path, _ in find(body, pattern)]:
+        return reduce(lambda so_far, path: with_value(so_far, path, tokens), paths, body)
+    if wire.name == BedrockInvoke.name:  # Each model has its own key.
+        return None
+    # OpenAI's newer models refuse `max_tokens`, and some other servers know nothing else.
+    is_other = wire.name == OpenAIChat.name and not re.match(r"(openai/)?(gpt-|o\d)", model)
+    outer, _, key = ("max_tokens" if is_other else wire.limits[0]).rpartition(".")
+    if not outer:
+        return {**body, key: tokens}
+    outer = next((name for name in body if plain(name) == plain(outer)), outer)
+    return {**body, outer: {**(body.get(outer) or {}), key: tokens}}
 
 
 async def send_raw(
@@ -121,6 +154,11 @@ class ReplayClient:
         limit = FORMATS[request["format"]].max_tokens(body)
         return tariff.worst_cost(body, limit) if tariff else None
 
+    def limited(self, request: Request, tokens: int) -> Request | None:
+        wire, model = FORMATS[request["format"]], self._destination(request).model
+        body = with_limit(wire, request["body"], model, tokens)
+        return body and {**request, "body": body}
+
     def open_model(self) -> AbstractContextManager[Client]:
         """The first model that the requests go to."""
         (name, _), to = next(iter(self._destinations.items()))
@@ -143,8 +181,9 @@ class ReplayClient:
     async def send(self, request: Request) -> Reply:
         wire, to = FORMATS[request["format"]], self._destination(request)
         address, key = self._access(to)
-        body = wire.for_model(request["body"], to.model)
-        if wire.name == OpenAIResponses.name and _STORES_BY_DEFAULT.match(address):
+        body = wire.for_model(in_foreground(request["body"]), to.model)
+        can_store = isinstance(wire, OpenAIResponses | GeminiInteractions)
+        if can_store and _STORES_BY_DEFAULT.match(address):
             body = {**body, "store": False}
         where = f"{to.model} at {redact(address)}"
         headers = {"Content-Type": "application/json", **wire.headers(key, body)}

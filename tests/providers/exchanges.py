@@ -259,11 +259,51 @@ def _ollama():
     )
 
 
+def _interactions():
+    usage = {"total_input_tokens": 100, "total_output_tokens": 15, "total_thought_tokens": 5}
+    usage["total_cached_tokens"] = 30
+    thought = {"type": "thought", "summary": [{"type": "text", "text": "Hm."}]}
+    call = {"type": "function_call", "id": "1", "name": "save", "arguments": VALUES}
+
+    def whole(step):
+        return {"id": "1", "status": "completed", "steps": [thought, step], "usage": usage}
+
+    def streamed(step, deltas):
+        return [
+            {"event_type": "interaction.created", "interaction": {"status": "in_progress"}},
+            {"event_type": "step.start", "index": 0, "step": thought},
+            {"event_type": "step.start", "index": 1, "step": step},
+            *({"event_type": "step.delta", "index": 1, "delta": delta} for delta in deltas),
+            {"interaction": {"status": "completed", "usage": usage}},
+        ]
+
+    return Sample(
+        "https://generativelanguage.googleapis.com/v1beta/interactions",
+        "gemini-3.5-flash",
+        {
+            "model": "gemini-3.5-flash",
+            "input": "2 + 2?",
+            "generation_config": {"max_output_tokens": 50},
+            "response_format": {"type": "text", "mime_type": "application/json", "schema": SCHEMA},
+            "tools": [{"type": "function", **FUNCTION}],
+        },
+        whole({"type": "model_output", "content": [{"type": "text", "text": TEXT}]}),
+        whole(call),
+        streamed({"type": "model_output"}, ({"type": "text", "text": each} for each in PIECES)),
+        streamed(
+            call | {"arguments": {}},
+            ({"type": "arguments_delta", "arguments": each} for each in PIECES),
+        ),
+        sse,
+    )
+
+
 SAMPLES = {
     "openai-chat": _openai_chat(),
     "openai-responses": _openai_responses(),
     "anthropic-messages": _anthropic(),
     "gemini": _gemini(),
+    "gemini-interactions": _interactions(),
     "bedrock-converse": _converse(),
     "bedrock-invoke": _invoke(),
     "ollama-chat": _ollama(),

@@ -34,6 +34,9 @@ class ScriptedClient:
     def worst_cost(self, request):
         return self.price and WORST
 
+    def limited(self, request, tokens):
+        return None
+
     async def send(self, request):
         self.sent.append(request["n"])
         error = self.fault and self.fault(len(self.sent), request)

@@ -8,6 +8,7 @@ from schemalint.llm.wire_formats.apis import (
     BedrockConverse,
     BedrockInvoke,
     Gemini,
+    GeminiInteractions,
     OllamaChat,
     OpenAIChat,
     OpenAIResponses,
@@ -21,6 +22,7 @@ FORMATS = {
     wire.name: wire
     for wire in (
         Gemini(),
+        GeminiInteractions(),
         OpenAIResponses(),
         BedrockInvoke(),
         BedrockConverse(),

@@ -5,10 +5,22 @@ from collections.abc import Callable
 from typing import Any
 
 from schemalint.llm.records import Usage
-from schemalint.llm.wire_formats.base import Body, Event, ReplyParts, WireFormat
+from schemalint.llm.wire_formats.base import Body, Event, ReplyParts, SchemaSlot, WireFormat
 from schemalint.schema.gemini import Spelling, json_schema_of
 from schemalint.schema.json_tree import Node, without
 from schemalint.schema.paths import count, every, first
+
+
+def _with_thinking(answer: ReplyParts, has_thought: object = False) -> ReplyParts:
+    """Where a model thought and no count says how long, it is the output that does not show."""
+    usage, (_, tag, shown) = answer.usage, answer.text.rpartition("</think>")
+    if (has_thought or tag or shown.lstrip().startswith("<think>")) and not usage.reasoning_tokens:
+        shown = shown.partition("<think>")[0] + "".join(text for _, text in answer.calls.values())
+        hidden = usage.output_tokens - len(shown.strip()) // 3
+        # A model whose thinking is switched off may still write the empty tags.
+        is_empty = re.match(r"\s*(<think>)?\s*</think>", answer.text)
+        usage.reasoning_tokens = 0 if is_empty else min(max(hidden, 1), usage.output_tokens)
+    return answer
 
 
 class OpenAIFormat(WireFormat):
@@ -48,7 +60,14 @@ class OpenAIChat(OpenAIFormat):
             for choice in every(event, "choices.*"):
                 if not choice.get("index"):
                     _add_choice(answer, choice)
-        return answer
+        said = every(events, "*.choices.*.message", "*.choices.*.delta")
+        thought = (
+            "*.reasoning_content",
+            "*.reasoning",
+            "*.thinking_blocks",
+            "*.content.*.thinking",
+        )
+        return _with_thinking(answer, any(every(said, *thought)))
 
 
 def _add_choice(answer: ReplyParts, choice: Event) -> None:
@@ -83,7 +102,7 @@ def _openai_usage(usage: Event | None, tier: str | None) -> Usage:
             "cache_creation_token_details.ephemeral_1h_input_tokens",
         ),
         audio_tokens=count(given, "audio_tokens"),
-        reasoning_tokens=count(made, "reasoning_tokens"),
+        reasoning_tokens=count(made, "reasoning_tokens") or count(usage, "reasoning_tokens"),
         tiers=[*filter(None, [tier]), *every(usage, "service_tier", "speed", "inference_geo")],
     )
 
@@ -118,7 +137,8 @@ class OpenAIResponses(OpenAIFormat):
                 answer.refusal += "".join(every(item, "content.*.refusal"))
         if "output" in response and response.get("status") in ("completed", "incomplete", None):
             answer.ending = first(response, "incomplete_details.reason") or "stop"
-        return answer
+        parts = every(response, "output.*.content.*.type")
+        return _with_thinking(answer, "reasoning_text" in parts)
 
 
 class AnthropicMessages(WireFormat):
@@ -175,16 +195,97 @@ class AnthropicMessages(WireFormat):
             cache_read_tokens=read,
             cache_write_tokens=written,
             long_cache_write_tokens=count(usage, "cache_creation.ephemeral_1h_input_tokens"),
+            reasoning_tokens=count(usage, "output_tokens_details.thinking_tokens"),
             tiers=every(usage, "service_tier", "speed", "inference_geo"),
+        )
+        blocks = every(events, "*.content.*.type", "*.content_block.type")
+        return _with_thinking(answer, {"thinking", "redacted_thinking"}.intersection(blocks))
+
+
+class _Google(WireFormat):
+    prefix = "gemini"
+    key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
+    address_variables = ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_BASE")
+    address = "https://generativelanguage.googleapis.com"
+
+    def url(self, address: str, model: str) -> str:
+        version = "" if re.search(r"/v1\w*(/|$)", address) else "/v1beta"
+        return address + version + self.route.format(model=model)
+
+    def headers(self, key: str | None, body: Body) -> dict[str, str]:
+        return {"x-goog-api-key": key} if key else {}
+
+
+class GeminiInteractions(_Google):
+    """Gemini's Interactions API."""
+
+    name = "gemini-interactions"
+    path = "/interactions"
+    route = "/interactions"
+    conversation = ("input", "previous_interaction_id")
+    marks = ("response_format", "generation_config", "system_instruction")
+    limits = ("generation_config.max_output_tokens",)
+    responses = ("response_format.*.schema",)
+    tools = ("tools.*.parameters",)
+
+    def serves(self, path: str, body: Body) -> bool:
+        return super().serves(path, body) and bool(body.keys() & {"model", "agent"})
+
+    def resembles(self, body: Body) -> bool:
+        """With tools alone it looks like a request to OpenAI's Responses, but for its model."""
+        is_gemini = re.match("(models/)?gemini-", str(body.get("model")))
+        return super().resembles(body) or bool("input" in body and is_gemini)
+
+    def schemas(self, body: Body) -> list[SchemaSlot]:
+        """Before version 2 of Google's SDK, the response format was the schema itself."""
+        if not first(schema := body.get("response_format"), "properties", "items"):
+            return super().schemas(body)
+        assert isinstance(schema, dict)
+        name, path = schema.get("title", "response"), ("response_format",)
+        return [SchemaSlot(name, "response", path, False, schema, dict), *super().schemas(body)]
+
+    def error_in(self, event: Event) -> Any:
+        whole = event.get("interaction", event)
+        return event.get("error") or (whole.get("status") == "failed" and first(whole, "errors.*"))
+
+    def answer(self, body: Body, events: list[Event]) -> ReplyParts:
+        """A stream ends with the interaction, but perhaps without its steps."""
+        whole, answer = (every(events, "*.interaction") or events)[-1], ReplyParts()
+        steps = list(enumerate(every(whole, "steps.*", "outputs.*")))
+        pieces = [(e["index"], p) for e in events for p in every(e, "step", "content", "delta")]
+        for place, step in steps or pieces:
+            if step.get("type") == "model_output":
+                answer.text += "".join(every(step, "content.*.text"))
+            elif step.get("type") == "text":
+                answer.text += step.get("text", "")
+            elif step.get("type") in ("function_call", "arguments_delta"):
+                arguments = step.get("arguments", {})
+                answer.add_call(place, step.get("name"), arguments if steps else arguments or "")
+        answer.ending = _INTERACTION_ENDINGS.get(whole.get("status"))
+        usage = whole.get("usage")
+        thoughts = count(usage, "total_thought_tokens")
+        answer.usage = Usage(
+            input_tokens=count(usage, "total_input_tokens") + count(usage, "total_tool_use_tokens"),
+            output_tokens=count(usage, "total_output_tokens") + thoughts,
+            cache_read_tokens=count(usage, "total_cached_tokens"),
+            reasoning_tokens=thoughts,
+            tiers=every(whole, "service_tier"),
         )
         return answer
 
 
-class Gemini(WireFormat):
+_INTERACTION_ENDINGS = {
+    **dict.fromkeys(("completed", "requires_action"), "stop"),
+    **dict.fromkeys(("incomplete", "budget_exceeded", "requires_continuation"), "length"),
+}
+
+
+class Gemini(_Google):
     """Gemini's generateContent, on the Developer API and on Vertex AI."""
 
     name = "gemini"
     path = "/(?P<model>[^/]+):(streamG|g)enerateContent"
+    route = "/models/{model}:generateContent"
     conversation = ("contents",)
     marks = ("contents",)
     limits = ("generationConfig.maxOutputTokens",)
@@ -197,17 +298,6 @@ class Gemini(WireFormat):
         "tools.*.functionDeclarations.*.parametersJsonSchema",
         "tools.*.functionDeclarations.*.parameters",
     )
-    prefix = "gemini"
-    key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
-    address_variables = ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_BASE")
-    address = "https://generativelanguage.googleapis.com"
-
-    def url(self, address: str, model: str) -> str:
-        version = "" if re.search(r"/v1\w*(/|$)", address) else "/v1beta"
-        return f"{address}{version}/models/{model}:generateContent"
-
-    def headers(self, key: str | None, body: Body) -> dict[str, str]:
-        return {"x-goog-api-key": key} if key else {}
 
     def for_model(self, body: Body, model: str) -> Body:
         return {**body, "model": f"models/{model}"} if "model" in body else body
@@ -282,7 +372,7 @@ class OllamaChat(WireFormat):
         answer.usage = Usage(
             input_tokens=count(last, "prompt_eval_count"), output_tokens=count(last, "eval_count")
         )
-        return answer
+        return _with_thinking(answer, any(every(events, "*.message.thinking", "*.thinking")))
 
 
 class _Bedrock(WireFormat):
@@ -333,7 +423,8 @@ class BedrockConverse(_Bedrock):
             long_cache_write_tokens=sum(every(long, "*.inputTokens")),
             tiers=every(events, "*.serviceTier.type", "*.metadata.serviceTier.type"),
         )
-        return answer
+        blocks = every(events, "*.output.message.content.*", "*.contentBlockDelta.delta")
+        return _with_thinking(answer, first(blocks, "*.reasoningContent"))
 
 
 _CHATS = (AnthropicMessages(), BedrockConverse(), OpenAIChat())
@@ -364,7 +455,7 @@ class BedrockInvoke(_Bedrock):
             metrics = first(events, "*.amazon-bedrock-invocationMetrics")
             answer.usage.input_tokens = count(metrics, "inputTokenCount")
             answer.usage.output_tokens = count(metrics, "outputTokenCount")
-        return answer
+        return _with_thinking(answer)
 
 
 def _completion(events: list[Event]) -> ReplyParts:
