@@ -13,7 +13,7 @@ from schemalint.discovery.annotations import UNKNOWN, union_of
 from schemalint.discovery.catalog import words
 from schemalint.discovery.module import Site
 from schemalint.discovery.names import External
-from schemalint.discovery.syntax import last_name
+from schemalint.discovery.syntax import last_name, source_of
 from schemalint.discovery.values import Values, as_option
 from schemalint.schema.model import (
     DYNAMIC,
@@ -28,7 +28,7 @@ from schemalint.schema.model import (
 )
 
 SUBSCHEMA_KEYS = {"properties", "items", "prefixItems", "anyOf", "oneOf", "allOf", "$defs"}
-SUBSCHEMA_KEYS |= {"definitions", "additionalProperties", "any_of"}
+SUBSCHEMA_KEYS |= {"definitions", "additionalProperties", "patternProperties", "any_of"}
 MAX_JSON_DEPTH = 80
 MAX_JSON_NODES = 100_000
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]]|[^\s,:{}\[\]"]++')
@@ -76,7 +76,8 @@ class PythonLiteral:
             known = [child for child in children if not isinstance(child.node, ast.Starred)]
             items = tuple(self.read(child, child.place, depth + 1) for child in known)
             return _array(place, items, partial=len(known) < len(children))
-        return JsonNode(place, self._values.constant(site))
+        value = self._values.constant(site)
+        return JsonNode(place, value, source=source_of(site.node) if value is DYNAMIC else "")
 
     def _object(self, site: Site, place: Place, depth: int) -> JsonNode:
         members: dict[str, JsonNode] = {}
@@ -254,7 +255,8 @@ class JsonSchemaReader:
     def _field(self, name: str, node: JsonNode, owner: str, required: bool) -> Field:
         field_type = self._type(node, name, 0)
         default = node.members.get("default")
-        is_described = "description" in node.members or node.value is DYNAMIC
+        description = node.members.get("description")
+        is_described = description is not None or node.value is DYNAMIC
         return Field(
             name=name,
             wire_name=name,
@@ -265,6 +267,7 @@ class JsonSchemaReader:
             required=required,
             default=Default(repr(default.value), default.value) if default else None,
             description=(_text_at(node, "description") or "") if is_described else None,
+            description_source=description.source if description else "",
             constraints={**field_type.core.constraints, **field_type.constraints},
             keywords=node.value if isinstance(node.value, dict) else {},
         )
@@ -281,7 +284,8 @@ class JsonSchemaReader:
             if keyword in members and members[keyword].items and "properties" not in members:
                 found = union_of([self._type(i, name, references) for i in members[keyword].items])
                 return replace(found, discriminator="") if keyword == "oneOf" else found
-        stated = _value(node, "type") or ("object" if "properties" in members else None)
+        has_keys = "properties" in members or "patternProperties" in members
+        stated = _value(node, "type") or ("object" if has_keys else None)
         kinds = list(stated) if isinstance(stated, list) else [stated]
         kinds += ["null"] if _value(node, "nullable") is True else []
         return union_of([self._typed(node, kind, name, references) for kind in kinds] or [UNKNOWN])
@@ -301,6 +305,8 @@ class JsonSchemaReader:
             self._pending.append((node, name))
             return Type("schema", name=name, schema=node.place)
         inner = [members[key] for key in ("items", "additionalProperties") if key in members]
+        if "patternProperties" in members:
+            inner += members["patternProperties"].members.values()
         inner = [each for each in inner if each.value is not False][:1]
         if kind == "list" and "prefixItems" in members:
             kind, inner = "tuple", list(members["prefixItems"].items)
@@ -325,7 +331,9 @@ def schemas_in_document(node: JsonNode, call: Call) -> Iterator[tuple[JsonNode, 
     for item in node.items:
         yield from schemas_in_document(item, call)
     members = node.members
-    if not members.keys().isdisjoint(("properties", "items", "anyOf", "oneOf", "$ref")):
+    if not members.keys().isdisjoint(
+        ("properties", "patternProperties", "items", "anyOf", "oneOf", "$ref")
+    ):
         yield node, call
         return
     strict, name = members.get("strict"), members.get("name")

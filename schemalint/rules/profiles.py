@@ -1,5 +1,6 @@
 """What each provider does with a schema, from the rule book's `providers.toml`."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -11,8 +12,15 @@ from schemalint.config import suggestion
 from schemalint.discovery.catalog import rulebook
 from schemalint.errors import SchemalintError
 from schemalint.schema.model import Call, Place, Schema
+from schemalint.schema.vocabulary import is_reasoning_name, stems
 
 _FACTS = ("library", "provider", "model", "client", "via", "repair", "strict", "channel")
+_THINKING_NAMES = {"reasoning", "thinking", "thought", "scratchpad", "cot"}
+_ASKS_FOR_THINKING = re.compile(
+    r"\b(?:step.by.step|inner|internal|private|full) (?:reasoning|thinking|thoughts?|monologue)"
+    r"|\bchain.of.thought|\bscratch ?pad|\bthink (?:out loud|aloud|step.by.step)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -62,8 +70,6 @@ class Route(Fact):
     requires_all: bool = False
     strict_unasked: bool = False
     hides_schema: bool = False
-    thinks: bool = False
-    refused_words: Sequence[str] = ()
     mended: frozenset[str] = frozenset()  # by the framework on the way
 
 
@@ -102,6 +108,12 @@ def thinks_by_default(model: str) -> bool:
 def refuses_reasoning_field(model: str) -> bool:
     """Whether a model is documented to refuse a field such as `reasoning`, on any host."""
     return reasoning_refusal(_call_to(model)) == "documented"
+
+
+def asks_for_thinking(name: str, description: str | None) -> bool:
+    """Whether a field is of the kind that such a model may refuse."""
+    is_named = is_reasoning_name(name) and not _THINKING_NAMES.isdisjoint(stems(name))
+    return is_named or name == "trace" or bool(_ASKS_FOR_THINKING.search(description or ""))
 
 
 def _call_to(model: str) -> Call:

@@ -11,9 +11,8 @@ from schemalint.rules import roles
 from schemalint.rules.constructs import CONSTRUCTS, Occurrence
 from schemalint.rules.context import Context, Hit
 from schemalint.rules.graph import Graph
-from schemalint.rules.profiles import Route, reasoning_refusal, routes
+from schemalint.rules.profiles import Route, asks_for_thinking, reasoning_refusal, routes
 from schemalint.schema.model import Call, Field, Place, Schema
-from schemalint.schema.vocabulary import is_reasoning_name, stems
 
 # Says what a route does with a construct, in words that follow its noun; None if nothing of note.
 Outcome = Callable[[Route, str], str | None]
@@ -31,12 +30,6 @@ _NOUNS = {
     "list-caps": "items in the caps of its lists",
     "tools": "tools",
 }
-_THINKING_NAMES = {"reasoning", "thinking", "thought", "scratchpad", "cot"}
-_ASKS_FOR_THINKING = re.compile(
-    r"\b(?:step.by.step|inner|internal|private|full) (?:reasoning|thinking|thoughts?|monologue)"
-    r"|\bchain.of.thought|\bscratch ?pad|\bthink (?:out loud|aloud|step.by.step)",
-    re.IGNORECASE,
-)
 # The documents count these through `$ref`, which links classes. The APIs were seen not to.
 _INLINE_ONLY = ("depth", "optional", "unions")
 
@@ -212,13 +205,12 @@ def reasoning_may_be_refused(schema: Schema, context: Context) -> Iterator[Hit]:
     taken = {field.wire_name for field in schema.fields}
     for field in filter(roles.is_text, schema.fields):
         name = field.wire_name
-        is_named = name == "trace" or (is_reasoning_name(name) and _THINKING_NAMES & {*stems(name)})
-        is_described = _ASKS_FOR_THINKING.search(field.description or "")
-        if is_named or is_described:
+        is_described = asks_for_thinking("", field.description)
+        if asks_for_thinking(name, field.description):
             rename = Rename(schema.name, field.name, "explanation")
             yield Hit(
                 f"`{name}` asks Claude to write out its reasoning, which it may refuse to do",
-                "Ask for a short `explanation`" + ", in the description too" * bool(is_described),
+                "Ask for a short `explanation`" + ", in the description too" * is_described,
                 field,
                 edits=() if is_described or rename.name in taken else (rename,),
                 call=call,
