@@ -10,12 +10,18 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from schemalint.callers.caller import Answer, Caller, CallerKind, NeedsConnection, Send
 from schemalint.callers.own_function import messages as m
-from schemalint.callers.own_function.answers import answer_of, carries, lost_words
+from schemalint.callers.own_function.answers import (
+    AnswerReader,
+    carries,
+    lost_on_the_way,
+    lost_words,
+)
 from schemalint.callers.own_function.endpoints import Relay, WholeCalls, state_of
 from schemalint.callers.own_function.processes import OwnRequest
 from schemalint.callers.own_function.program import ImportFailed, Overlay, Program, Transcript, Use
@@ -84,6 +90,7 @@ class Function:
     columns: Mapping[str, str]  # by parameter
     labelled: Sequence[str]
     notify: Callable[[str], None]
+    notices: list[str]  # for the report
     first: Request = field(default_factory=dict)  # the request that it was first seen to make
     calls_per_item: float = 1.0
     # A row, and the replies that it gets before its request with the schema.
@@ -95,6 +102,21 @@ class Function:
     _unasked: set[str] = field(default_factory=set)  # inputs that were answered with no request
     _asking: set[str] = field(default_factory=set)  # inputs that have led to a request
     _said: set[str] = field(default_factory=set)
+
+    @cached_property
+    def reader(self) -> AnswerReader:
+        return AnswerReader(self.program.name, self.program.parameters.returns_nothing, self.report)
+
+    def report(self, notice: str) -> None:
+        self.notices += [notice] * (notice not in self.notices)
+        self.say_once(notice)
+
+    def note_losses(self, original: Variant, request: Request) -> None:
+        if isinstance(request, OwnRequest) and not self.program.first_step:
+            lost = lost_on_the_way(original, request)
+            notice = f"{self.program.name}'s request lacks these parts of {original.name}, so the "
+            notice += f"model is not held to them: {'; '.join(lost)}."
+            self.notices += [notice] * (bool(lost) and notice not in self.notices)
 
     def say_once(self, notice: str) -> None:
         if notice not in self._said:
@@ -190,7 +212,7 @@ def function_caller(
 ) -> "OwnFunction":
     """Find out how the function asks a model. Nothing is sent unless the user agrees."""
     program.at_once = concurrency
-    function = Function(program, dataset.arguments, dataset.fields, notify)
+    function = Function(program, dataset.arguments, dataset.fields, notify, dataset.notices)
     trials, blocked = _try_rows(function, dataset, max_calls)
     item, last = trials[-1]
     if (first := last.stopped_at) is None:
@@ -205,7 +227,7 @@ def function_caller(
 
 def first_request(program: Program, dataset: Dataset) -> OwnRequest:
     """The request that holds the tools, of a program opened with `first_step`. It is not sent."""
-    function = Function(program, dataset.arguments, dataset.fields, lambda notice: None)
+    function = Function(program, dataset.arguments, dataset.fields, lambda notice: None, [])
     request = _try_rows(function, dataset, None)[0][-1][1].stopped_at
     assert request is not None
     return request
@@ -272,6 +294,7 @@ def _seen(
         program.reuses_trial_workers = not is_steady
         program.end_idle("trial", "sealed")
     function.requests[(), item.input] = first
+    function.note_losses(target.variant(), first)
     identity = {"function": program.name, "code": program.settle(relays=True), "request": "varies"}
     if is_steady:
         identity["request"] = digest(first)
@@ -365,7 +388,7 @@ class OwnFunction:
         for item in items[:TRIAL_ROWS]:
             transcript = self._tried[item.input] = await self._transcript((), item, send)
             try:
-                reading = answer_of(transcript, original, function.labelled).reading
+                reading = function.reader.answer(transcript, original, function.labelled).reading
             except RequestRejected:
                 return  # reported as with any other caller
             if function.sample is None or reading.failure is None:
@@ -404,7 +427,8 @@ class OwnFunction:
 
     async def answer(self, variant: Variant, item: Item, send: Send) -> Answer:
         transcript = await self._transcript(self._overlay(variant), item, send)
-        return self._unless_broken(variant, answer_of(transcript, variant, self._labelled(variant)))
+        answer = self.function.reader.answer(transcript, variant, self._labelled(variant))
+        return self._unless_broken(variant, answer)
 
     async def _transcript(self, overlay: Overlay, item: Item, send: Send) -> Transcript:
         if not overlay and item.input in self._tried:
@@ -441,6 +465,7 @@ class OwnFunction:
         function.lead_in = {json.dumps(request): reply for request, reply in lead_in}
         function.requests = {((), item.input): request}
         self.client.note_schema_request(request)
+        function.note_losses(original, request)
 
     def _overlay(self, variant: Variant) -> Overlay:
         if variant not in self._overlays:
@@ -488,7 +513,7 @@ class UnseenFunction(OwnFunction):
             self._refuse_written_cache(overlay)
         request = self.request(variant, item)
         reply, end = await self.client.current_reply(request, send)
-        answer = answer_of(Transcript(end=end), variant, self._labelled(variant))
+        answer = self.function.reader.answer(Transcript(end=end), variant, self._labelled(variant))
         answer = replace(answer, request=dict(request), reply=reply, requests=1)
         return self._unless_broken(variant, answer)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from schemalint.callers.own_function.seal import Seal
+from schemalint.errors import SchemalintError
 
 # A worker's environment says where the run listens, and the key that it asks for.
 ADDRESS_VARIABLE, KEY_VARIABLE = "SCHEMALINT_WORKER_ADDRESS", "SCHEMALINT_WORKER_KEY"
@@ -61,6 +62,7 @@ class Blocked:
 class Imported:
     required: list[str]  # the function's parameters
     optional: list[str]
+    returns_nothing: bool = False
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,8 @@ class Raised:
     @classmethod
     def of(cls, error: BaseException) -> Self:
         """The traceback leaves out our frames and the import system's."""
+        if isinstance(error, SchemalintError):
+            return cls([type(error).__name__], str(error), str(error))
         described = traceback.TracebackException.from_exception(error)
         hidden = (OUR_CODE, "<frozen ", sysconfig.get_path("stdlib") + os.sep + "importlib")
         described.stack[:] = [f for f in described.stack if not f.filename.startswith(hidden)]

@@ -17,10 +17,11 @@ import signal
 import site
 import sys
 import sysconfig
+import textwrap
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
@@ -37,6 +38,8 @@ from pydantic_core import to_jsonable_python
 
 from schemalint.callers.own_function import hooks, seal
 from schemalint.callers.own_function import messages as m
+from schemalint.errors import SchemalintError
+from schemalint.rewrite.bindings import Function
 
 _INSTALLED = (
     *(sysconfig.get_path(kind) for kind in ("stdlib", "platstdlib", "purelib", "platlib")),
@@ -130,7 +133,7 @@ def serve() -> None:
     loop = line.interceptor.loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     try:
-        function = RowRunner(_load_function(order), loop)
+        function = RowRunner(_load_function(order), order.name, loop)
     except BaseException as error:
         return line.tell(m.Raised.of(error))
     line.tell(function.parameters())
@@ -325,8 +328,14 @@ def _report_misses(report: Callable[[str], None]) -> None:
 class RowRunner:
     """Calls the user's function with a row's cells, and reads what it returns as JSON data."""
 
-    def __init__(self, function: Callable[..., Any], loop: asyncio.AbstractEventLoop) -> None:
-        self._function, self._loop = function, loop
+    def __init__(
+        self, function: Callable[..., Any], name: str, loop: asyncio.AbstractEventLoop
+    ) -> None:
+        self._function, self._name, self._loop = function, name, loop
+        self._results = _results_of(function)
+        # A factory's parameters match no columns, so this can't wait for a call.
+        if self._results == {"function"}:
+            raise self._factory_error()
         self._parameters = {
             name: parameter
             for name, parameter in inspect.signature(function).parameters.items()
@@ -335,7 +344,8 @@ class RowRunner:
 
     def parameters(self) -> m.Imported:
         required = [name for name, p in self._parameters.items() if p.default is p.empty]
-        return m.Imported(required, [name for name in self._parameters if name not in required])
+        optional = [name for name in self._parameters if name not in required]
+        return m.Imported(required, optional, returns_nothing=not self._results)
 
     def __call__(self, cells: Mapping[str, Any]) -> m.Returned | m.Raised:
         tasks = asyncio.all_tasks(self._loop)
@@ -344,12 +354,21 @@ class RowRunner:
             result = self._start(cells)
             if inspect.isawaitable(result) or inspect.isasyncgen(result):
                 result = self._loop.run_until_complete(_awaited(result))
+            if inspect.isroutine(result) or isinstance(result, partial):
+                raise self._factory_error()
             return m.Returned(_plain(result))
         except BaseException as error:
             for task in asyncio.all_tasks(self._loop) - tasks:
                 if isinstance(error, hooks.Abandoned):  # or its request would be the next row's
                     task.cancel()
             return m.Raised.of(error)
+
+    def _factory_error(self) -> SchemalintError:
+        return SchemalintError(
+            f"{self._name} returns a function, so it is a factory. Give --call the function that "
+            f"it makes: write `answer = {self._name}(...)` at the top level of a file, and name "
+            "FILE:answer"
+        )
 
     def _start(self, cells: Mapping[str, Any]) -> Any:
         keywords = {name: self._typed(name, cell) for name, cell in cells.items()}
@@ -377,6 +396,32 @@ class RowRunner:
                         config: Any = {"coerce_numbers_to_str": True} if hint is str else None
                         adapters[name] = TypeAdapter(hint, config=config)
         return adapters
+
+
+def _results_of(function: Callable[..., Any]) -> set[str]:
+    """What its own statements return: "function", "value", both or neither."""
+    try:
+        source = textwrap.dedent(inspect.getsource(function))
+        [definition] = ast.parse(source).body
+    except (OSError, TypeError, SyntaxError, ValueError):
+        return {"value"}
+    if not isinstance(definition, Function) or hasattr(function, "__wrapped__"):
+        return {"value"}
+    nodes = list(_own_nodes(definition))
+    inner = {node.name for node in nodes if isinstance(node, Function)}
+    ends = [n.value for n in nodes if isinstance(n, ast.Return | ast.Yield | ast.YieldFrom)]
+    return {
+        "function" if isinstance(end, ast.Lambda) or ast.unparse(end) in inner else "value"
+        for end in ends
+        if end is not None and ast.unparse(end) != "None"
+    }
+
+
+def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
+    for node in ast.iter_child_nodes(scope):
+        yield node
+        if not isinstance(node, Function | ast.Lambda):
+            yield from _own_nodes(node)
 
 
 async def _awaited(result: Any) -> Any:
