@@ -12,6 +12,10 @@ _KEYWORDS = {plain(k): k for k in (*_COUNTS, "anyOf", "additionalProperties", "p
 _NULL = {"type": "null"}
 
 
+def is_gemini(written: Node) -> bool:
+    return str(written.get("type")).isupper() or "propertyOrdering" in written
+
+
 def json_schema_of(spelled: Node) -> Node:
     return _as_json_schema(_with_children(_respelled(spelled), json_schema_of))
 
