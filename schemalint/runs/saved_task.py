@@ -32,6 +32,7 @@ _NOT_KEPT = {"out", "max_calls", "max_cost", "storage", "origin", "agree"}
 _OF_A_REQUEST = (
     *("call", "replay", "model", "api-base", "mode", "max-tokens", "temperature", "shots"),
     *("prompt", "prompt-file", "template", "template-file", "input"),
+    *("reasoning-effort", "tools", "python"),
 )
 _QUOTED = re.compile(r"""["'](\w+)["']""")
 _OF_A_MODEL = re.compile(

@@ -18,6 +18,7 @@ from schemalint.data.split import draw
 from schemalint.errors import SchemalintError
 from schemalint.llm.client import open_client
 from schemalint.llm.endpoint import Client
+from schemalint.llm.providers import usual_mode
 from schemalint.llm.replay import ReplayClient
 from schemalint.runs.options import RunOptions
 from schemalint.scoring.metrics import Metric, metric_for
@@ -146,7 +147,7 @@ def client_for(options: RunOptions, notify: Notify = ignore) -> AbstractContextM
         max_tokens=options.max_tokens,
         timeout=options.timeout,
         notify=notify,
-        temperature=options.temperature or 0.0,
+        temperature=options.temperature,
     )
 
 
@@ -163,10 +164,15 @@ def _with_prompt_columns(load: Load, target: Target, prompts: str) -> Dataset:
 
 
 def _built_prompt(client: Client, dataset: Dataset, options: RunOptions) -> tuple[Caller, Dataset]:
-    settings = {"temperature": options.temperature, "shots": options.shots}
+    effort, mode = options.reasoning_effort, options.mode or usual_mode(client.model)
+    settings = {
+        "temperature": options.temperature,
+        "shots": options.shots,
+        "reasoning-effort": effort,
+    }
     identity = {name: str(value) for name, value in settings.items() if value}
     caller = BuiltPrompt(
-        client, options.mode, options.prompt, dataset.extra_columns, identity=identity
+        client, mode, options.prompt, dataset.extra_columns, identity=identity, effort=effort
     )
     if not options.shots:
         return caller, dataset

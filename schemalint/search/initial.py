@@ -42,7 +42,7 @@ def start(task: Task, split: Split, search: SearchOptions) -> Start:
         unremovable=[(target.name, name) for name in templates.names(run.prompt or "")],
         may_quote=search.examples,
     )
-    modes = [mode for mode in dict.fromkeys(search.try_modes) if mode != run.mode]
+    modes = [mode for mode in dict.fromkeys(search.try_modes) if mode != task.caller.mode]
     example = _quotable(task, split.example) if search.examples else None
     space = Space(target.schema, objects, restrictions)
     for owner in () if search.saves_tokens else objects:

@@ -161,7 +161,7 @@ class Teacher:
             with suppress(UnsupportedMode):
                 client.build(self._variant.json_schema, self._variant.name, each, None, "")
                 if isinstance(own, BuiltPrompt):
-                    return replace(own, client=client, mode=each)
+                    return replace(own, client=client, mode=each, effort=None)
                 return BuiltPrompt(client, each, None)
         raise SchemalintError(f"{client.model} can't be sent this schema: try another --teacher")
 
