@@ -9,8 +9,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import filetype
-
 from schemalint.data.cells import as_object, as_structure
 from schemalint.data.conversations import Part, is_parts, json_text, read_content, reference_of
 from schemalint.data.tables import is_blank, mostly
@@ -142,7 +140,7 @@ def holds_files(title: str, cells: Sequence[Any]) -> bool:
 
 def _is_reference(value: Any) -> bool:
     if isinstance(value, bytes):
-        return filetype.guess_mime(value) in _MEDIA_TYPES
+        return _media_type(value) in _MEDIA_TYPES
     if not isinstance(value, str | Path):
         return False
     text = str(value).strip()
@@ -169,10 +167,16 @@ def _read(path: Path) -> bytes:
         raise ValueError(f"cannot be read: {error.strerror}") from error
 
 
+def _media_type(content: bytes) -> Any:
+    import filetype  # The linter reads logs without it.
+
+    return filetype.guess_mime(content)
+
+
 def _identified(content: bytes, source: Path | bytes | str) -> Attachment:
     if len(content) > MAX_FILE_BYTES:
         raise ValueError(f"is over {MAX_FILE_BYTES >> 20} MB, the limit for an image or a PDF")
-    media_type = filetype.guess_mime(content)
+    media_type = _media_type(content)
     if media_type not in _MEDIA_TYPES:
         raise ValueError("is not a PNG, JPEG, GIF, WebP or PDF file")
     return Attachment(hashlib.sha256(content).hexdigest(), media_type, source)

@@ -12,8 +12,6 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
-from babel.numbers import parse_decimal
-from dateutil import parser as dates
 from pydantic import TypeAdapter
 
 from schemalint.data.tables import is_blank, listed
@@ -199,6 +197,8 @@ def _decimal_mark(text: str, whole: bool) -> str | None:
 
 
 def _to_number(text: str, mark: str) -> Decimal | None:
+    from babel.numbers import parse_decimal  # The linter reads logs without it.
+
     for locale in _LOCALES[mark]:
         with suppress(ValueError, ArithmeticError):
             number = parse_decimal(text, locale, strict=True)
@@ -229,6 +229,8 @@ def temporal_reader(column: Iterable[Any], kind: str) -> CellReader:
 
 
 def _parse_moment(text: str, kind: str, *, day_first: bool) -> dt.datetime | dt.time:
+    from dateutil import parser as dates  # The linter reads logs without it.
+
     # The parser fills gaps from a default, so two defaults show whether anything was left out.
     first, second = (
         dates.parse(text, default=default, dayfirst=day_first)
