@@ -106,7 +106,7 @@ def lost(prompt="Hello", schema=None):
     body = {"model": "a", "messages": [{"role": "user", "content": prompt}]}
     if schema:
         body["response_format"] = {"type": "json_schema", "json_schema": {"schema": schema}}
-    seen = SimpleNamespace(body=body, url="/v1/chat/completions", number=0, route={}, key=None)
+    seen = SimpleNamespace(body=body, url="/v1/chat/completions", number=0, headers=[])
     request = OwnRequest(None, seen, format_of(body, seen.url))
     return lost_on_the_way(target_of(Order).variant(), request)
 

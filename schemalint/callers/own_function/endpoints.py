@@ -10,6 +10,7 @@ import time
 from base64 import b64encode
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
+from copy import copy
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
@@ -25,7 +26,7 @@ from schemalint.llm.places import is_credential, place_of
 from schemalint.llm.pricing import tariff_for
 from schemalint.llm.provider_errors import lost, unreachable
 from schemalint.llm.records import Price, Reply, Request
-from schemalint.llm.replay import RawResponse, send_raw
+from schemalint.llm.replay import RawResponse, in_foreground, send_raw, with_limit
 from schemalint.llm.same_model import client_like
 from schemalint.llm.secrets import without_secrets
 from schemalint.stored import digest
@@ -77,7 +78,18 @@ class Relay:
 
     def open_model(self) -> AbstractContextManager[Client]:
         first = self._first
-        return client_like(first.wire, first.url, self.model, first.key, self.price, self._timeout)
+        return client_like(
+            first.wire, first.url, self.model, first.key, self.price, self._timeout, first.headers
+        )
+
+    def limited(self, request: Request, tokens: int) -> Request | None:
+        assert isinstance(request, OwnRequest)
+        body = with_limit(request.wire, request["body"], request["model"], tokens)
+        if body is None or request.is_signed:
+            return None
+        shorter = copy(request)
+        shorter["body"] = body
+        return shorter
 
     def worst_cost(self, request: Request) -> float | None:
         assert isinstance(request, OwnRequest)
@@ -92,11 +104,13 @@ class Relay:
 
     async def send(self, request: Request) -> Reply:
         assert isinstance(request, OwnRequest)
-        body, where = request["body"], f"{request['model']} at {request.address}"
+        body = request["body"] if request.is_signed else in_foreground(request["body"])
+        changed = None if body is request.own_body else json.dumps(body).encode()
+        where = f"{request['model']} at {request.address}"
         responses: list[RawResponse] = []
 
         async def post() -> RawResponse:
-            got = await asyncio.wrap_future(request.link.send(request.number))
+            got = await asyncio.wrap_future(request.link.send(request.number, changed))
             if isinstance(got, m.Raised):
                 is_down = _CONNECT_ERRORS.intersection(got.kinds)
                 raise unreachable(where) if is_down else lost(where, got.summary)
@@ -203,6 +217,9 @@ class WholeCalls:
         reply = Reply(text=json.dumps(said), seconds=seconds)
         reply.finish = "invalid" if isinstance(end, m.Raised) else "stop"
         return reply
+
+    def limited(self, request: Request, tokens: int) -> None:
+        return None
 
     def worst_cost(self, request: Request) -> None:
         return None

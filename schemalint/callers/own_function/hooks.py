@@ -12,10 +12,11 @@ import threading
 import urllib.error
 import urllib.request
 import urllib.response
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar, copy_context
+from dataclasses import replace
 from datetime import timedelta
 from email.message import Message
 from functools import partial
@@ -25,9 +26,9 @@ from typing import Any
 
 from schemalint.callers.own_function import messages as m
 from schemalint.callers.own_function.messages import Response
-from schemalint.llm.places import routing
 
 _SENDING: ContextVar[bool] = ContextVar("sending", default=False)  # hooks beneath let it pass
+Start = Callable[[m.Send], object]
 
 
 class Abandoned(BaseException):
@@ -44,20 +45,25 @@ class Interceptor:
         self.loop: asyncio.AbstractEventLoop | None = None  # the one that an async function has
         self._tell = tell
         self._numbers = count()
-        self._waiting: dict[int, tuple[Future[Response | None], Callable[[int], object]]] = {}
+        self._waiting: dict[int, tuple[Future[Response | None], Start]] = {}
 
     def relay(
-        self, method: str, url: str, headers: Any, content: object, send: Callable[[], Response]
+        self,
+        method: str,
+        url: str,
+        headers: Any,
+        content: object,
+        send: Callable[[bytes | None], Response],
     ) -> Response | None:
-        def attempt(number: int) -> None:
+        def attempt(order: m.Send) -> None:
             _SENDING.set(True)
             try:
-                self._tell(m.Sent(number, send()))
+                self._tell(m.Sent(order.attempt, send(order.content)))
             except Exception as error:
-                self._tell(m.Sent(number, m.Raised.of(error)))
+                self._tell(m.Sent(order.attempt, m.Raised.of(error)))
 
-        def start(number: int) -> None:  # in a thread of its own, which a timeout leaves behind
-            threading.Thread(target=context.copy().run, args=[attempt, number], daemon=True).start()
+        def start(order: m.Send) -> None:  # in a thread of its own, which a timeout leaves behind
+            threading.Thread(target=context.copy().run, args=[attempt, order], daemon=True).start()
 
         context = copy_context()
         held = self._intercept(method, url, headers, content, start)
@@ -69,26 +75,26 @@ class Interceptor:
         url: str,
         headers: Any,
         content: object,
-        send: Callable[[], Coroutine[Any, Any, Response]],
+        send: Callable[[bytes | None], Coroutine[Any, Any, Response]],
     ) -> Response | None:
         loop = asyncio.get_running_loop()
 
-        async def attempt(number: int) -> None:
+        async def attempt(order: m.Send) -> None:
             _SENDING.set(True)
             try:
-                self._tell(m.Sent(number, await send()))
+                self._tell(m.Sent(order.attempt, await send(order.content)))
             except (Exception, asyncio.CancelledError) as error:
-                self._tell(m.Sent(number, m.Raised.of(error)))
+                self._tell(m.Sent(order.attempt, m.Raised.of(error)))
 
-        def start(number: int) -> object:
-            return asyncio.run_coroutine_threadsafe(attempt(number), loop)
+        def start(order: m.Send) -> object:
+            return asyncio.run_coroutine_threadsafe(attempt(order), loop)
 
         held = self._intercept(method, url, headers, content, start)
         return await asyncio.wrap_future(held) if held else None
 
     def send(self, order: m.Send) -> None:
         try:
-            self._waiting[order.number][1](order.attempt)
+            self._waiting[order.number][1](order)
         except (KeyError, RuntimeError):  # its call is over, and perhaps its event loop
             self._tell(m.Sent(order.attempt, None))
 
@@ -108,7 +114,7 @@ class Interceptor:
                 future.set_exception(RuntimeError(f"{problem}: {advice}"))
 
     def _intercept(
-        self, method: str, url: str, headers: Any, content: object, start: Callable[[int], object]
+        self, method: str, url: str, headers: Any, content: object, start: Start
     ) -> Future[Response | None] | None:
         if method.upper() != "POST":
             self.has_fetched = True
@@ -124,7 +130,7 @@ class Interceptor:
         pairs = [(_text(name), _text(value)) for name, value in dict(headers or ()).items()]
         number, future = next(self._numbers), Future[Response | None]()
         self._waiting[number] = future, start
-        self._tell(m.Intercepted(number, url, body, routing(url, pairs), _key_in(pairs)))
+        self._tell(m.Intercepted(number, url, body, pairs))
         return future
 
 
@@ -132,11 +138,15 @@ def _text(value: object) -> str:
     return value.decode("latin-1") if isinstance(value, bytes) else str(value)
 
 
-def _key_in(headers: Iterable[tuple[str, str]]) -> str | None:
-    for name, value in headers:
-        if name.lower().endswith("api-key") or value.startswith("Bearer "):
-            return value.removeprefix("Bearer ")
-    return None
+def _unsized(headers: Any) -> dict[str, str]:
+    """The headers for a body of another length."""
+    pairs = dict(headers or ()).items()
+    return {name: value for name, value in pairs if _text(name).lower() != "content-length"}
+
+
+def _response(status: int, headers: Any, content: bytes) -> Response:
+    """The run may lack the libraries' own types of text."""
+    return Response(int(status), {str(k): str(v) for k, v in dict(headers).items()}, content)
 
 
 def install(interceptor: Interceptor) -> None:
@@ -180,6 +190,12 @@ def _httpx(httpx: Any, interceptor: Interceptor) -> None:
         content = request.content if isinstance(request.stream, httpx.ByteStream) else None
         return request.method, str(request.url), request.headers, content
 
+    def with_body(request: Any, content: bytes | None) -> Any:
+        if content is None:
+            return request
+        headers, more = _unsized(request.headers), request.extensions
+        return httpx.Request("POST", request.url, headers=headers, content=content, extensions=more)
+
     def native(got: Response, request: Any) -> Any:
         stream = httpx.ByteStream(got.content)
         response = httpx.Response(got.status, headers=got.headers, stream=stream, request=request)
@@ -187,24 +203,26 @@ def _httpx(httpx: Any, interceptor: Interceptor) -> None:
         return response
 
     def hooked(client: Any, request: Any) -> Any:
-        def for_real() -> Response:
-            (response := send(client, request)).read()
+        def for_real(changed: bytes | None) -> Response:
+            sent = with_body(request, changed)
+            (response := send(client, sent)).read()
             if response.has_redirect_location and client.follow_redirects:
-                response = client.send(client._build_redirect_request(request, response))
-            return Response(response.status_code, dict(response.headers), response.content)
+                response = client.send(client._build_redirect_request(sent, response))
+            return _response(response.status_code, response.headers, response.content)
 
         got = interceptor.relay(*parts(request), for_real)
         return native(got, request) if got else send(client, request)
 
     async def hooked_async(client: Any, request: Any) -> Any:
-        async def for_real() -> Response:
+        async def for_real(changed: bytes | None) -> Response:
+            sent = with_body(request, changed)
             if asyncio.get_running_loop() is not interceptor.loop:
                 # The function may start a loop for each call, and a kept connection would fail.
-                request.headers["Connection"] = "close"
-            await (response := await send_async(client, request)).aread()
+                sent.headers["Connection"] = "close"
+            await (response := await send_async(client, sent)).aread()
             if response.has_redirect_location and client.follow_redirects:
-                response = await client.send(client._build_redirect_request(request, response))
-            return Response(response.status_code, dict(response.headers), response.content)
+                response = await client.send(client._build_redirect_request(sent, response))
+            return _response(response.status_code, response.headers, response.content)
 
         got = await interceptor.relay_async(*parts(request), for_real)
         return native(got, request) if got else await send_async(client, request)
@@ -226,16 +244,15 @@ def _urllib3(urllib3: Any, interceptor: Interceptor) -> None:
         *more: Any,
         **options: Any,
     ) -> Any:
-        send = partial(urlopen, pool, method, url, body, headers, *more)
-
-        def for_real() -> Response:
+        def for_real(changed: bytes | None) -> Response:
             once = {"retries": False, "preload_content": True, "decode_content": True}
-            response = send(**options | once)
-            return Response(response.status, dict(response.headers), response.data)
+            sent = (changed, _unsized(headers or pool.headers)) if changed else (body, headers)
+            response = urlopen(pool, method, url, *sent, *more, **options | once)
+            return _response(response.status, response.headers, response.data)
 
         address = f"{pool.scheme}://{pool.host}:{pool.port}{url}" if url.startswith("/") else url
         if not (got := interceptor.relay(method, address, headers or pool.headers, body, for_real)):
-            return send(**options)
+            return urlopen(pool, method, url, body, headers, *more, **options)
         preload = options.get("preload_content", True)
         content = io.BytesIO(got.content)
         return urllib3.HTTPResponse(content, got.headers, got.status, preload_content=preload)
@@ -247,10 +264,13 @@ def _aiohttp(aiohttp: Any, interceptor: Interceptor) -> None:
     request = aiohttp.ClientSession._request  # what all its verbs call; there is no public hook
 
     async def hooked(session: Any, method: str, url: Any, **options: Any) -> Any:
-        async def for_real() -> Response:
-            call = request(session, method, url, **options | {"raise_for_status": False})
-            async with await call as response:
-                return Response(response.status, dict(response.headers), await response.read())
+        async def for_real(changed: bytes | None) -> Response:
+            sent = options | {"raise_for_status": False}
+            if changed:
+                content = aiohttp.BytesPayload(changed, content_type="application/json")
+                sent |= {"json": None, "data": content, "headers": _unsized(sent.get("headers"))}
+            async with await request(session, method, url, **sent) as response:
+                return _response(response.status, response.headers, await response.read())
 
         given = options.get("json")
         content = options.get("data") if given is None else json.dumps(given, default=str)
@@ -288,10 +308,14 @@ def _lm15(lm15: Any, interceptor: Interceptor) -> None:
     def parts(request: Any) -> tuple[str, str, Any, object]:
         return request.method, request.url, request.headers, request.body
 
+    def with_body(request: Any, content: bytes | None) -> Any:
+        headers = list(_unsized(request.headers).items())
+        return replace(request, body=content, headers=headers) if content else request
+
     def hooked(transport: Any, request: Any) -> Any:
-        def for_real() -> Response:
-            with stream(transport, request) as response:
-                return Response(response.status, dict(response.headers), response.read())
+        def for_real(changed: bytes | None) -> Response:
+            with stream(transport, with_body(request, changed)) as response:
+                return _response(response.status, response.headers, response.read())
 
         if not (got := interceptor.relay(*parts(request), for_real)):
             return stream(transport, request)
@@ -299,9 +323,9 @@ def _lm15(lm15: Any, interceptor: Interceptor) -> None:
 
     @asynccontextmanager
     async def hooked_async(transport: Any, request: Any) -> AsyncIterator[Any]:
-        async def for_real() -> Response:
-            async with stream_async(transport, request) as response:
-                return Response(response.status, dict(response.headers), await response.read())
+        async def for_real(changed: bytes | None) -> Response:
+            async with stream_async(transport, with_body(request, changed)) as response:
+                return _response(response.status, response.headers, await response.read())
 
         async def chunks(content: bytes) -> AsyncIterator[bytes]:
             yield content
@@ -323,15 +347,17 @@ def _urllib(interceptor: Interceptor) -> None:
     open_url = director.open
 
     def hooked(opener: Any, fullurl: Any, data: Any = None, *more: Any, **options: Any) -> Any:
-        send = partial(open_url, opener, fullurl, data, *more, **options)
+        def send(changed: bytes | None = None) -> Any:
+            given = changed and urllib.request.Request(url, changed, _unsized(sent), method="POST")
+            return open_url(opener, given or fullurl, changed or data, *more, **options)
 
-        def for_real() -> Response:
+        def for_real(changed: bytes | None) -> Response:
             try:
-                response = send()
+                response = send(changed)
             except urllib.error.HTTPError as error:
                 response = error
             with response:
-                return Response(response.status, dict(response.headers), response.read())
+                return _response(response.status, response.headers, response.read())
 
         url, content = getattr(fullurl, "full_url", fullurl), data or getattr(fullurl, "data", None)
         sent = [*opener.addheaders, *getattr(fullurl, "header_items", list)()]

@@ -1,4 +1,4 @@
-"""What the run and its workers tell each other. No header of a request is among it."""
+"""What the run and its workers tell each other. A request's headers stay in memory."""
 
 import os
 import sysconfig
@@ -135,8 +135,7 @@ class Intercepted:
     number: int
     url: str
     body: dict[str, Any]
-    route: dict[str, str]  # digests of the headers that may choose the model
-    key: str | None = field(repr=False)  # for the proposer's calls to the same address
+    headers: list[tuple[str, str]] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -152,6 +151,7 @@ class Send:
 
     number: int
     attempt: int
+    content: bytes | None = None  # in place of its own body
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import secrets
 import signal
 import socket
@@ -23,7 +24,7 @@ from urllib.parse import urlsplit
 
 from schemalint.callers.own_function import messages as m
 from schemalint.errors import SchemalintError
-from schemalint.llm.places import origin_of
+from schemalint.llm.places import origin_of, routing
 from schemalint.llm.wire_formats import WireFormat, format_of
 
 IMPORT_SECONDS = 300.0
@@ -64,7 +65,7 @@ class Link:
         with self._lock, suppress(OSError):  # whoever listens to it reports its end
             self.connection.send(order)
 
-    def send(self, number: int) -> Future[Any]:
+    def send(self, number: int, content: bytes | None) -> Future[Any]:
         """Have a request sent. The result is that of `Sent`, or `WorkerEnded`."""
         attempt, sent = next(self._attempts), Future[Any]()
         with self._lock:
@@ -73,7 +74,7 @@ class Link:
                 return sent
             self.sending[attempt] = sent
         sent.add_done_callback(lambda _: self.sending.pop(attempt))
-        self.tell(m.Send(number, attempt))
+        self.tell(m.Send(number, attempt, content))
         return sent
 
     def settle(self, attempt: int, outcome: object) -> None:
@@ -95,12 +96,30 @@ class OwnRequest(dict[str, Any]):
         model = wire.model(seen.body, seen.url) or "an unnamed model"
         super().__init__(model=model, path=urlsplit(seen.url).path, body=seen.body)
         self.link, self.number, self.wire = link, seen.number, wire
-        self.url, self.route, self.key = seen.url, seen.route, seen.key
-        self.address = origin_of(seen.url)
+        self.url, self.headers, self.own_body = seen.url, seen.headers, seen.body
+        self.address, self.route = origin_of(seen.url), routing(seen.url, seen.headers)
+
+    @property
+    def key(self) -> str | None:
+        """For the proposer's calls to the same address."""
+        for name, value in self.headers:
+            if name.lower().endswith("api-key") or value.startswith("Bearer "):
+                return value.removeprefix("Bearer ")
+        return None
+
+    @property
+    def is_signed(self) -> bool:
+        """Amazon's signature covers the body, which therefore can't be changed."""
+        return any(value.startswith("AWS4-") for _, value in self.headers)
 
     @property
     def has_tools(self) -> bool:
         return _has_tools(self["body"])
+
+
+def _shown(url: str) -> str:
+    """The address without what may be a key or an id."""
+    return origin_of(url) + re.sub(r"[^/]*\d\d[^/]*|[^/]{24,}", "*", urlsplit(url).path)
 
 
 def _has_tools(body: Mapping[str, Any]) -> bool:
@@ -116,6 +135,7 @@ class Worker:
         self.is_retired = False
         self.blocked: list[str] = []  # what the seal has stopped
         self.missed: list[str] = []  # see `messages.Missed`
+        self.passed: dict[str, None] = {}  # where it has posted JSON that was for no model
         self.order: m.Load | None = None
         self.active_at = time.monotonic()
         self._pid = pid
@@ -193,10 +213,10 @@ class Worker:
                 if not self._pass_on(OwnRequest(link, said, wire)):
                     link.tell(m.Resume(said.number, "outside a call"))
             case m.Intercepted() if self.order and self.order.first_step and _has_tools(said.body):
-                where = origin_of(said.url) + urlsplit(said.url).path
-                self._pass_on(SchemalintError(f"--tools can't read the API at {where}"))
+                self._pass_on(SchemalintError(f"--tools can't read the API at {_shown(said.url)}"))
                 self.end()
             case m.Intercepted():
+                self.passed[_shown(said.url)] = None
                 link.tell(m.Resume(said.number, "pass"))
             case m.Sent():
                 link.settle(said.attempt, said.outcome)

@@ -105,6 +105,7 @@ class Program:
         self._load = replace(self._load, first_step=first_step)
         self._is_settled = False
         self._used: set[str] = set()
+        self._passed: set[str] = set()
         self._idle: defaultdict[Kind, list[Worker]] = defaultdict(list)
         self._busy: Counter[Kind] = Counter()
         self._waiting: defaultdict[Kind, deque[asyncio.Future[Worker]]] = defaultdict(deque)
@@ -294,10 +295,20 @@ class Program:
             finally:
                 for task in relays:
                     task.cancel()
+                self._note_other_posts(worker)
                 if held or not isinstance(said, m.Returned | m.Raised | Exception):
                     worker.retire()
         asked = [id(request) for request in relays.values()]
         transcript.exchanges.sort(key=lambda exchange: asked.index(id(exchange[0])))
+
+    def _note_other_posts(self, worker: Worker) -> None:
+        for address in [each for each in list(worker.passed) if each not in self._passed]:
+            self._passed.add(address)
+            self._notify(
+                f"{self.name} also posts to {address}, which is no request for an answer. If that "
+                "is paid for, as embeddings are, it is not in the cost or the caps, and a resumed "
+                "run pays for it again."
+            )
 
     async def _check_step(self, request: OwnRequest) -> None:
         for name, effect in actions(request["body"]):
