@@ -184,6 +184,7 @@ class Call:
     client: str = ""  # the dotted names of the callee and of the objects in its settings
     options: tuple[tuple[str, Label], ...] = ()  # settings that are given; "?" if computed
     prompt: str = ""  # the literal text of the prompts that reach the call
+    toolset: Place | None = None  # the server, agent or list whose tools are sure to go together
     function: str | None = None  # the plain top-level function that makes it and returns a value
 
 
@@ -204,6 +205,8 @@ class Schema:
     root: Type | None = None  # of a RootModel, or a JSON Schema that is no object
     type_parameters: tuple[str, ...] = ()
     unannotated: tuple[Attribute, ...] = ()
+    stale_parameters: tuple[str, ...] = ()  # a function's docstring has them, and it does not
+    false_docstring: bool = False  # an expression such as an f-string stands in its place
     validators: tuple[Validator, ...] = ()  # inherited ones too
     custom_json_schema: bool = False  # it overrides how its JSON Schema is made
     pydantic_v1: bool = False
