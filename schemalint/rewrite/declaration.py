@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Sequence
 from itertools import product
+from typing import Any
 
 import libcst as cst
 
@@ -27,11 +28,21 @@ _HOLDERS = (*_QUALIFIERS, "Optional", "Union", "list", "List", "Sequence", "set"
 
 
 class FieldEditor:
-    """Each change is written straight into the class's body."""
+    """Each change is written straight into the class's body.
+
+    `present` is the description as it was last evaluated, or None if that is not known.
+    """
 
     def __init__(
-        self, name: str, body: ClassBody, owner: ast.ClassDef, imports: Imports, style: Style
+        self,
+        name: str,
+        body: ClassBody,
+        owner: Any,
+        imports: Imports,
+        style: Style,
+        present: str | None,
     ) -> None:
+        self._present = present or ""
         self.node = cst.ensure_type(body.get(name).body[0], cst.AnnAssign)
         self.style = style
         self._name, self._body, self._owner, self._imports = name, body, owner, imports
@@ -58,18 +69,17 @@ class FieldEditor:
                 del listed.items[_keywords(self._calls()[at]).index(keyword)]
                 self._write_call(at, listed)
 
-    def describe(self, text: str, present: str | None) -> None:
-        """`present` is the description as it was last evaluated, or None if that is not known."""
+    def describe(self, text: str) -> None:
         calls = [call for call in self._calls() if "description" in _keywords(call)]
         given = calls[-1].args[_keywords(calls[-1]).index("description")].value if calls else None
-        if given is None and present and not self._body.has_docstring(self._name):
+        if given is None and self._present and not self._body.has_docstring(self._name):
             raise EditRefused(f"the description of {self._name} is written elsewhere")
         if given is None or is_literal(given):
             return self.configure(description=text or None)
         at = self._calls().index(calls[-1])
         margin = self.style.unit * (1 if calls[-1] is self.node.value else 2)
         listed = Brackets.of(calls[-1])
-        value = self.style.added_to(code(given), present or "", text, margin)
+        value = self.style.added_to(code(given), self._present, text, margin)
         listed.items[_keywords(calls[-1]).index("description")].text = f"description={value}"
         self._write_call(at, listed)
 
@@ -254,10 +264,10 @@ class PlainFieldEditor(FieldEditor):
         if "description" in settings:
             self._describe_for_langchain(str(settings["description"] or ""), None)
 
-    def describe(self, text: str, present: str | None) -> None:
+    def describe(self, text: str) -> None:
         if self._follows_langchain():
-            return self._describe_for_langchain(text, present)
-        super().describe(text, present)
+            return self._describe_for_langchain(text, self._present)
+        super().describe(text)
 
     def drop_default(self) -> None:
         whole = self.node.annotation.annotation
@@ -309,3 +319,35 @@ class PlainFieldEditor(FieldEditor):
                 text = style.added_to(code(given), present or "", description, style.unit)
         listed.items[2:3] = [Element(text)] if text else []
         self.write(listed.between(*around(self.node, annotated), style))
+
+
+class ParameterEditor(PlainFieldEditor):
+    """A tool's parameter, which some frameworks let `Annotated[type, "text"]` describe."""
+
+    def describe(self, text: str) -> None:
+        if (note := self._note()) is None:
+            return super().describe(text)
+        annotated, style = cst.ensure_type(self._annotation(), cst.Subscript), self.style
+        if not text and len(arguments(annotated)) == 2:
+            return self.retype(annotated, code(arguments(annotated)[0]))
+        listed, at = Brackets.of(annotated), arguments(annotated).index(note)
+        if is_literal(note) or not text:
+            value = text and style.paragraph(text, style.unit)
+        else:
+            value = style.added_to(code(note), self._present, text, style.unit)
+        listed.items[at : at + 1] = [Element(value)] if value else []
+        self.write(listed.between(*around(self.node, annotated), style))
+
+    def _last_call(self) -> int:
+        if note := self._note():  # FastMCP reads the text only where it stands alone.
+            self.retype(note, f"{self._imported('Field', 'pydantic')}(description={code(note)})")
+        return super()._last_call()
+
+    def _note(self) -> cst.BaseExpression | None:
+        if not self._present or any("description" in _keywords(call) for call in self._calls()):
+            return None
+        extras = annotated_parts(self._annotation())[1:]
+        return next((each for each in extras if not isinstance(each, cst.Call)), None)
+
+    def _follows_langchain(self) -> bool:
+        return False

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import singledispatch
 from pathlib import Path
+from typing import Any
 
 import libcst as cst
 from pydantic import alias_generators
@@ -17,8 +18,9 @@ from schemalint import edits as e
 from schemalint.edits import Edit, EditRefused, Effect, Label, SetLabels
 from schemalint.rewrite.bindings import Function, bound_names
 from schemalint.rewrite.classes import fields_of, header_names, lineage_of, wire_object
-from schemalint.rewrite.declaration import FieldEditor, PlainFieldEditor
+from schemalint.rewrite.declaration import FieldEditor, ParameterEditor, PlainFieldEditor
 from schemalint.rewrite.files import split_lines
+from schemalint.rewrite.forms import parameter_slots
 from schemalint.rewrite.imports import Imports
 from schemalint.rewrite.layout import (
     LINE_LENGTH,
@@ -30,7 +32,7 @@ from schemalint.rewrite.layout import (
     is_named,
     walk,
 )
-from schemalint.rewrite.pieces import ClassBody, Pieces
+from schemalint.rewrite.pieces import ClassBody, Pieces, field_name, span_of
 from schemalint.rewrite.repository import File
 
 _BY_POSITION = {"dataclass", "define", "NamedTuple", "Struct"}
@@ -64,10 +66,39 @@ class FileEditor:
         added to only if this is given. `values` are the field's labels or booleans, if known.
         """
         described = self._described.get((owner, edit.field), described)
-        body = self.pieces.body(owner)
-        _write(edit, _Site(self, owner, body, keys, others, plain, described, values))
+        body, style = self.pieces.body(owner), self.pieces.style(owner)
+        kind = PlainFieldEditor if plain else FieldEditor
+        _write(edit, _Site(self, owner, body, style, kind, keys, others, described, values))
         if isinstance(edit, e.Describe):
             self._described[owner, edit.field] = edit.description
+
+    def apply_to_parameter(self, edit: Edit, function: Function, described: str | None) -> None:
+        """The parameter is edited as the one field of a class, and then put back."""
+        top = self.index.top_of(function)
+        text, line = self.pieces.source(top), function.lineno - span_of(top)[0]
+        slots = dict(parameter_slots(text, line))
+        outer = self.index.lines[function.lineno - 1][: function.col_offset]
+        unit = "\t" if self.index.lines[function.body[0].lineno - 1][0] == "\t" else "    "
+        margin, slot = outer + unit, slots[edit.field]
+        piece = cst.parse_module(f"class _:\n{margin}{slot.body}\n")
+        body = ClassBody(cst.ensure_type(piece.body[0], cst.ClassDef), field_name)
+        if edit.field not in body.members:
+            raise EditRefused(f"{edit.path} has no type annotation")
+        style = Style(self.index.quote, unit, len(margin.expandtabs(4)) + len(","))
+        keys = (edit.field,)
+        _write(edit, _Site(self, function, body, style, ParameterEditor, keys, (), described, None))
+        new = piece.code_for_node(body.block()).strip()
+        head, tail = text[: slot.start], text[slot.start + len(slot.body) :]
+        start, rest = head.rpartition("\n")[2], tail.partition("\n")[0]
+        first, last = next(iter(slots.values())), [*slots.values()][-1]
+        end = text.index(")", last.start + len(last.body + last.comma + last.note))
+        is_alone = not start.strip() and not rest.strip(", ").partition("#")[0].strip(", ")
+        is_short = "\n" not in new and Style().fits(start + new + rest)
+        if not (is_alone or is_short or "#" in text[head.rfind("(", 0, first.start) : end]):
+            bodies = (new if each is slot else each.body for each in slots.values())
+            new = "".join(f"\n{margin}{each}," for each in bodies) + f"\n{outer}"
+            head, tail = text[: first.start].rstrip(), text[end:]
+        self.pieces.replace(top, head + new + tail)
 
     def text(self) -> str:
         """The edited file. Call this once, after the last edit."""
@@ -79,24 +110,20 @@ class FileEditor:
 
 @dataclass(frozen=True)
 class _Site:
-    """The class that an edit is written into."""
+    """The class or the function that an edit is written into."""
 
     file: FileEditor
-    owner: ast.ClassDef
+    owner: Any
     body: ClassBody
+    style: Style
+    kind: type[FieldEditor]
     keys: Sequence[str]
     others: Sequence[FileEditor]
-    plain: bool
     described: str | None
     values: Sequence[Label] | None
 
-    @property
-    def style(self) -> Style:
-        return self.file.pieces.style(self.owner)
-
     def field(self, name: str) -> FieldEditor:
-        kind = PlainFieldEditor if self.plain else FieldEditor
-        return kind(name, self.body, self.owner, self.file.imports, self.style)
+        return self.kind(name, self.body, self.owner, self.file.imports, self.style, self.described)
 
     def literal(self, labels: Sequence[e.Label]) -> str:
         name = self.file.imports.name("Literal", "typing", self.owner)
@@ -133,7 +160,7 @@ def _remove(edit: e.RemoveField, site: _Site) -> None:
 
 @_write.register
 def _describe(edit: e.Describe, site: _Site) -> None:
-    site.field(edit.field).describe(edit.description, site.described)
+    site.field(edit.field).describe(edit.description)
 
 
 @_write.register
@@ -201,7 +228,7 @@ def _set_pattern(edit: e.SetPattern, site: _Site) -> None:
 
 @_write.register
 def _make_optional(edit: e.MakeOptional, site: _Site) -> None:
-    if site.plain and not site.owner.decorator_list:
+    if site.kind is PlainFieldEditor and not site.owner.decorator_list:
         raise EditRefused(f"a TypedDict has no defaults, so your code would miss {edit.field}")
     site.field(edit.field).default_to_none()
 

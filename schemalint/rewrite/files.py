@@ -37,7 +37,10 @@ def read_source(path: Path) -> SourceFile:
         return _read_notebook(path)
     try:
         data = path.read_bytes()
-        encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
+        if path.suffix == ".json":
+            encoding: str = json.detect_encoding(data)
+        else:
+            encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
         return SourceFile(path, data.decode(encoding), encoding)
     except (OSError, SyntaxError, UnicodeError) as error:
         raise SchemalintError(f"can't read {path}: {error}") from error

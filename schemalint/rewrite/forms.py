@@ -28,7 +28,7 @@ class Form(NamedTuple):
     shape: Shape | None = None
 
 
-class _Slot(NamedTuple):
+class Slot(NamedTuple):
     """Where one field is written, with the comma and the comment that follow it."""
 
     start: int
@@ -41,7 +41,9 @@ def form_at(module: Module, edit: Edit, line: int | None) -> Form | None:
     """The schema of these kinds that starts on a line, and that the edit is meant for."""
     for site in module.sites(edit.model):
         if site.is_function and site.node.lineno == line and site.node.name == edit.model:
-            return Form(site, [name for name, _ in _parameters(site, _offsets(module))])
+            return Form(
+                site, [name for name, _ in parameter_slots(module.text.decode(), site.node.lineno)]
+            )
         if site.is_class and site.node.lineno == line:
             outputs = (n for n in site.node.body if is_output(getattr(n, "value", n)))
             names = [ast.unparse(getattr(n, "target", None) or n.targets[0]) for n in outputs]
@@ -129,7 +131,7 @@ def _in_class(text: str, form: Form, edit: Edit, order: list[str]) -> str:
 
 def _in_slots(text: str, form: Form, order: list[str]) -> str:
     """The fields change places, and the commas and the layout stay."""
-    slots = dict(_slots(form, _offsets(form.site.module)))
+    slots = dict(_slots(form))
     if len(slots) < len(form.names):
         raise EditRefused("a key is written twice")
     for name, following in pairwise(order):
@@ -151,17 +153,17 @@ def _new_entry(form: Form, name: str, quote: str) -> str:
     return f"{quote}{name}{quote}: {quote}...{quote}" if form.shape else name
 
 
-def _offsets(module: Module) -> list[int]:
+def _offsets(text: str) -> list[int]:
     """Of each line, in characters."""
-    lengths = (len(line) + 1 for line in module.text.decode().split("\n"))
+    lengths = (len(line) + 1 for line in text.split("\n"))
     return [0, *accumulate(lengths, initial=0)]
 
 
-def _slots(form: Form, lines: list[int]) -> Iterator[tuple[str, _Slot]]:
+def _slots(form: Form) -> Iterator[tuple[str, Slot]]:
     if form.site.is_function:
-        yield from _parameters(form.site, lines)
+        yield from parameter_slots(form.site.module.text.decode(), form.site.node.lineno)
         return
-    text = Text(form.site)
+    text, lines = Text(form.site), _offsets(form.site.module.text.decode())
     start = lines[form.site.place.line] + form.site.place.column - 1
     for entry in form.shape.entries if form.shape else _outputs(text.value):
         slot = _spelt(text, entry)
@@ -174,7 +176,7 @@ def _outputs(signature: str) -> Iterator[Entry]:
         yield Entry(node.arg, at, at, at + len(signature[at:end].rstrip(", \n")))
 
 
-def _spelt(text: Text, entry: Entry) -> _Slot:
+def _spelt(text: Text, entry: Entry) -> Slot:
     """An entry as the source has it, where its quotes and line breaks may be escaped."""
     lead, body = text.value[entry.start : entry.key_at], text.value[entry.start : entry.end]
     if "{}" in body.replace("{{}}", "") or "%s" in body:
@@ -184,18 +186,17 @@ def _spelt(text: Text, entry: Entry) -> _Slot:
         table = {ord(char): "\\n" if char == "\n" else f"\\{char}" for char in escaped}
         parts = [part.translate(table) for part in (body, entry.comma, entry.note)]
         if text.source.startswith("".join(parts), start := key - len(lead.translate(table))):
-            return _Slot(start, *parts)
+            return Slot(start, *parts)
     raise EditRefused(f"the entry {entry.key} is spread over several strings")
 
 
-def _parameters(function: Site, lines: list[int]) -> Iterator[tuple[str, _Slot]]:
-    """Comments on the lines above a parameter go with it."""
-    text, top = function.module.text.decode(), function.node.lineno
-    depth = 0
+def parameter_slots(text: str, top: int) -> Iterator[tuple[str, Slot]]:
+    """The parameters of the function on line `top`, each with the comments above it."""
+    lines, depth = _offsets(text), 0
     own: list[tokenize.TokenInfo] = []
 
     def at(position: tuple[int, int]) -> int:
-        return lines[int(top) + position[0] - 1] + position[1]
+        return lines[top + position[0] - 1] + position[1]
 
     for token in tokenize.generate_tokens(io.StringIO(text[lines[top] :]).readline):
         is_operator = token.type == tokenize.OP
@@ -206,7 +207,7 @@ def _parameters(function: Site, lines: list[int]) -> Iterator[tuple[str, _Slot]]
             comma = text[end : at(token.end)] if token.string == "," else ""
             rest = text[end + len(comma) :].partition("\n")[0]
             name = "".join(each.string for each in code[: 1 + (code[0].type == tokenize.OP)])
-            yield name, _Slot(start, text[start:end], comma, rest * rest.lstrip().startswith("#"))
+            yield name, Slot(start, text[start:end], comma, rest * rest.lstrip().startswith("#"))
         if ends and not depth:
             return
         is_note = token.type == tokenize.COMMENT and token.line[: token.start[1]].strip()

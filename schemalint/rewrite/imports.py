@@ -23,8 +23,8 @@ class Imports:
         # For each library, the names to import, each with the line of its first use.
         self._wanted: dict[str, dict[str, int]] = {"typing": {}, "pydantic": {}}
 
-    def local_name(self, name: str, library: str, user: ast.ClassDef) -> str | None:
-        """How a class can already refer to a name from a library."""
+    def local_name(self, name: str, library: str, user: ast.stmt) -> str | None:
+        """How a class or a function can already refer to a name from a library."""
         for node, alias in self._visible_from(user):
             if isinstance(node, ast.ImportFrom) and library in (node.module or ""):
                 local = alias.asname or name
@@ -48,11 +48,11 @@ class Imports:
                 if unused:
                     self._pieces.replace(node, _tidied(self._pieces.source(node), unused))
 
-    def name(self, name: str, library: str, user: ast.ClassDef) -> str:
+    def name(self, name: str, library: str, user: ast.stmt) -> str:
         """An expression for a name from `pydantic` or `typing`, which is imported if need be."""
         if local := self.local_name(name, library, user):
             return local
-        line = self._index.classes[user].lineno
+        line = self._index.top_of(user).lineno
         is_free = name not in self._index.names
         for node, alias in self._visible_from(user):
             is_module = isinstance(node, ast.Import) and alias.name == library
@@ -69,8 +69,8 @@ class Imports:
     def has_package(self, *prefixes: str) -> bool:
         return any(_package(node).startswith(prefixes) for node in self._top_level)
 
-    def _visible_from(self, user: ast.ClassDef) -> Iterator[tuple[Import, ast.alias]]:
-        top = self._index.classes[user]
+    def _visible_from(self, user: ast.stmt) -> Iterator[tuple[Import, ast.alias]]:
+        top = self._index.top_of(user)
         blocks = [node for node in self._index.statements if isinstance(node, ast.Try)]
         inner = [node for block in [*blocks, top] for node in getattr(block, "body", [])]
         for node in [*self._top_level, *inner]:
@@ -110,7 +110,8 @@ class Imports:
             gap = "\n" * (_place(ahead)[0] != place[0])
             self._pieces.insert(ahead.end_lineno or 0, f"{gap}{text.strip()}\n")
         else:
-            first = earlier[0] if earlier else next(iter(self._index.classes.values()))
+            users = (node for node in self._index.statements if node.lineno == first_use)
+            first = earlier[0] if earlier else next(users)
             gap = "\n" * (not earlier or _place(earlier[0])[0] != place[0])
             self._pieces.insert(span_of(first)[0], f"{text.strip()}\n{gap}")
 

@@ -43,7 +43,7 @@ class Style:
         if len(parts) == 1 or self.fits(margin + self.unit + self.literal(text)):
             return self.literal(text)
         if len(parts) > _MOST_PARTS:
-            flush = (_escaped(part).replace(" \n", " \\n") for part in self._wrapped(text, ""))
+            flush = (escaped(part).replace(" \n", " \\n") for part in self._wrapped(text, ""))
             ended = (part if part.endswith("\n") else f"{part}\\\n" for part in flush)
             return '"""\\\n' + "".join(ended) + '"""'
         lines = "".join(f"{margin}{self.unit}{self.literal(part)}\n" for part in parts)
@@ -72,7 +72,7 @@ class Style:
         return f"(\n{inner}" + f"\n{inner}+ ".join(filter(None, parts)) + f"\n{margin})"
 
     def docstring(self, text: str) -> str:
-        first, *others = _escaped(text).split("\n")
+        first, *others = escaped(text).split("\n")
         indent = self.unit * (self.column // len(self.unit.expandtabs(4)))
         lines = [first, *(line and indent + line for line in others), *([indent] if others else [])]
         return f'"""{self.newline.join(lines)}"""'
@@ -222,7 +222,7 @@ def is_named(node: cst.CSTNode, *names: str) -> bool:
     return False
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     """For use between triple quotes, where line breaks stand as they are."""
     plain = "".join(char if char == "\n" else repr(char)[1:-1] for char in text)
     return re.sub(r'"(?="|\Z)', r'\\"', plain)

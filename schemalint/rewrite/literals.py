@@ -9,13 +9,16 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
+import libcst as cst
+
 from schemalint.edits import EditRefused
 from schemalint.rewrite.bindings import bound_names, read_names
 from schemalint.rewrite.files import split_lines
-from schemalint.rewrite.layout import Style
-from schemalint.rewrite.pieces import FileIndex
+from schemalint.rewrite.layout import Brackets, Element, Style
+from schemalint.rewrite.pieces import FileIndex, index_of
 
 _GAP = re.compile(r"(?P<comma>\s*,)?(?P<comment>[ \t]*#[^\r\n]*)?(?P<lead>.*)", re.S)
+_COMPUTED = "that part of the schema is computed"
 _CLOSING = re.compile(r"(?:\s|#.*)*\)")
 
 
@@ -42,6 +45,46 @@ def rewrite_python(text: str, name: str, own_lines: Collection[int], old: Any, n
     return writer.written(constants[name], old, new) if name in constants else text
 
 
+def rewrite_entries(text: str, holder: Any, old: dict[Any, Any], new: dict[Any, Any]) -> str:
+    """Change the entries of a dict, the arguments of a call or the value of an assignment.
+
+    An argument goes by its keyword or its position. A decorator's bare name becomes a call.
+    """
+    writer = _Writer(text, {}, Style(index_of(text).quote))
+    written = writer.with_entries(holder, old, new)
+    if not writer.is_complete:
+        raise EditRefused(_COMPUTED)
+    return written
+
+
+class Anew(str):
+    """A text that takes the place of any expression. Other text is added to a computed one."""
+
+
+class Spans:
+    """Where the nodes of a text's syntax tree are."""
+
+    def __init__(self, text: str) -> None:
+        self._text, self._lines = text, split_lines(text)
+        self.starts = [0, *accumulate(map(len, self._lines))]
+
+    def of(self, node: Any) -> tuple[int, int]:
+        def offset(line: int, column: int) -> int:
+            return self.starts[line - 1] + len(self._lines[line - 1].encode()[:column].decode())
+
+        return offset(node.lineno, node.col_offset), offset(node.end_lineno, node.end_col_offset)
+
+    def head(self, offset: int) -> str:
+        """The line up to an offset."""
+        return self._text[self._text.rfind("\n", 0, offset) + 1 : offset]
+
+    def tail(self, offset: int) -> str:
+        return self._text[offset:].partition("\n")[0]
+
+    def margin(self, offset: int) -> str:
+        return self.head(offset).removesuffix(self.head(offset).lstrip())
+
+
 @dataclass
 class _Entry:
     text: str
@@ -52,10 +95,12 @@ class _Entry:
 class _Writer:
     """A value that is computed is left as it is, so the caller must check the result."""
 
+    is_complete = True  # No value that was to change has been left.
+
     def __init__(self, text: str, constants: Mapping[str, ast.expr], style: Style | None) -> None:
         self._text, self._constants, self._style = text, constants, style
-        self._lines = split_lines(text)
-        self._starts = [0, *accumulate(map(len, self._lines))]
+        self._spans = Spans(text)
+        self._span, self._margin = self._spans.of, self._spans.margin
         self._newline = "\r\n" if "\r\n" in text else "\n"
         indents = re.findall(r"^[ \t]+(?=\S)", text, re.M)
         self._unit = indents[0] if indents else "    "
@@ -68,14 +113,57 @@ class _Writer:
             text = text[:start] + part + text[end:]
         return text
 
-    def _value(self, node: ast.expr, old: Any, new: Any) -> str:
+    def with_entries(self, holder: Any, old: dict[Any, Any], new: dict[Any, Any]) -> str:
+        start, end = self._span(holder)
+        if isinstance(holder, ast.Assign | ast.AnnAssign):
+            left = holder.targets[-1] if isinstance(holder, ast.Assign) else holder.annotation
+            start = self._text.index("=", self._span(left)[1])
+            head = self._spans.head(start) + "= "
+            text = "= " + self._value(holder.value, old[0], new[0], (self._margin(start), head))
+        elif not isinstance(holder, ast.Dict):
+            text = self._call(holder, old, new)
+        elif all(holder.keys) and len(holder.keys) == len(old):
+            text = self._object(holder, old, new)
+        else:
+            raise EditRefused(_COMPUTED)
+        return self._text[:start] + text + self._text[end:]
+
+    def _call(self, node: Any, old: dict[Any, Any], new: dict[Any, Any]) -> str:
         start, end = self._span(node)
+        source = self._text[start:end] + ("" if isinstance(node, ast.Call) else "()")
+        call = cst.ensure_type(cst.parse_expression(f"({source})"), cst.Call)
+        if any(each.star for each in call.args):
+            raise EditRefused(_COMPUTED)
+        keywords = {each.arg: each.value for each in getattr(node, "keywords", ())}
+        values = dict(enumerate(getattr(node, "args", ()))) | keywords
+        listed, margin = Brackets.of(call), self._margin(start) + self._unit
+        items = dict(zip(values, listed.items, strict=True))
+        for key, value in new.items():
+            head = f"{key}=" if isinstance(key, str) else ""
+            if key not in old:
+                items[key] = Element(head + self._fresh(value, margin, len(margin + head)))
+            elif old[key] != value:
+                place = margin, margin + head
+                items[key].text = head + self._value(values[key], old[key], value, place)
+        keys = sorted(new, key=lambda key: isinstance(key, str))  # Positions come first.
+        listed.items = [items[key] for key in keys]
+        head, tail = self._spans.head(start), self._spans.tail(end)
+        text = listed.between(head, tail, self._style or Style())
+        return text.removeprefix(head).removesuffix(tail)
+
+    def _value(self, node: Any, old: Any, new: Any, place: tuple[str, str] | None = None) -> str:
+        """`place` has the margin and the start of the line on which the value will stand."""
+        start, end = self._span(node)
+        margin, head = place or (self._margin(start), self._spans.head(start))
         if json.dumps(old) == json.dumps(new):
             return self._text[start:end]
+        if isinstance(new, Anew):
+            return self._fresh(new, margin, len(head))
         if isinstance(node, ast.Name) and node.id in self._constants:
             constant = self._constants[node.id]
             self._splices[self._span(constant)] = self._value(constant, old, new)
-        elif isinstance(node, ast.Dict) and isinstance(new, dict) and old:
+            return self._text[start:end]
+        if isinstance(node, ast.Dict) and isinstance(new, dict) and old:
             if all(node.keys) and len(node.keys) == len(old):
                 return self._object(node, old, new)
         elif isinstance(node, ast.List) and isinstance(new, list) and old:
@@ -83,10 +171,11 @@ class _Writer:
                 return self._list(node, old, new)
         elif isinstance(node, ast.Constant | ast.Dict | ast.List | ast.UnaryOp) or not self._style:
             self._refuse_computed([node])
-            return self._fresh(new, self._margin(start), start - self._starts[node.lineno - 1])
+            return self._fresh(new, margin, len(head))
         elif isinstance(old, str) and isinstance(new, str):
-            added = self._style.added_to(self._text[start:end], old, new, self._margin(start))
+            added = self._style.added_to(self._text[start:end], old, new, margin)
             return re.sub(r"\r?\n", self._newline, added)
+        self.is_complete = False
         return self._text[start:end]
 
     def _object(self, node: Any, old: dict[str, Any], new: dict[str, Any]) -> str:
@@ -169,7 +258,7 @@ class _Writer:
         inside: str = (first["comment"] or "") + "".join(parts) + last["lead"]
         if self._style and not is_split and "#" not in inside:
             margin = self._margin(start)
-            line = self._text[self._starts[node.lineno - 1] : start] + inside + "},"
+            line = self._spans.head(start) + inside + "},"
             if "\n" in inside or not self._style.fits(line):
                 texts = [each.text.replace("\n", f"\n{self._unit}") for each in entries]
                 inside = self._split(texts, margin)
@@ -206,16 +295,6 @@ class _Writer:
         for _ in range(re.sub("#.*", "", self._text[after:before]).count("(")):
             end = closing.end() if (closing := _CLOSING.match(self._text, end)) else end
         return start, end
-
-    def _span(self, node: Any) -> tuple[int, int]:
-        def offset(line: int, column: int) -> int:
-            return self._starts[line - 1] + len(self._lines[line - 1].encode()[:column].decode())
-
-        return offset(node.lineno, node.col_offset), offset(node.end_lineno, node.end_col_offset)
-
-    def _margin(self, offset: int) -> str:
-        line = self._text[self._text.rfind("\n", 0, offset) + 1 : offset]
-        return line.removesuffix(line.lstrip())
 
 
 def _is_renamed(old: Any, new: Any) -> bool:

@@ -174,6 +174,10 @@ class FileIndex:
         openings = re.findall(r"""[=(\[] ?(["'])""", self.source)
         return "'" if openings.count("'") > openings.count('"') else '"'
 
+    def top_of(self, node: ast.stmt) -> ast.stmt:
+        """The top-level statement that holds a node."""
+        return next(top for top in self.statements if node.lineno <= span_of(top)[1])
+
     def find_class(self, name: str, line: int | None = None) -> ast.ClassDef:
         named = [node for node in self.classes if node.name == name.rpartition(".")[2]]
         found = [node for node in named if node.lineno == line] or named
