@@ -14,6 +14,7 @@ from typing import Any
 
 from schemalint.atomic import write_whole
 from schemalint.discovery.catalog import RULEBOOK
+from schemalint.discovery.dependencies import Dependencies
 from schemalint.schema import model
 
 FOLDER_VARIABLE = "SCHEMALINT_CACHE_DIR"
@@ -21,28 +22,50 @@ _PREFIX = "lint-"
 _MOST_PROJECTS = 50
 
 
+class Stored:
+    """The entries of one project. Each is unpickled when it is first asked for."""
+
+    def __init__(self, pickled: dict[str, bytes]) -> None:
+        self._pickled = pickled
+        self._entries: dict[str, Any] = {}
+        self.is_worth_saving = False
+        # These are not saved: each parsed file with its digest, and what their readers report to.
+        self.modules: dict[str, tuple[str, Any]] = {}
+        self.dependencies = Dependencies()
+
+    def get(self, name: str) -> Any:
+        if name not in self._entries and name in self._pickled:
+            self._entries[name] = _DataUnpickler(io.BytesIO(self._pickled[name])).load()
+        return self._entries.get(name)
+
+    def put(self, name: str, entry: Any) -> None:
+        self._entries[name] = entry
+        self._pickled.pop(name, None)
+
+    def pickled(self) -> bytes:
+        new = self._entries.keys() - self._pickled.keys()
+        self._pickled |= {name: pickle.dumps(self._entries[name]) for name in new}
+        return pickle.dumps(self._pickled)
+
+
 class Cache:
     """With no folder, it lasts as long as the object does."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder
-        self._projects: dict[Path, dict[str, Any]] = {}
-        self.modules: dict[tuple[str, str], Any] = {}  # These are parsed files, and are not saved.
-        self._as_read: dict[Path, dict[str, Any]] = {}
+        self._projects: dict[Path, Stored] = {}
 
-    def of(self, root: Path) -> dict[str, Any]:
-        """Return a project's entries. To change one, replace it."""
+    def of(self, root: Path) -> Stored:
         if root not in self._projects:
-            self._as_read[root] = _read(self._folder / _name(root)) if self._folder else {}
-            self._projects[root] = dict(self._as_read[root])
+            self._projects[root] = Stored(_read(self._folder / _name(root)) if self._folder else {})
         return self._projects[root]
 
     def save(self) -> None:
-        for root, entries in self._projects.items():
-            old = self._as_read[root]
-            if self._folder and any(old.get(key) is not each for key, each in entries.items()):
+        for root, stored in self._projects.items():
+            if self._folder and stored.is_worth_saving:
+                stored.is_worth_saving = False
                 with suppress(OSError, ValueError, RecursionError):
-                    _write(self._folder / _name(root), pickle.dumps(entries))
+                    _write(self._folder / _name(root), stored.pickled())
 
 
 def user_cache() -> Cache:
@@ -74,10 +97,16 @@ class _DataUnpickler(pickle.Unpickler):
         raise pickle.UnpicklingError(f"{module}.{name}")
 
 
-def _read(path: Path) -> dict[str, Any]:
-    with suppress(OSError, zlib.error, pickle.UnpicklingError, EOFError, TypeError, ValueError):
-        return dict(_DataUnpickler(io.BytesIO(zlib.decompress(path.read_bytes()))).load())
+def _read(path: Path) -> dict[str, bytes]:
+    with suppress(OSError, pickle.UnpicklingError, EOFError, TypeError, ValueError):
+        data = path.read_bytes()
+        if data.endswith(_checksum(memoryview(data)[:-4])):
+            return dict(_DataUnpickler(io.BytesIO(data)).load())
     return {}
+
+
+def _checksum(data: bytes | memoryview) -> bytes:
+    return zlib.adler32(data).to_bytes(4)
 
 
 def _write(path: Path, data: bytes) -> None:
@@ -86,7 +115,7 @@ def _write(path: Path, data: bytes) -> None:
         kept = sorted(path.parent.glob(f"{_PREFIX}{'?' * 24}*"), key=os.path.getmtime)
         for old in kept[:-_MOST_PROJECTS]:
             old.unlink(missing_ok=True)
-    write_whole(path, zlib.compress(data, level=0))  # This adds a checksum.
+    write_whole(path, data + _checksum(data))
 
 
 def _name(root: Path) -> str:

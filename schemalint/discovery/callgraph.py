@@ -3,7 +3,6 @@
 import ast
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache
 from typing import NamedTuple
 
 from schemalint.discovery.module import (
@@ -16,14 +15,13 @@ from schemalint.discovery.module import (
     is_dotted,
 )
 from schemalint.discovery.names import External, Variable, defined_variable, parameters
-from schemalint.discovery.project import MOST_COUNTED
 from schemalint.discovery.syntax import last_name
 from schemalint.discovery.values import Instance, Value, Values, has_decorator
 
 Key = str | int  # An argument has a keyword or a position.
 MAX_NAMESAKES = 80  # A method name with more definitions says nothing about its receiver.
 RARE_NAME = 25  # A name that so few files have is followed on objects of unknown class.
-COMMON_NAME = MOST_COUNTED  # A method that more files name is sought only near its class.
+COMMON_NAME = 200  # A method that more files name is sought only near its class.
 _MAX_ALIASES = 3
 _CONTAINER_METHODS = frozenset(dir(dict) + dir(list) + dir(set) + dir(str))
 # A library's function with such a name calls its first argument with the others.
@@ -77,13 +75,13 @@ class CallGraph:
         self._project = values.names.project
         self.is_large = len(self._project.files) > LARGE_PROJECT
         self.reach = _SHORT_REACH if self.is_large else _REACH
-        self.callee = cache(self._callee)
-        self.invocation = cache(self._invocation)
-        self.callers = cache(self._callers)
-        self.stores = cache(self._stores)
-        self.functions = cache(self._functions)
-        self._heirs = cache(self._heir_names)
-        self._family = cache(self._family_files)
+        self.callee = self._project.memo(self._callee)
+        self.invocation = self._project.memo(self._invocation)
+        self.callers = self._project.memo(self._callers)
+        self.stores = self._project.memo(self._stores)
+        self.functions = self._project.memo(self._functions)
+        self._heirs = self._project.memo(self._heir_names)
+        self._family = self._project.memo(self._family_files)
 
     def _functions(self, callee: Site, most: int = COMMON_NAME) -> list[Site]:
         """Return all that may run: overrides too, and namesakes if the receiver is unknown.
@@ -113,7 +111,7 @@ class CallGraph:
 
     def files_near(self, name: str, owners: Iterable[Site], most: int = RARE_NAME) -> list[str]:
         """Return the files with a name. If over `most` have it, they must know a class too."""
-        if self._project.spread(name) <= most:
+        if self._project.is_rare(name, most):
             return self._project.files_with(name)
         files = self._project.files_among(name, set().union(*map(self._family, owners)))
         own = {each.module.file for owner in owners for each in self._values.classes(owner)}
@@ -284,7 +282,9 @@ class CallGraph:
                     elif site.is_callee or isinstance(outer.node, ast.Subscript | ast.Assign):
                         yield site
             for module in map(self._project.module, self._project.files_with(f"base:{name}")):
-                bases = (s.parent for s in module.in_classes(name) if s.parent.is_class)
+                bases = (
+                    s.parent for s in module.in_classes(name, followed_by("")) if s.parent.is_class
+                )
                 yield from (site for heir in bases for site in self._own_makers(heir))
         yield from self._own_makers(owner)
 
@@ -322,16 +322,16 @@ class CallGraph:
         return is_plain and any(owner in self._values.ancestry(method.scope) for owner in owners)
 
     def _has_few_namesakes(self, name: str) -> bool:
-        return (
-            name not in _CONTAINER_METHODS and self._project.spread(f"def:{name}") <= MAX_NAMESAKES
+        return name not in _CONTAINER_METHODS and self._project.is_rare(
+            f"def:{name}", MAX_NAMESAKES
         )
 
     def _is_rare(self, name: str) -> bool:
-        return self._project.spread(name) <= RARE_NAME
+        return self._project.is_rare(name, RARE_NAME)
 
     def _stores(self, name: str, owners: tuple[Site, ...], most: int) -> list[Site]:
         """Return the targets, definitions and keywords that set an attribute of these classes."""
-        is_rare = self._project.spread(name) <= most
+        is_rare = self._project.is_rare(name, most)
         is_open = is_rare and (not owners or any(map(_is_protocol, owners)))
         # A keyword counts where one of the classes is built.
         family = {each.node.name for owner in owners for each in self._values.classes(owner)}

@@ -1,4 +1,8 @@
-"""Find the schemas of a project: follow each sink back, and read what it leads to."""
+"""Find the schemas of a project: follow each seed to its origins, and read what stands there.
+
+Following one seed and reading one origin are steps, whose results the project keeps while they
+hold. So they take and give only plain data, in which an anchor stands for a site.
+"""
 
 import ast
 import json
@@ -6,13 +10,13 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any, Literal
 
 from schemalint.config import Config
 from schemalint.discovery import presumed, prompt_schemas
 from schemalint.discovery.annotations import TypeReader
-from schemalint.discovery.callgraph import Callee, CallGraph
+from schemalint.discovery.callgraph import Callee, CallGraph, CallSite
 from schemalint.discovery.catalog import KnownCall, known_calls, words
 from schemalint.discovery.classes import ClassReader
 from schemalint.discovery.files import MAX_FILE_BYTES, is_template
@@ -22,13 +26,14 @@ from schemalint.discovery.json_schemas import (
     PythonLiteral,
     entries,
     literal_name,
+    outermost,
     read_json,
     schemas_in_document,
 )
-from schemalint.discovery.module import Module, Site
+from schemalint.discovery.module import Anchor, Module, Site, Spot
 from schemalint.discovery.names import Names
 from schemalint.discovery.project import Project
-from schemalint.discovery.prompt_schemas import whole_string
+from schemalint.discovery.prompt_schemas import Text, whole_string
 from schemalint.discovery.requests import (
     MAX_PROMPT,
     calling_function,
@@ -37,11 +42,31 @@ from schemalint.discovery.requests import (
     named_by,
     sent_as,
 )
-from schemalint.discovery.sinks import Sink, Sinks, is_diagnostic, prompt_call
+from schemalint.discovery.seeds import Kind, Seeds
+from schemalint.discovery.sinks import Sink, Sinks, defined_schema, is_diagnostic, prompt_call
 from schemalint.discovery.syntax import last_name, source_of
 from schemalint.discovery.trace import Demand, Tracer
 from schemalint.discovery.values import Values, base_names, has_decorator, kind_of
 from schemalint.schema.model import Call, JsonNode, Place, Problem, Schema, Unresolved
+
+# What following a seed may show about a site. Each comment names the detail that goes with it.
+Role = Literal[
+    "call",  # It is a known call: its callee, and the shift of its arguments.
+    "sent",  # It is sent: the call.
+    "weak",  # It is built into a tool or a format, which counts if no call sends it: the call.
+    "passed",  # It is given to a call that takes plain functions.
+    "inspected",  # The project's own code makes a JSON Schema of it: the call.
+    "decorated",  # It has a known decorator.
+    "tool",  # A decorator makes a tool of it: the call, and the dict of its types.
+    "method",  # It is the method of a tool class: the call.
+    "signature",  # It is a DSPy signature: the call that stands in for any other.
+    "declared",  # The user says that it is sent: the call.
+    "shape",  # It is a text with a shape.
+    "hinted",  # It is a class that may be presumed.
+    "unresolved",  # It is an argument that leads to no schema: the `Unresolved`.
+]
+Lead = tuple[Role, Anchor, Any]
+Links = dict[Place, Anchor]  # These are the classes that the types of some fields name.
 
 _SENT_COMMENT = re.compile(rb"#.*schemalint:[ \t]*sent\b")
 
@@ -54,61 +79,99 @@ def with_prompt_merged(calls: Sequence[Call]) -> list[Call]:
     return list(calls)
 
 
-class Finder:
-    def __init__(self, project: Project, config: Config) -> None:
-        self._project = project
-        self._config = config
-        self._values = values = Values(Names(project))
-        self._graph = graph = CallGraph(values)
-        self._sinks = Sinks(values, graph, known_calls(config.calls))
-        self._tracer = Tracer(values, graph, self._sinks)
-        self._sites: dict[Place, Site] = {}  # The types of fields name these classes.
-        self._classes = ClassReader(values, self._note)
-        self._functions = FunctionReader(values, self._note)
-        self._calls: dict[Site, dict[Call, None]] = defaultdict(dict)  # They are by origin.
-        self._weak_calls: dict[Site, dict[Call, None]] = defaultdict(dict)
-        self._passed: set[Site] = set()  # A call that takes plain functions is given these.
-        self._schemas: dict[Place, Schema] = {}
-        self._sent: dict[Place, list[Call]] = defaultdict(list)
-        self.unresolved: list[Unresolved] = []
+class Follower:
+    """It follows one seed, or one call, back to the sites that it sends."""
 
-    def find(self) -> dict[Place, Schema]:
-        """Return the schemas that are sent or presumed."""
-        modules = map(self._project.module, self._project.files_with_shapes())
-        texts = (text for module in modules for text in prompt_schemas.texts_with_shapes(module))
-        shapes = {
-            text: found
-            for text in texts
-            if not is_diagnostic(text.site) and (found := prompt_schemas.reply_shapes(text))
-        }
-        self._follow_prompts([text.site for text in shapes])
-        self._follow_definitions()
-        inspected = list(self._inspected())
-        for sink in self._sinks.find(self._holds_a_schema):
+    def __init__(self, values: Values, graph: CallGraph, sinks: Sinks) -> None:
+        self._project = values.names.project
+        self._values = values
+        self._graph = graph
+        self._sinks = sinks
+        self._tracer = Tracer(values, graph, sinks)
+        self._leads: list[Lead] = []
+
+    def seed(self, file: str, kind: Kind, word: str, spot: Spot) -> list[Lead]:
+        module = self._project.module(file)
+        if kind == "shape":
+            sites = list(dict.fromkeys(map(whole_string, module.shaped_strings([spot]))))
+        else:
+            sites = module.sites_at(spot, word)
+        for site in sites:
+            self._start_at(site, kind, word)
+        return self._taken()
+
+    def call(self, call: Anchor, callee: Anchor, shift: int) -> list[Lead]:
+        sites = (self._project.site_at(anchor) for anchor in (call, callee))
+        for sink in self._sinks.at(CallSite(next(sites), next(sites), shift)):
             self._follow(sink)
-        for origin, weak in self._weak_calls.items():
-            self._calls[origin] = _with_definition(self._calls[origin], weak) or weak
-        self._read_tools(inspected)
-        self._read_signatures()
-        for site in self._declared():
-            self._calls[site] = self._calls[site] or {Call(site.place, self._why(site)): None}
-        for site, calls in self._calls.items():
-            self._add(self._read(site, list(calls)), [c for c in calls if _counts(site, c)])
-        for text, found in shapes.items():
-            self._read_shapes(text, found)
-        sent = link_nested(self._sent, self._schema_at)
-        schemas = {schema.place: schema for schema in self._presumed(sent)} | sent
-        for path in {place.path for place in schemas if not is_template(str(place.path))}:
-            self._project.module(str(path)).check_syntax()
-        return schemas
+        return self._taken()
 
-    def declared(self, module: Module, name: str) -> dict[Place, Schema]:
-        """Return a class and those nested in it, taken as sent."""
-        name = name.rpartition(".")[2]
-        sites = [site for site in module.sites(name) if site.is_class]
-        for site in ([site for site in sites if site.scope is module.top] or sites)[-1:]:
-            self._add(self._read(site, []), [Call(site.place, "config")])
-        return link_nested(self._sent, self._schema_at)
+    def _lead(self, role: Role, site: Site, detail: object = None) -> None:
+        self._leads.append((role, site.anchor, detail))
+
+    def _meet(self, invocations: Iterable[CallSite]) -> None:
+        for each in filter(self._sinks.is_known_call, dict.fromkeys(invocations)):
+            self._lead("call", each.call, (each.callee.anchor, each.shift))
+
+    def _taken(self) -> list[Lead]:
+        self._meet(self._tracer.met)
+        leads, self._leads, self._tracer.met = self._leads, [], []
+        return list(dict.fromkeys(leads))
+
+    def _start_at(self, site: Site, kind: Kind, word: str) -> None:
+        outer, is_read = site.parent, isinstance(getattr(site.node, "ctx", None), ast.Load)
+        match kind:
+            case "shape" if not is_diagnostic(site) and prompt_schemas.reply_shapes(Text(site)):
+                self._lead("shape", site)
+                self._follow_prompts(outer if isinstance(site.node, ast.List) else site, True)
+            case "maker" if site.is_callee:
+                self._follow_prompts(outer, word in ("schema_json", "getsource"))
+            case "literal" if isinstance(outer.node, ast.Dict):
+                self._follow_prompts(outermost(outer), False)
+            case "definition" if value := defined_schema(site, word):
+                self._follow_definition(outer, word, value)
+            case "inspection" if site.is_callee and site.scope.is_function:
+                self._follow_inspection(outer)
+            case "function" if is_read:
+                self._meet(self._sinks.calls_of(site))
+            case "call" if site.is_call:
+                self._meet([self._graph.invocation(site)])
+            case "keyword":
+                self._follow_keyword(site, word)
+            case "decorator" if decoration := self._sinks.decoration(site):
+                self._follow_decorator(*decoration)
+            case "method" if site.is_function and site.scope.is_class:
+                if found := self._sinks.tool_method(site.scope):
+                    method, known, callee = found
+                    via = f"subclass of {last_name(method.scope.node.bases[0])}"
+                    self._lead(
+                        "method", method, self._registration(known, via, method.scope, callee)
+                    )
+            case "signature" if site.is_class:
+                if not set(base_names(self._values, site)).isdisjoint(words("signature-bases")):
+                    own = replace(prompt_call(site), via="signature", library="dspy")
+                    self._lead("signature", site, own)
+            case "configured" | "marked" if site.is_class:
+                if (is_marked := _has_sent_comment(site)) or kind == "configured":
+                    self._lead(
+                        "declared", site, Call(site.place, "comment" if is_marked else "config")
+                    )
+            case "hint" if owner := presumed.hinted_class(site):
+                self._lead("hinted", owner)
+
+    def _follow_keyword(self, site: Site, word: str) -> None:
+        if isinstance(site.node, ast.keyword) and site.parent.is_call:
+            self._meet([self._graph.invocation(site.parent)])
+        elif isinstance(getattr(site.node, "ctx", None), ast.Store):
+            for setting in self._sinks.settings(site, word):
+                self._follow(setting)
+        # A dict of options is sought at calls only if its entry holds a schema.
+        entry = self._sinks.options_entry(site, word)
+        if entry and any(_is_schema(origin) for origin, _ in self._tracer.probe(entry[1]).found):
+            for invocation, sink in self._sinks.given_options(*entry):
+                self._meet([invocation])
+                if sink:
+                    self._follow(sink)
 
     def _follow(self, sink: Sink) -> None:
         # Each tool of a list is followed alone, so that one which is found hides no other.
@@ -116,20 +179,18 @@ class Finder:
         start = Demand(keys=(sink.sought,) if sink.sought else (), depth=int(is_list))
         start = start._replace(is_vague=sink.key == "text")  # It is mostly plain text.
         for value in map(sink.value.child, sink.value.node.elts) if is_list else [sink.value]:
-            found, is_open = self._tracer.origins([value], start)
+            found, is_open = self._tracer.origins([value], start, near=sink.near)
             for origin, demand in found:
                 keys = [*([] if sink.key is None else [sink.key]), *demand.path]
                 known = self._sinks.entry_for(sink, keys) if keys and _is_schema(origin) else None
                 if known and (known.library == "dspy" or not isinstance(origin.node, ast.Constant)):
-                    calls = self._weak_calls if sink.is_weak else self._calls
-                    calls[origin][self._call(sink, known, known.argument_for(keys), demand)] = None
-                    self._passed |= {origin} if known.callables else set()
+                    call = self._call(sink, known, known.argument_for(keys), demand)
+                    self._lead("weak" if sink.is_weak else "sent", origin, call)
+                    if known.callables and origin.is_function:
+                        self._lead("passed", origin)
             is_found = any(_is_schema(origin) for origin, _ in found)
             if is_open and not (is_found or sink.sought or sink.is_weak):
                 self._note_unresolved(sink, value)
-
-    def _holds_a_schema(self, value: Site) -> bool:
-        return any(_is_schema(origin) for origin, _ in self._tracer.probe(value).found)
 
     def _call(self, sink: Sink, known: KnownCall, argument: str | None, demand: Demand) -> Call:
         via = _via(sink, argument)
@@ -142,64 +203,53 @@ class Finder:
         argument = known.argument_for([sink.key or 0]) if known else None
         if known and argument not in words("mixed-keywords"):
             call = Call(sink.site.place, _via(sink, argument), known.library)
-            self.unresolved.append(Unresolved(source_of(value.node), value.place, call))
+            self._lead("unresolved", value, Unresolved(source_of(value.node), value.place, call))
 
-    def _follow_prompts(self, texts: list[Site]) -> None:
-        starts = [text.parent if isinstance(text.node, ast.List) else text for text in texts]
-        for value, is_text, prompt in self._sinks.prompts_near(starts):
-            start = Demand(needs="text" if is_text else "json", form="text")
-            for origin, _ in self._tracer.origins([value], start).found:
+    def _follow_prompts(self, start: Site, as_text: bool) -> None:
+        for value, is_text, prompt in self._sinks.prompts_near(start, as_text):
+            demand = Demand(needs="text" if is_text else "json", form="text")
+            if origins := dict(self._tracer.origins([value], demand).found):
+                call = describe_prompt(self._values, self._graph, prompt)
+            for origin in origins:
                 is_string = isinstance(origin.node, ast.Constant)
-                whole = whole_string(origin) if is_string else origin
-                self._calls[whole][describe_prompt(self._values, self._graph, prompt)] = None
+                self._lead("sent", whole_string(origin) if is_string else origin, call)
 
-    def _follow_definitions(self) -> None:
-        for site, key, value in self._sinks.definitions():
-            start = Demand(needs="json")
-            start = start if site.is_call else self._tracer.labelled(site, key, start)
-            for origin, demand in self._tracer.origins([value], start).found:
-                if demand.depth <= 0 and not isinstance(origin.node, ast.Constant):
-                    demand = named_by(self._values, site, demand)
-                    call = replace(sent_as(site, "definition", demand), strict=demand.strict)
-                    call = replace(call, channel="response" if key == "schema" else "tool")
-                    self._weak_calls[origin][call] = None
+    def _follow_definition(self, site: Site, key: str, value: Site) -> None:
+        start = Demand(needs="json")
+        start = start if site.is_call else self._tracer.labelled(site, key, start)
+        for origin, demand in self._tracer.origins([value], start).found:
+            if demand.depth <= 0 and not isinstance(origin.node, ast.Constant):
+                demand = named_by(self._values, site, demand)
+                call = replace(sent_as(site, "definition", demand), strict=demand.strict)
+                self._lead(
+                    "weak", origin, replace(call, channel="response" if key == "schema" else "tool")
+                )
 
-    def _inspected(self) -> Iterator[tuple[Site, Call]]:
-        """Yield the functions of which the project's own code makes a JSON Schema."""
-        for call in self._sinks.inspections():
+    def _follow_inspection(self, call: Site) -> None:
+        """A function that calls `inspect.signature` may build a JSON Schema of what it inspects."""
+        if call.module.sites("properties", call.scope):
             for origin, _ in self._tracer.origins(call.arguments, Demand(needs="class")).found:
                 if origin.is_function:
-                    yield origin, Call(call.place, "inspect.signature()", channel="tool")
+                    self._lead(
+                        "inspected", origin, Call(call.place, "inspect.signature()", channel="tool")
+                    )
 
-    def _read_tools(self, inspected: list[tuple[Site, Call]]) -> None:
-        decorated = set()
-        for definition, decorator, known, callee, name in self._sinks.decorated():
-            decorated.add(definition)
-            call = self._titled(self._registration(known, f"@{name}", decorator, callee), decorator)
-            if definition.is_class:
-                self._calls[definition][call] = None
-            elif known.decorates == "return":
-                self._read_returned(definition, call)
-            elif "schema" not in dict(call.options):
-                # A decorator may be given the types after the tool's name and description.
-                given = decorator.arguments[known.position :][:1] if known.position else []
-                types = next(map(self._values.literal, given), None)
-                if types is None or _lists_types(types):
-                    calls = _with_onward_calls(call, self._tool_calls(definition))
-                    self._add([self._functions.tool(definition, types)], calls)
-        for method, known, callee in self._sinks.tool_methods():
-            via = f"subclass of {last_name(method.scope.node.bases[0])}"
-            call = self._registration(known, via, method.scope, callee)
-            self._add([self._functions.tool(method)], [call])
-        passed = [(f, call) for f in self._passed if f.is_function for call in self._tool_calls(f)]
-        for function, call in (*inspected, *passed):
-            if function not in decorated and not _is_wrapper(function):
-                self._add([self._functions.tool(function)], [call])
-
-    def _tool_calls(self, function: Site) -> list[Call]:
-        calls = self._calls.get(function, ())
-        direct = (call for call in calls if not (call.as_json or call.channel == "prompt"))
-        return [call for call in direct if "schema" not in dict(call.options)]
+    def _follow_decorator(
+        self, decorator: Site, known: KnownCall, callee: Callee, name: str
+    ) -> None:
+        definition = decorator.parent
+        self._lead("decorated", definition)
+        call = self._titled(self._registration(known, f"@{name}", decorator, callee), decorator)
+        if definition.is_class:
+            self._lead("sent", definition, call)
+        elif known.decorates == "return":
+            self._follow_returned(definition, call)
+        elif "schema" not in dict(call.options):
+            # A decorator may be given the types after the tool's name and description.
+            given = decorator.arguments[known.position :][:1] if known.position else []
+            types = next(map(self._values.literal, given), None)
+            if types is None or _lists_types(types):
+                self._lead("tool", definition, (call, types and types.anchor))
 
     def _registration(self, known: KnownCall, via: str, site: Site, callee: Callee) -> Call:
         """A decorator or a base class sends the function that it is put on."""
@@ -217,92 +267,189 @@ class Finder:
             call = replace(call, options=(*call.options, ("description", texts[1][1])))
         return call
 
-    def _read_returned(self, function: Site, call: Call) -> None:
+    def _follow_returned(self, function: Site, call: Call) -> None:
         named: list[Site] = []
         if annotation := function.node.returns:
             found = TypeReader(self._values, named.append).read(function.child(annotation))
             call = replace(call, list_root=found.kind == "list", union_root=found.kind == "union")
         for site in named:
-            self._calls[site][call] = None
+            self._lead("sent", site, call)
 
-    def _read_signatures(self) -> None:
-        files = {f for word in words("signature-outputs") for f in self._project.files_with(word)}
-        for module in map(self._project.module, sorted(files)):
-            for owner in module.class_sites():
-                if not set(base_names(self._values, owner)).isdisjoint(words("signature-bases")):
-                    schema = self._functions.signature(owner)
-                    own = replace(prompt_call(owner), via="signature", library="dspy")
-                    self._add([schema] * bool(schema.fields), [*self._calls.pop(owner, [own])])
 
-    def _read_shapes(self, text: prompt_schemas.Text, shapes: list[prompt_schemas.Shape]) -> None:
-        calls = [call for call in self._calls.get(text.site, ()) if call.via == "prompt"]
-        if not calls and prompt_schemas.asks_for_json(text):
-            calls = [describe_prompt(self._values, self._graph, text.site)]
-        for shape in shapes:
-            schemas = prompt_schemas.read_shape(text, shape, literal_name(text.site, "prompt"))
-            self._add(list(schemas), [replace(c, prompt=text.value[:MAX_PROMPT]) for c in calls])
+class Finder:
+    """It gathers the leads of all seeds, and reads the schemas that they point to."""
 
-    def _declared(self) -> Iterator[Site]:
-        """Yield the classes that a comment or the settings declare to be sent."""
-        files = self._project.files_with("class" if self._config.schemas else "schemalint")
-        for module in map(self._project.module, files):
-            names = [name for name in module.class_names() if self._is_configured(module, name)]
-            sites = [site for name in names for site in module.sites(name) if site.is_class]
-            is_marked = module.has("schemalint")
-            yield from (
-                *sites,
-                *filter(_has_sent_comment, module.class_sites() if is_marked else ()),
-            )
+    def __init__(self, project: Project, config: Config) -> None:
+        self._project = project
+        self._config = config
+        self._values = values = Values(Names(project))
+        self._graph = CallGraph(values)
+        self._noted: list[Site] = []
+        self._classes = ClassReader(values, self._noted.append)
+        self._functions = FunctionReader(values, self._noted.append)
+        self._links: Links = {}
+        self._schemas: dict[Place, Schema] = {}
+        self._sent: dict[Place, list[Call]] = defaultdict(list)
+        self.unresolved: list[Unresolved] = []
 
-    def _why(self, declared: Site) -> str:
-        return "comment" if _has_sent_comment(declared) else "config"
+    def find(self) -> dict[Place, Schema]:
+        """Return the schemas that are sent or presumed."""
+        leads = self._leads()
+        self.unresolved = [each for found in leads["unresolved"].values() for each in found]
+        calls = leads["sent"]
+        for origin, weak in leads["weak"].items():
+            calls[origin] = _with_definition(calls[origin], weak) or weak
+        self._add_tools(leads)
+        for owner, own in leads["signature"].items():
+            self._add(self._read(self._signature, owner), [*(calls.pop(owner, None) or own)])
+        for origin, declared in leads["declared"].items():
+            calls[origin] = calls[origin] or declared
+        for origin, found in calls.items():
+            self._add_origin(origin, list(found))
+        for text in leads["shape"]:
+            self._add_shapes(text, [call for call in calls[text] if call.via == "prompt"])
+        sent = link_nested(self._sent, self._schema_at)
+        known = {self._links[place] for place in sent if place in self._links}
+        hinted = (self._read(self._presumed, each) for each in leads["hinted"] if each not in known)
+        schemas = {each.place: each for found in hinted for each in found} | sent
+        for file in sorted({str(place.path) for place in schemas}):
+            for key in () if is_template(file) else self._project.step(self._part_keys, file):
+                self._project.step(self._is_sound, file, key)
+        return schemas
 
-    def _is_configured(self, module: Module, name: str) -> bool:
-        spellings = [name, f"{self._values.names.layout.dotted_name(module.file)}.{name}"]
-        if module.path.is_relative_to(self._config.root):
-            spellings.append(f"{module.path.relative_to(self._config.root).as_posix()}:{name}")
-        patterns = [pattern.removeprefix("./") for pattern in self._config.schemas]
-        return any(fnmatchcase(each, pattern) for each in spellings for pattern in patterns)
+    def declared(self, module: Module, name: str) -> dict[Place, Schema]:
+        """Return a class and those nested in it, taken as sent."""
+        name = name.rpartition(".")[2]
+        sites = [site for site in module.sites(name) if site.is_class]
+        for site in ([site for site in sites if site.scope is module.top] or sites)[-1:]:
+            self._add_origin(site.anchor, [Call(site.place, "config")])
+        return link_nested(self._sent, self._schema_at)
 
-    def _read(self, site: Site, calls: list[Call]) -> list[Schema]:
-        """Return the schema at an origin, and after it those that are written inside it."""
-        schema = None
-        if site.is_class or (
-            site.is_call and last_name(site.node) in ("create_model", "TypedDict")
-        ):
-            schema = self._classes.read(site)
-        elif isinstance(site.node, ast.Constant):
-            is_signature = any(call.library == "dspy" for call in calls)
-            schema = self._functions.inline_signature(site) if is_signature else None
-        elif entries(site):
-            node = PythonLiteral(self._values).read(site, site.place)
-            if "properties" in node.members and not node.members["properties"].members:
-                return []  # It is a frame for fields that are filled in at run time.
+    def _leads(self) -> dict[Role, dict[Anchor, dict[Any, None]]]:
+        """Follow every seed, and every known call that comes to light on the way."""
+        step = self._project.step
+        sinks = Sinks(self._values, self._graph, known_calls(self._config.calls))
+        sinks.find_libraries()
+        follower = Follower(self._values, self._graph, sinks)
+        seeds = Seeds(self._values.names, sinks, self._config).by_file()
+        every = [lead for file, seed in seeds for lead in step(follower.seed, file, *seed)]
+        found: dict[Role, dict[Anchor, dict[Any, None]]] = defaultdict(lambda: defaultdict(dict))
+        for role, anchor, detail in every:
+            if role == "call" and detail not in found[role][anchor]:
+                every += step(follower.call, anchor, *detail)
+            found[role][anchor][detail] = None
+        return found
+
+    def _add_tools(self, leads: dict[Role, dict[Anchor, dict[Any, None]]]) -> None:
+        def onward(function: Anchor) -> list[Call]:
+            calls = leads["sent"].get(function, ())
+            direct = (call for call in calls if not (call.as_json or call.channel == "prompt"))
+            return [call for call in direct if "schema" not in dict(call.options)]
+
+        for function, found in leads["tool"].items():
+            for call, types in found:
+                calls = _with_onward_calls(call, onward(function))
+                self._add(self._read(self._tool, function, types), calls)
+        for method, found in leads["method"].items():
+            self._add(self._read(self._tool, method, None), list(found))
+        passed = ((function, onward(function)) for function in leads["passed"])
+        for function, given in (*leads["inspected"].items(), *passed):
+            if given and function not in leads["decorated"]:
+                self._add(self._read(self._plain_tool, function), list(given))
+
+    def _add_origin(self, origin: Anchor, calls: list[Call]) -> None:
+        node = origin[2][0]
+        is_signature = any(call.library == "dspy" for call in calls)
+        if node == "Constant":
+            self._add(self._read(self._inline_signature, origin) if is_signature else [], calls)
+        elif calls and node in ("ClassDef", "Call", "Dict"):
             names = (call.name for call in sorted(calls, key=lambda call: call.place) if call.name)
-            schemas = JsonSchemaReader(node).read(next(names, literal_name(site)))
-            return sorted(schemas, key=lambda schema: schema.place != site.place)
-        return [schema] if schema else []
+            schemas = self._read(
+                self._origin, origin, None if node == "ClassDef" else next(names, None)
+            )
+            # A literal inside another literal is read as a part of that one.
+            is_literal = any(schema.kind == "json" for schema in schemas)
+            self._add(schemas, [call for call in calls if not (is_literal and call.nested)])
+
+    def _add_shapes(self, text: Anchor, calls: list[Call]) -> None:
+        shapes, prompt, calls = self._project.step(self._shapes, text, tuple(calls))
+        for schemas in shapes:
+            self._add(schemas, [replace(call, prompt=prompt) for call in calls])
 
     def _add(self, schemas: list[Schema], calls: list[Call]) -> None:
         if schemas and calls:
             self._schemas |= {schema.place: schema for schema in schemas}
             self._sent[schemas[0].place] += with_prompt_merged(calls)
 
-    def _note(self, site: Site) -> None:
-        self._sites[site.place] = site
-
     def _schema_at(self, place: Place) -> Schema | None:
-        site = self._sites.get(place)
-        return self._schemas.get(place) or (self._classes.read(site) if site else None)
+        if place in self._schemas or place not in self._links:
+            return self._schemas.get(place)
+        return next(iter(self._read(self._origin, self._links[place], None)), None)
 
-    def _presumed(self, sent: dict[Place, Schema]) -> Iterator[Schema]:
-        for site in dict.fromkeys(presumed.hinted_classes(self._project)):
-            if site.place in sent or kind_of(self._values, site) != "pydantic":
-                continue
-            schema = self._classes.read(site)
-            fits = schema and presumed.reads_like_output(schema)
-            if schema and fits and not presumed.has_other_use(self._values.names, site):
-                yield replace(schema, unused=presumed.is_unused(self._project, site))
+    def _read(
+        self, reader: Callable[..., list[Schema]], anchor: Anchor, *more: Any
+    ) -> list[Schema]:
+        """Run one of the readers below as a step, and note the classes that its fields name."""
+        schemas, links = self._project.step(self._reading, reader.__name__, anchor, *more)
+        self._links |= links
+        return schemas
+
+    def _reading(self, reader: str, anchor: Anchor, *more: Any) -> tuple[list[Schema], Links]:
+        site = self._project.site_at(anchor)
+        self._noted.clear()
+        schemas = getattr(self, reader)(site, *more)
+        return schemas, {each.place: each.anchor for each in (site, *self._noted) if schemas}
+
+    def _origin(self, site: Site, name: str | None) -> list[Schema]:
+        """Return the schema at an origin, and after it those that are written inside it."""
+        if site.is_class or (
+            site.is_call and last_name(site.node) in ("create_model", "TypedDict")
+        ):
+            return list(filter(None, [self._classes.read(site)]))
+        if not entries(site):
+            return []
+        node = PythonLiteral(self._values).read(site, site.place)
+        if "properties" in node.members and not node.members["properties"].members:
+            return []  # It is a frame for fields that are filled in at run time.
+        schemas = JsonSchemaReader(node).read(name or literal_name(site))
+        return sorted(schemas, key=lambda schema: schema.place != site.place)
+
+    def _tool(self, function: Site, types: Anchor | None) -> list[Schema]:
+        return [self._functions.tool(function, types and self._project.site_at(types))]
+
+    def _plain_tool(self, function: Site) -> list[Schema]:
+        return [] if _is_wrapper(function) else [self._functions.tool(function)]
+
+    def _signature(self, owner: Site) -> list[Schema]:
+        return [schema for schema in [self._functions.signature(owner)] if schema.fields]
+
+    def _inline_signature(self, string: Site) -> list[Schema]:
+        return list(filter(None, [self._functions.inline_signature(string)]))
+
+    def _presumed(self, owner: Site) -> list[Schema]:
+        schema = self._classes.read(owner) if kind_of(self._values, owner) == "pydantic" else None
+        fits = schema and presumed.reads_like_output(schema)
+        if schema and fits and not presumed.has_other_use(self._values.names, owner):
+            return [replace(schema, unused=presumed.is_unused(self._project, owner))]
+        return []
+
+    def _shapes(
+        self, anchor: Anchor, calls: tuple[Call, ...]
+    ) -> tuple[list[list[Schema]], str, list[Call]]:
+        """Return the schemas of each shape in a text, the text, and the calls that it reaches."""
+        text = Text(self._project.site_at(anchor))
+        if not calls and prompt_schemas.asks_for_json(text):
+            calls = (describe_prompt(self._values, self._graph, text.site),)
+        name, shapes = literal_name(text.site, "prompt"), prompt_schemas.reply_shapes(text)
+        schemas = [list(prompt_schemas.read_shape(text, shape, name)) for shape in shapes]
+        return schemas, text.value[:MAX_PROMPT], list(calls)
+
+    def _part_keys(self, file: str) -> list[int]:
+        return self._project.module(file).part_keys()
+
+    def _is_sound(self, file: str, key: int) -> bool:
+        """A syntax error anywhere in a file with a schema comes to light."""
+        return self._project.module(file).is_sound(key)
 
 
 def read_document(path: Path, problems: list[Problem]) -> dict[Place, Schema]:
@@ -337,11 +484,6 @@ def _via(sink: Sink, argument: str | None) -> str:
 
 def _is_schema(origin: Site) -> bool:
     return not isinstance(origin.node, ast.Constant) or is_inline_signature(origin)
-
-
-def _counts(origin: Site, call: Call) -> bool:
-    """A literal inside another literal is read as a part of that one."""
-    return not call.nested or origin.is_class or last_name(origin.node) == "create_model"
 
 
 def _with_definition(calls: dict[Call, None], weak: dict[Call, None]) -> dict[Call, None]:

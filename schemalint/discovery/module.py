@@ -1,18 +1,18 @@
 """One source file. A scan cuts it at its definitions, and a part is parsed when it is needed."""
 
 import ast
-import marshal
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, cached_property
-from hashlib import sha256
-from itertools import pairwise
+from functools import cache, cached_property, partial
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
+from zlib import crc32
 
+from schemalint.discovery import dependencies as facts
+from schemalint.discovery.dependencies import Dependencies, fact, file_number
 from schemalint.discovery.syntax import FUNCTIONS, parse
 from schemalint.schema.model import Place, Problem
 
@@ -23,6 +23,8 @@ _SPACED = bytes(byte if byte in _WORD_BYTES or byte > 127 else 32 for byte in ra
 _SPELLINGS = {ast.Name: "id", ast.Attribute: "attr", ast.keyword: "arg", ast.arg: "arg"}
 _SPELLINGS |= dict.fromkeys((*FUNCTIONS, ast.ClassDef), "name")
 _KEYWORDS = {ast.Return: "return", ast.Yield: "yield", ast.YieldFrom: "yield", ast.Global: "global"}
+_WORDED = frozenset({*_SPELLINGS, *_KEYWORDS, ast.Constant, ast.alias})
+_DECORATED = frozenset({*FUNCTIONS, ast.ClassDef})
 
 # A colon is plain unless a quoted key comes before it or a bullet after it, as in a JSON shape.
 _COLON = r"""(?<!["']):(?!\s*+(?:(?<=\n)|\\n)(?:\\n|[\s"',f])*+[-*1\xe2])"""
@@ -39,6 +41,7 @@ _CLASS = re.compile(
 )
 _FUNCTION = re.compile(rb"def[\s\\]+([\w\x80-\xff]+)")
 _DECORATOR = re.compile(rb"@[\w.\s\\(]*?(\w+)(?!\w|[\s\\]*\.)")
+_STAR = re.compile(rb"import[\s\\]*\*")
 _CLASS_HEAD = re.compile(rb"""class[^:"'#]*+:(?:[ \t]*+(?:#[^\n]*+)?\n)++([ \t]++)""")
 
 
@@ -56,11 +59,14 @@ class Part(NamedTuple):
     is_class: bool = False
     head: int = -1  # A method has the number of the part with its `class` line.
     fields: int = -1  # After a method, plain statements of the class start here.
+    shapes: tuple[int, ...] = ()  # The strings at these offsets may spell out a JSON shape.
+    key: int = 0  # This hash of its text and its class stays the same while other parts change.
 
 
-class FileOutline(NamedTuple):
-    parts: list[tuple[Any, ...]]  # Each holds the fields of a `Part`.
-    shapes: list[int]  # The strings at these offsets may spell out a JSON shape.
+# These are some lines of a part: its key, and their distances from its first line.
+Spot = tuple[int, tuple[int, ...]]
+# This is a site as plain data: its file, its line as a spot, and the type and extent of its node.
+Anchor = tuple[str, Spot, tuple[str, int, int, int]]
 
 
 class Site:
@@ -106,9 +112,13 @@ class Site:
 
     @property
     def place(self) -> Place:
-        self.module.is_cited = True
+        self.module.cite(self)
         before = self.module.line(self.node.lineno)[: self.node.col_offset]
         return Place(self.module.path, self.node.lineno, len(before.decode(errors="replace")) + 1)
+
+    @property
+    def anchor(self) -> Anchor:
+        return self.module.anchor(self)
 
     @property
     def body(self) -> list["Site"]:
@@ -131,33 +141,53 @@ class Site:
 
 
 class Module:
-    """`text` is UTF-8 with `\\n` line endings. Without an outline, the file is one part."""
+    """`text` is UTF-8 with `\\n` line endings. Without `parts`, the file is one part.
 
-    def __init__(self, path: str, text: bytes, outline: FileOutline | None = None) -> None:
+    Each question tells `used` which facts its answer depends on.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        text: bytes,
+        parts: list[tuple[Any, ...]] | None = None,
+        used: Dependencies | None = None,
+        unreadable: Problem | None = None,
+    ) -> None:
         self.file = path
         self.text = text
-        self.problem: Problem | None = None
         self.known_sites: dict[ast.AST, Site] = {}
         self.top = Site(self, ast.Module([], []))
-        self._outline = outline
-        self.is_cited = False  # A result may hold one of its line numbers.
-        self._sought: set[str] = set()  # These words were sought in more than one function.
-        self._looked_up: set[str] = set()  # Only the bindings of these were sought.
+        self._outline = outline_of(text, is_whole=True) if parts is None else parts
+        self._unreadable = unreadable
+        self._number = file_number(path)
+        self._used = used or Dependencies()
+        self._sites = self._used.memo(self._find_sites)
+        self.declarations = self._used.memo(self._declarations)
         self._locals: dict[Site, dict[str, list[Site]]] = {}
-        self._is_checked = False
         self._parsed: dict[int, list[Site]] = {}
-        self._found: dict[tuple[object, ...], list[Site]] = {}
+        self._broken: set[int] = set()
+        self._everywhere: dict[bytes, list[int]] = {}
 
     @cached_property
     def path(self) -> Path:
         return Path(self.file)
 
     def has(self, word: str) -> bool:
-        self._sought.add(word)
-        return any(True for _ in self._offsets(word))
+        self._note(facts.PRESENCE, word)
+        return bool(self._offsets(word))
 
     def line(self, number: int) -> bytes:
         return self._lines[number - 1]
+
+    def cite(self, site: Site) -> None:
+        """A result is about to hold the line number of a site."""
+        self._note_part(facts.LINE, self._part_of(site))
+
+    def problem(self) -> Problem | None:
+        self._note(facts.CONTENT)
+        tree = self._unreadable or parse(self.text, self.path)
+        return tree if isinstance(tree, Problem) else None
 
     def sites(
         self, word: str, within: Site | None = None, where: Where | None = None
@@ -166,21 +196,149 @@ class Module:
 
         `where` spares parsing, and some nodes that fail it may come back.
         """
-        key = word, within, where
-        if key not in self._found:
-            if within is None or within is self.top or within.is_class:
-                self._sought.add(word)
-            found = self._spelling(word, self._offsets(word, within, where), within)
-            if within and within.is_class:
-                found = [site for site in found if within in site.ancestors()]
-            self._found[key] = found
-        return self._found[key]
+        return self._sites(word, within, where)
 
-    def declarations(self, scope: Site, word: str) -> list[Site]:
+    def spots(self, word: str, where: Where | None = None) -> list[Spot]:
+        """Return the lines that `sites` would look at, without parsing them."""
+        self._note(facts.USES, word)
+        return self._spots(self._offsets(word, None, where))
+
+    def shape_spots(self) -> list[Spot]:
+        """Return at least the lines of the strings that spell out a JSON shape."""
+        self._note(facts.USES, "{")
+        return self._spots(at for part in self._parts for at in part.shapes)
+
+    def every_spot(self, text: str) -> list[Spot]:
+        """Return the lines with a text that is no word. Any change to the file then matters."""
+        self._note(facts.CONTENT)
+        return self._spots(each.start() for each in _pattern(re.escape(text)).finditer(self.text))
+
+    def part_keys(self) -> list[int]:
+        self._note(facts.CONTENT)
+        return [part.key for part in self._parts]
+
+    def is_sound(self, key: int) -> bool:
+        """Say whether a part parses."""
+        self._parse(number := self._numbers[key])
+        return number not in self._broken
+
+    def sites_at(self, spot: Spot, word: str = "") -> list[Site]:
+        """Return the nodes on the lines of a spot, or those of them that spell a word."""
+        number = self._numbers[spot[0]]
+        lines = [self._parts[number].line + line for line in spot[1]]
+        return _descend(self._parse(number), lines, word)
+
+    def anchor(self, site: Site) -> Anchor:
+        part = self._parts[self._part_of(site)]
+        return self.file, (part.key, (site.node.lineno - part.line,)), _extent(site.node)
+
+    def site_at(self, anchor: Anchor) -> Site:
+        placed = (site for site in self.sites_at(anchor[1]) if hasattr(site.node, "lineno"))
+        return next(site for site in placed if self.anchor(site) == anchor)
+
+    def in_classes(self, word: str, where: Where) -> list[Site]:
+        """As `sites`, less those in functions that define no class."""
+        return self.sites(word, None, in_class(where))
+
+    def may_be_in_class(self, offset: int) -> bool:
+        part = self._parts[self._part_at(offset)]
+        is_field = 0 <= part.fields <= offset or 0 <= part.rest <= offset
+        return is_field or part.is_class or self.part_has(offset, ("class ", "class\t"))
+
+    def class_names(self) -> list[str]:
+        """Return at least the names of its classes."""
+        self._note(facts.CONTENT)
+        return [name for name, _, _ in self._class_lines]
+
+    def heirs(self, base: str) -> list[str]:
+        """Return at least the names of the classes that name a base."""
+        self._note(facts.USES, base)
+        found = [(name, part) for name, bases, part in self._class_lines if base.encode() in bases]
+        for _, number in found:
+            self._note_part(facts.TEXT, number)
+        return [name for name, _ in found]
+
+    def star_imports(self) -> list[Site]:
+        self._note(facts.GLOBAL, "*")
+        offsets = (each.end() - 1 for each in _STAR.finditer(self.text))
+        aliases = (s for s in self._covering(offsets, None) if isinstance(s.node, ast.alias))
+        return [alias for alias in aliases if alias.node.name == "*"]
+
+    def shaped_strings(self, spots: Iterable[Spot] | None = None) -> list[Site]:
+        """Return at least the strings that spell out a JSON shape, less docstrings."""
+        return [
+            site
+            for spot in spots or self.shape_spots()
+            for site in self.sites_at(spot)
+            if isinstance(getattr(site.node, "value", None), str) and ":" in site.node.value
+            if not isinstance(site.parent.node, ast.Expr)
+        ]
+
+    def members(self, owner: Site) -> list[Site]:
+        """Return the statements of a class that stand in parts of their own."""
+        self._note_part(facts.METHODS, self._part_of(owner))
+        numbers = self._member_parts(owner)
+        for number in numbers[-1:]:  # The class ends there.
+            self._note_part(facts.LINE, number)
+        return [site for n in numbers for site in self._parse(n) if site.parent is owner]
+
+    def part_has(self, offset: int, texts: Iterable[str]) -> bool:
+        """Say whether the part at an offset has one of some texts."""
+        number = self._part_at(offset)
+        part = self.text[self._starts[number] : self._starts[number + 1]]
+        return any(map(part.__contains__, map(str.encode, texts)))
+
+    def rest_of_call(self, offset: int) -> bytes | None:
+        """Return the text up to the closing parenthesis, or None if it is nested too deeply."""
+        found = _arguments().match(self.text, offset)
+        return found[0] if found else None
+
+    def changes_since(self, old: list[Part]) -> Iterator[int]:
+        """Yield the facts that have changed since the file had these parts."""
+        own = self._number
+        yield fact(facts.CONTENT, "", own)
+        before = {part.key: part.line for part in old}
+        kept = {part.key: part.line for part in self._parts if part.key in before}
+        if list(kept) != [key for key in before if key in kept]:
+            kept = {}  # The order of definitions decides which one a name means.
+        for key, line in before.items():
+            if key not in kept:
+                yield key ^ own ^ facts.TEXT
+            if kept.get(key) != line:
+                yield key ^ own ^ facts.LINE
+        for part, stop in zip(self._parts, self._starts[1:], strict=True):
+            if part.key in kept:
+                continue
+            text = self.text[part.start : stop]
+            used = words_in(text) | ({b"{"} if part.shapes else set())
+            bound = {facts.GLOBAL: {b"*"} if _STAR.search(text) else set(), facts.MEMBER: set()}
+            bound[facts.GLOBAL if part.head < 0 else facts.MEMBER].add(part.name.encode())
+            for kind, start in (facts.GLOBAL, part.rest), (facts.MEMBER, part.fields):
+                bound[kind] |= words_in(self.text[start:stop] if start >= 0 else b"")
+            for kind, words in (facts.USES, used), *bound.items():
+                yield from (fact(kind, word.decode(), own) for word in words)
+            if part.head >= 0:
+                yield self._parts[part.head].key ^ own ^ facts.METHODS
+
+    def _note(self, kind: int, word: str = "") -> None:
+        self._used.facts.add(fact(kind, word, self._number))
+
+    def _note_part(self, kind: int, number: int) -> None:
+        self._used.facts.add(self._parts[number].key ^ self._number ^ kind)
+
+    def _find_sites(self, word: str, within: Site | None, where: Where | None) -> list[Site]:
+        if within is None or within is self.top or within.is_class:
+            self._note(facts.USES, word)
+        found = self._covering(self._offsets(word, within, where), within, word)
+        if within and within.is_class:
+            return [site for site in found if within in site.ancestors()]
+        return found
+
+    def _declarations(self, scope: Site, word: str) -> list[Site]:
         """Return the nodes that bind a name directly in a scope, or its `return` or `yield`s."""
         if scope is self.top or scope.is_class:
-            self._looked_up.add(word)
-            found = self._spelling(word, self._binding_offsets(scope, word), scope)
+            self._note(facts.GLOBAL if scope is self.top else facts.MEMBER, word)
+            found = self._covering(self._binding_offsets(scope, word), scope, word)
         elif word == "yield":
             found = self.sites(word, scope)
         else:
@@ -189,137 +347,46 @@ class Module:
             found = self._locals[scope].get(word, [])
         return [site for site in found if site.scope is scope]
 
-    def in_classes(self, word: str, where: Where | None = None) -> list[Site]:
-        """As `sites`, less those in functions that define no class."""
-
-        def may_be_in_class(offset: int) -> bool:
-            part = self._parts[self._part_at(offset)]
-            is_field = 0 <= part.fields <= offset or 0 <= part.rest <= offset
-            return is_field or part.is_class or self.part_has(offset, ("class ", "class\t"))
-
-        self._sought.add(word)
-        offsets = self._offsets(word, None, where)
-        return self._spelling(word, filter(may_be_in_class, offsets), None)
-
-    def class_sites(self) -> list[Site]:
-        self._sought.add("class")
-        offsets = self._offsets("class")
-        return [site for site in self._covering(offsets, None) if site.is_class]
-
-    def class_names(self) -> list[str]:
-        """Return at least the names of its classes."""
-        return [name for name, _ in self._class_lines]
-
-    def heirs(self, base: str) -> list[str]:
-        """Return at least the names of the classes that name a base."""
-        return [name for name, bases in self._class_lines if base.encode() in bases]
-
-    def calls(self) -> list[Site]:
-        self.check_syntax()  # Any change to the file then matters.
-        offsets = (each.start() for each in _pattern(r"\(").finditer(self.text))
-        return [site for site in self._covering(offsets, None) if site.is_call]
-
-    def star_imports(self) -> list[Site]:
-        self._looked_up.add("import")
-        offsets = (each.end() - 1 for each in _pattern(r"import[\s\\]*\*").finditer(self.text))
-        aliases = (s for s in self._covering(offsets, None) if isinstance(s.node, ast.alias))
-        return [alias for alias in aliases if alias.node.name == "*"]
-
-    def shaped_strings(self) -> list[Site]:
-        """Return at least the strings that spell out a JSON shape, less docstrings."""
-        near = self._covering((self._outline or outline_of(self.text)).shapes, None)
-        return [
-            site
-            for site in near
-            if isinstance(getattr(site.node, "value", None), str) and ":" in site.node.value
-            if not isinstance(site.parent.node, ast.Expr)
-        ]
-
-    def members(self, owner: Site) -> list[Site]:
-        """Return the statements of a class that stand in parts of their own."""
-        self._sought.add("def")
-        numbers = self._member_parts(owner)
-        return [site for n in numbers for site in self._parse(n) if site.parent is owner]
-
-    def part_has(self, offset: int, texts: Iterable[str]) -> bool:
-        """Say whether the part at an offset has one of some texts."""
-        number = self._part_at(offset)
-        start, stop = self._starts[number : number + 2]
-        return any(self.text.find(text.encode(), start, stop) >= 0 for text in texts)
-
-    def rest_of_call(self, offset: int) -> bytes | None:
-        """Return the text up to the closing parenthesis, or None if it is nested too deeply."""
-        found = _arguments().match(self.text, offset)
-        return found[0] if found else None
-
-    def check_syntax(self) -> None:
-        if not self._is_checked and len(self._parsed) < len(self._parts):
-            tree = parse(self.text, self.path)
-            self.problem = tree if isinstance(tree, Problem) else self.problem
-        self._is_checked = True
-
-    def seen(self) -> bytes:
-        """Return a record of what has been looked at, for `looks_as`."""
-        keys = self._part_keys(self.is_cited or bool(self.problem))
-        read = [keys[number] for number in sorted(self._parsed)]
-        is_whole = self._is_checked or len(read) == len(keys)
-        return marshal.dumps((keys, read, is_whole, self._sought, self._looked_up))
-
-    def looks_as(self, seen: bytes) -> bool:
-        """Say whether a changed file still has all that was seen, and nothing new to see."""
-        old, read, is_whole, sought, looked_up = marshal.loads(seen)
-        keys = self._part_keys(old[0][0] > 0)
-        if is_whole or [key for key in keys if key in read] != read:
-            return False
-        shaped = set(map(self._part_at, self._outline.shapes if self._outline else ()))
-        for number, part in enumerate(self._parts):
-            if keys[number] not in old:
-                stop = self._starts[number + 1]
-                plain = min((at for at in (part.rest, part.fields) if at >= 0), default=stop)
-                every = set(map(bytes.decode, words_in(self.text[part.start : stop])))
-                bound = {part.name, *map(bytes.decode, words_in(self.text[plain:stop]))}
-                if number in shaped or every & sought or bound & looked_up:
-                    return False
-        return True
-
-    def _part_keys(self, with_lines: bool) -> list[tuple[int, str, bytes]]:
-        """A part is known by its text and its class, and by its line if that matters."""
-        texts = (self.text[start:stop].rstrip() for start, stop in pairwise(self._starts))
-        owners = (self._parts[part.head].name if part.head >= 0 else "" for part in self._parts)
-        return [
-            (part.line * with_lines, owner, sha256(text).digest()[:8])
-            for part, owner, text in zip(self._parts, owners, texts, strict=True)
-        ]
-
     @cached_property
     def _parts(self) -> list[Part]:
-        return list(map(Part._make, self._outline.parts)) if self._outline else [Part(0, 1, 0)]
+        return list(map(partial(tuple.__new__, Part), self._outline))
 
     @cached_property
     def _starts(self) -> list[int]:
-        return [*(part.start for part in self._parts), len(self.text)]
+        return [*map(itemgetter(0), self._outline), len(self.text)]
+
+    @cached_property
+    def _numbers(self) -> dict[int, int]:
+        return {part.key: number for number, part in enumerate(self._parts)}
 
     @cached_property
     def _lines(self) -> list[bytes]:
         return self.text.splitlines(keepends=True)
 
     @cached_property
-    def _class_lines(self) -> list[tuple[str, set[bytes]]]:
-        self._sought.add("class")
-        return [(name.decode(), words_in(bases)) for name, bases in _CLASS.findall(self.text)]
+    def _class_lines(self) -> list[tuple[str, set[bytes], int]]:
+        found = _CLASS.finditer(self.text)
+        return [(m[1].decode(), words_in(m[2]), self._part_at(m.start())) for m in found]
 
     def _offsets(
         self, word: str, within: Site | None = None, where: Where | None = None
-    ) -> Iterator[int]:
-        offsets = self._find(spelling := word.encode(errors="replace"), *self._span(within))
-        return (at for at in offsets if where(self, at, at + len(spelling))) if where else offsets
+    ) -> list[int]:
+        spelling = word.encode(errors="replace")
+        if within and within is not self.top:
+            offsets = self._find(spelling, *self._span(within))
+        elif spelling in self._everywhere:
+            offsets = self._everywhere[spelling]
+        else:
+            offsets = self._everywhere[spelling] = self._find(spelling, 0, len(self.text))
+        return [at for at in offsets if where(self, at, at + len(spelling))] if where else offsets
 
-    def _find(self, word: bytes, end: int, stop: int) -> Iterator[int]:
-        text = self.text
+    def _find(self, word: bytes, end: int, stop: int) -> list[int]:
+        text, found = self.text, []
         while word and (at := text.find(word, end, stop)) >= 0:
             end = at + len(word)
             if _WORD_BYTES.isdisjoint(text[at - 1 : at] + text[end : end + 1]):
-                yield at
+                found.append(at)
+        return found
 
     def _part_at(self, offset: int) -> int:
         return bisect_right(self._starts, offset) - 1
@@ -334,10 +401,8 @@ class Module:
                 stop += 1
         return range(head + 1, stop + 1)
 
-    def _span(self, scope: Site | None) -> tuple[int, int]:
-        """Return the offsets of the parts that hold a scope."""
-        if scope is None or scope is self.top:
-            return 0, len(self.text)
+    def _span(self, scope: Site) -> tuple[int, int]:
+        """Return the offsets of the parts that hold a function or a class."""
         first = self._part_of(scope)
         stop = self._member_parts(scope).stop if scope.is_class else first + 1
         return self._starts[first], self._starts[stop]
@@ -354,7 +419,8 @@ class Module:
         spelling = word.encode(errors="replace")
         for start, stop in sorted(spans):
             if start >= 0 and self.text.find(spelling, start, stop) >= 0:
-                yield from self._find(spelling, start, stop)
+                found = self._find(spelling, start, stop)
+                yield from (at for at in found if _may_be_bound(self, at, at + len(spelling)))
 
     @cached_property
     def _plain_spans(self) -> list[tuple[int, int]]:
@@ -379,8 +445,9 @@ class Module:
             [*map(function.child, reversed(function.node.body))] if function.is_function else []
         )
         start, stop = self._span(function)
-        inner = (each.start() for each in _pattern(r"for\b|:=").finditer(self.text, start, stop))
-        for site in self._covering(inner, function):
+        inner = [*self._find(b"for", start, stop)]
+        inner += (each.start() for each in _pattern(":=").finditer(self.text, start, stop))
+        for site in self._covering(sorted(inner), function):
             if type(site.node) in (ast.comprehension, ast.NamedExpr):
                 pending.insert(0, site.child(site.node.target))
         found = defaultdict(list)
@@ -401,24 +468,7 @@ class Module:
                     )
         return found
 
-    def _spelling(self, word: str, offsets: Iterable[int], within: Site | None) -> list[Site]:
-        found = []
-        for site in self._covering(offsets, within):
-            node, kind = site.node, type(site.node)
-            if kind in _SPELLINGS:
-                spells = getattr(node, _SPELLINGS[kind]) == word
-            elif kind is ast.Constant:
-                spells = isinstance(node.value, str) and word in node.value
-            elif kind is ast.alias:
-                spells = word == node.asname or word in node.name.split(".")
-            else:
-                spells = _KEYWORDS.get(kind) == word
-            if spells:
-                found.append(site)
-        return found
-
-    def _covering(self, offsets: Iterable[int], within: Site | None) -> Iterator[Site]:
-        """Yield the nodes on the lines of these offsets, in the order of the source."""
+    def _lines_by_part(self, offsets: Iterable[int]) -> dict[int, list[int]]:
         lines: dict[int, list[int]] = {}
         stop = -1
         for offset in offsets:
@@ -427,13 +477,28 @@ class Module:
                 (at, line), stop = self._parts[number][:2], self._starts[number + 1]
             at, line = offset, line + self.text.count(b"\n", at, offset)
             lines.setdefault(number, []).append(line)
+        return lines
+
+    def _spots(self, offsets: Iterable[int]) -> list[Spot]:
+        found = []
+        for number, lines in self._lines_by_part(offsets).items():
+            self._note_part(facts.TEXT, number)
+            part = self._parts[number]
+            found.append((part.key, tuple(line - part.line for line in dict.fromkeys(lines))))
+        return found
+
+    def _covering(self, offsets: Iterable[int], within: Site | None, word: str = "") -> list[Site]:
+        """As `_descend`, for the lines of these offsets."""
         is_local = within and within is not self.top and not within.is_class
-        for number, wanted in lines.items():
-            yield from _descend([within] if within and is_local else self._parse(number), wanted)
+        found: list[Site] = []
+        for number, lines in self._lines_by_part(offsets).items():
+            found += _descend([within] if within and is_local else self._parse(number), lines, word)
+        return found
 
     def _parse(self, number: int) -> list[Site]:
+        part = self._parts[number]
+        owners = self._parse(part.head)[:1] if part.head >= 0 else []
         if number not in self._parsed:
-            part = self._parts[number]
             # Blank lines put the code on its own lines, and a block allows a method's indentation.
             lead = b"if 1:" * (part.head >= 0) + b"\n" * (part.line - 1)
             stop = self._starts[number + 1]
@@ -442,14 +507,17 @@ class Module:
                 code += indent[0] + b"pass" if part.head < 0 else b""
             tree = parse(code, self.path)
             nodes: list[Any] = [] if isinstance(tree, Problem) else tree.body
-            if isinstance(tree, Problem) and not (self.problem and self.problem.place < tree.place):
-                self.problem = tree
+            if isinstance(tree, Problem):
+                self._broken.add(number)
             members = []
             if part.head >= 0 and nodes:
-                owners = self._parse(part.head)[:1]
                 members = [owner.child(node) for owner in owners for node in nodes[0].body]
                 nodes = nodes[1:]
             self._parsed[number] = members + list(map(self.top.child, nodes))
+        self._note_part(facts.TEXT, number)
+        if number in self._broken:
+            self._note(facts.FAULT)
+            self._used.broken[fact(facts.FAULT, "", self._number)] = self.file
         return self._parsed[number]
 
 
@@ -472,6 +540,12 @@ def handed_on(beside: tuple[str, ...] = (), is_attribute: bool = False) -> Where
     return test
 
 
+@cache
+def in_class(where: Where) -> Where:
+    """The word passes a test, and is not in a function that defines no class."""
+    return lambda module, at, end: where(module, at, end) and module.may_be_in_class(at)
+
+
 def is_defined(module: Module, at: int, _: int = 0) -> bool:
     return _before(module, at).endswith((b"def", b"class"))
 
@@ -482,6 +556,12 @@ def is_dotted(module: Module, at: int, _: int = 0) -> bool:
 
 def is_assigned(module: Module, at: int, end: int) -> object:
     return followed_by(r":|,[\w., ]*= |[+|]?=(?!=)")(module, at, end)
+
+
+def _may_be_bound(module: Module, at: int, end: int) -> bool:
+    if module.text.startswith((b"(", b"["), end):
+        return _before(module, at).endswith((b"def", b"class", b"type"))
+    return module.text[at - 1 : at] not in (b".", b'"', b"'")
 
 
 def _before(module: Module, at: int) -> bytes:
@@ -507,10 +587,12 @@ def marks_in(text: bytes) -> set[bytes]:
     return {role + word for role, found in roles.items() for word in found}
 
 
-def outline_of(text: bytes) -> FileOutline:
-    """Find the top-level definitions and the methods, without parsing."""
-    parts: list[list[Any]] = [[0, 1, 0, "", False, -1, -1]]
-    shapes = []
+def outline_of(text: bytes, is_whole: bool = False) -> list[tuple[Any, ...]]:
+    """Cut a file at its top-level definitions and its methods, unless it `is_whole`.
+
+    Each tuple holds the fields of a `Part`.
+    """
+    parts: list[list[Any]] = [[0, 1, 0, "", False, -1, -1, ()]]
     at, head, indent, is_decorated = 0, -1, b"", False
     is_line_start = True
     while at < len(text):
@@ -519,7 +601,7 @@ def outline_of(text: bytes) -> FileOutline:
             if is_line_start := text.startswith(b"\n", at):
                 at += 1
             elif string := _STRING.match(text, at):
-                shapes += [at] * _may_be_a_shape(text, string)
+                parts[-1][7] += (at,) * _may_be_a_shape(text, string)
                 at = string.end()
             else:
                 at += 1
@@ -529,7 +611,7 @@ def outline_of(text: bytes) -> FileOutline:
             head, indent = -1, b""
         found = _DEFINITION.match(text, at)
         if text.startswith((b"from ", b"import "), at) and at > last[0]:
-            parts.append([at, last[1] + text.count(b"\n", last[0], at), at, "", False, -1, -1])
+            parts.append([at, last[1] + text.count(b"\n", last[0], at), at, "", False, -1, -1, ()])
         elif not found:
             slot = Part._fields.index("rest" if head < 0 else "fields")
             last[slot] = at if last[slot] < 0 and not is_decorated else last[slot]
@@ -537,13 +619,29 @@ def outline_of(text: bytes) -> FileOutline:
             continue
         if not is_decorated:
             line = last[1] + text.count(b"\n", last[0], at)
-            parts.append(last := [at, line, -1, "", False, head, -1])
+            parts.append(last := [at, line, -1, "", False, head, -1, ()])
         is_decorated = not found[1]
         if found[1]:
             last[3:5] = found[2].decode(), found[1] == b"class"
         if head < 0 and (body := _CLASS_HEAD.match(text, at)):
             head, indent = len(parts) - 1, body[1]
-    return FileOutline(list(map(tuple, parts)), shapes)
+    if is_whole:
+        parts = [[0, 1, 0, "", False, -1, -1, tuple(at for part in parts for at in part[7])]]
+    return _with_keys(text, parts)
+
+
+def _with_keys(text: bytes, parts: list[list[Any]]) -> list[tuple[Any, ...]]:
+    """Blank lines at the end of a part do not count. Twins get the next free key."""
+    found: list[tuple[Any, ...]] = []
+    taken = set()
+    for part, stop in zip(parts, [*(part[0] for part in parts[1:]), len(text)], strict=True):
+        owner = found[part[5]][8] if part[5] >= 0 else 0
+        key = crc32(text[part[0] : stop].rstrip(), owner + len(part[7]))
+        while key in taken:
+            key = crc32(b"twin", key)
+        taken.add(key)
+        found.append((*part, key))
+    return found
 
 
 @cache
@@ -602,27 +700,68 @@ def _binding_fields(kind: type[ast.AST]) -> list[str]:
     return [field for field in reversed(kind._fields) if field in (*blocks, *names)]
 
 
-def _descend(roots: list[Site], lines: list[int]) -> Iterator[Site]:
-    """Yield the nodes that span one of the lines. All of an f-string's count, as in Python 3.11."""
-    first = lines[0]
-    pending = [(root, False) for root in reversed(roots) if _spans(root.node, lines)]
+def _extent(node: Any) -> tuple[str, int, int, int]:
+    """Two nodes that start on one line differ in this."""
+    is_statement = isinstance(node, ast.stmt)  # The end of a class may be in another part.
+    end = (0, 0) if is_statement else (node.end_lineno - node.lineno, node.end_col_offset)
+    return type(node).__name__, node.col_offset, *end
+
+
+def _descend(roots: list[Site], lines: list[int], word: str = "") -> list[Site]:
+    """Return the nodes that span one of the lines, or those of them that spell a word.
+
+    They are in the order of the source. All of an f-string's nodes count, as in Python 3.11.
+    """
+    first, last, found = lines[0], lines[-1], []
+    # Each entry has a node, its parent's entry, its site once that is made, and if it is in an
+    # f-string. Few of the nodes ever need a site.
+    pending: list[list[Any]] = [[root.node, None, root, False] for root in reversed(roots)]
+    pending = [entry for entry in pending if _spans(entry[0], lines)]
     while pending:
-        site, is_whole = pending.pop()
-        yield site
-        node = site.node
-        is_whole = is_whole or type(node) is ast.JoinedStr
-        for field in _child_fields(node.__class__):
+        entry = pending.pop()
+        node = entry[0]
+        kind = type(node)
+        if not word or (kind in _WORDED and _spells(node, word)):
+            found.append(_site_of(entry))
+        is_whole = entry[3] or kind is ast.JoinedStr
+        for field in _child_fields(kind):
             value = getattr(node, field)
             for inner in reversed(value) if type(value) is list else (value,):
                 end = getattr(inner, "end_lineno", None)
                 if end is None or is_whole:
                     if isinstance(inner, ast.AST):
-                        pending.append((site.child(inner), is_whole))
-                elif end >= first and _spans(inner, lines):
-                    pending.append((site.child(inner), False))
+                        pending.append([inner, entry, None, is_whole])
+                elif end >= first and (
+                    (inner.lineno <= last and (inner.lineno <= first or _spans(inner, lines)))
+                    or (type(inner) in _DECORATED and _spans(inner, lines))
+                ):
+                    pending.append([inner, entry, None, False])
+    return found
+
+
+def _site_of(entry: list[Any]) -> Site:
+    way = []
+    while entry[2] is None:
+        way.append(entry)
+        entry = entry[1]
+    site: Site = entry[2]
+    for entry in reversed(way):
+        site = entry[2] = site.child(entry[0])
+    return site
+
+
+def _spells(node: Any, word: str) -> bool:
+    kind = type(node)
+    if kind in _SPELLINGS:
+        return bool(getattr(node, _SPELLINGS[kind]) == word)
+    if kind is ast.Constant:
+        return isinstance(node.value, str) and word in node.value
+    if kind is ast.alias:
+        return word == node.asname or word in node.name.split(".")
+    return _KEYWORDS[kind] == word
 
 
 def _spans(node: Any, lines: list[int]) -> bool:
-    decorators = getattr(node, "decorator_list", None)
-    at = bisect_left(lines, decorators[0].lineno if decorators else node.lineno)
+    is_decorated = type(node) in _DECORATED and node.decorator_list
+    at = bisect_left(lines, node.decorator_list[0].lineno if is_decorated else node.lineno)
     return at < len(lines) and bool(lines[at] <= node.end_lineno)

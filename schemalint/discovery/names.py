@@ -3,11 +3,11 @@
 import ast
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Generator
-from functools import cache, cached_property
-from pathlib import Path
+from collections.abc import Generator
+from functools import cached_property
 from typing import Any, NamedTuple
 
+from schemalint.discovery import dependencies as facts
 from schemalint.discovery.module import Module, Site, Where, followed_by
 from schemalint.discovery.project import Project
 from schemalint.discovery.syntax import FUNCTIONS
@@ -55,21 +55,22 @@ def defined_variable(definition: Site) -> Variable:
 class Layout:
     """It knows which file of a project an import means."""
 
-    def __init__(
-        self, root: Path, files: Collection[str], is_imported: Callable[[str], object]
-    ) -> None:
-        self._is_imported = is_imported
-        self._top = root.name
-        self._prefix = len(str(root).rstrip(os.sep)) + 1
-        self._files = files
-        self._absolute = cache(self._find_absolute)
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._top = project.root.name
+        self._prefix = len(str(project.root).rstrip(os.sep)) + 1
+        self._files = project.files
+        self._absolute = project.memo(self._find_absolute)
+        self.dotted_name = project.memo(self._dotted_name)
+        self.inits = [file for file in self._files if file.endswith(_INIT)]
 
-    def dotted_name(self, file: str) -> str:
+    def _dotted_name(self, file: str) -> str:
         """Return the name under which other code imports the file."""
         parts = self.parts(file)
         depths = range(1, len(parts) + 1)
         top = next((n - 1 for n in depths if parts[:n] in self._packages), 1)
-        top = 1 if top > 1 and self._is_imported(parts[1]) else top  # It is a namespace package.
+        if top > 1 and not self._project.is_rare(f"import:{parts[1]}", 0):
+            top = 1  # It is a namespace package.
         return ".".join(parts[top + (parts[top : top + 1] == ("src",)) :])
 
     def locate(self, importer: str, level: int, dotted: str) -> Parts | None:
@@ -82,6 +83,7 @@ class Layout:
 
     def submodule(self, parts: Parts, *names: str) -> Parts | None:
         inner = (*parts, *names)
+        self._project.note(facts.MODULES, inner[-1] if inner else "")
         return inner if inner in self._modules else None
 
     def file_at(self, parts: Parts) -> str | None:
@@ -94,6 +96,7 @@ class Layout:
 
     def _find_absolute(self, importer: str, dotted: str) -> Parts | None:
         first, *rest = dotted.split(".")
+        self._project.note(facts.MODULES, first)
         if first not in self._homes:
             return None
         folder, own = self._folder(importer), self.parts(importer)
@@ -126,12 +129,11 @@ class Layout:
 
     @cached_property
     def _packages(self) -> set[Parts]:
-        return {self.parts(file) for file in self._files if file.endswith(_INIT)}
+        return {self.parts(file) for file in self.inits}
 
-    @cached_property
     def tops(self) -> frozenset[str]:
-        """These are the names under which the project's packages and modules are imported."""
-        folders = {self._folder(file): file for file in self._files}
+        """Return the names under which the project's packages and modules are imported."""
+        folders = {self._folder(file): file for file in self._project.every_file()}
         return frozenset(self.dotted_name(file).partition(".")[0] for file in folders.values())
 
     @cached_property
@@ -151,12 +153,12 @@ class Names:
 
     def __init__(self, project: Project) -> None:
         self.project = project
-        self.layout = Layout(project.root, project.files, project.importers)
-        self.bindings = cache(self._bindings)
-        self.member = cache(self._member)
-        self._lookup = cache(self._lookup_in)
-        self._stars = cache(self._star_imports)
-        self.spellings = cache(self._spellings)
+        self.layout = Layout(project)
+        self.bindings = project.memo(self._bindings)
+        self.member = project.memo(self._member)
+        self._lookup = project.memo(self._lookup_in)
+        self._stars = project.memo(self._star_imports)
+        self.spellings = project.memo(self._spellings)
 
     def lookup(self, site: Site, name: str) -> list[Referent]:
         return self._lookup(site.scope, name)
@@ -181,7 +183,9 @@ class Names:
         If more than `most` files have its name, only its own is searched.
         """
         scope, name = variable
-        if scope is not scope.module.top or (most is not None and self.project.spread(name) > most):
+        if scope is not scope.module.top or (
+            most is not None and not self.project.is_rare(name, most)
+        ):
             sites = scope.module.sites(name, scope, where)
         else:
             sites = [s for word in self.spellings(name) for s in self.project.sites(word, where)]

@@ -2,7 +2,6 @@
 
 import ast
 import re
-from collections.abc import Iterator
 
 from schemalint.discovery.catalog import words
 from schemalint.discovery.module import Module, Site, followed_by
@@ -28,27 +27,33 @@ _HINT = (
     r"|step_?by_?step|answer|verdict|final(?:$|_?choice|_?decision)|sentiment|explanation"
     r"|justification|analysis|critique"
 )
-_PIECES = "reason thought thinking rationale scratch step answer verdict final sentiment"
-_PIECES += " explanation justification analysis critique"
+# Each such name has one of these.
+PIECES: tuple[str, ...] = (
+    "reason",
+    "thought",
+    "thinking",
+    "rationale",
+    "scratch",
+    "step",
+    "answer",
+    "verdict",
+)
+PIECES += ("final", "sentiment", "explanation", "justification", "analysis", "critique")
+is_hint = re.compile(rf"(?!Final$)\w*?(?i:{_HINT})").match
 
 
-def _may_name_a_field(module: Module, at: int, end: int) -> object:
-    return followed_by(":")(module, at, end) or followed_by("""["']""", ("alias",))(module, at, end)
+def may_name_a_field(module: Module, at: int, end: int) -> object:
+    is_name, is_alias = followed_by(":"), followed_by("""["']""", ("alias",))
+    return (is_name(module, at, end) or is_alias(module, at, end)) and module.may_be_in_class(at)
 
 
-def hinted_classes(project: Project) -> Iterator[Site]:
-    """Yield the subclasses with a field whose name or alias hints at an LLM's reply."""
-    with_classes = set(project.files_with("class"))
-    for word in filter(
-        re.compile(rf"(?!Final$)\w*?(?i:{_HINT})").match, project.words_with(_PIECES.split())
-    ):
-        for module in map(project.module, with_classes.intersection(project.files_with(word))):
-            for site in module.in_classes(word, _may_name_a_field):
-                is_alias = "alias" in (getattr(site.parent.node, "arg", None) or "")
-                is_alias |= last_name(site.parent.node) == "AliasChoices"
-                is_name = getattr(site.parent.node, "target", None) is site.node
-                if (is_name or is_alias) and site.scope.is_class and site.scope.node.bases:
-                    yield site.scope
+def hinted_class(site: Site) -> Site | None:
+    """Return the subclass that has a field with this name or alias, if there is one."""
+    is_alias = "alias" in (getattr(site.parent.node, "arg", None) or "")
+    is_alias |= last_name(site.parent.node) == "AliasChoices"
+    is_name = getattr(site.parent.node, "target", None) is site.node
+    fits = (is_name or is_alias) and site.scope.is_class and site.scope.node.bases
+    return site.scope if fits else None
 
 
 def reads_like_output(schema: Schema) -> bool:

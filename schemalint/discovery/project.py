@@ -1,4 +1,4 @@
-"""The files of one project, each with a summary that says whether it is worth opening."""
+"""The files of one project: a summary of each, and the results that a change has left standing."""
 
 import marshal
 import os
@@ -6,19 +6,22 @@ import signal
 import sys
 import threading
 import time
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping, Set
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from functools import cache, cached_property
-from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
+from schemalint.discovery import dependencies as facts
 from schemalint.discovery.cache import Cache, digest_of
+from schemalint.discovery.dependencies import fact, file_number
 from schemalint.discovery.files import load_source, load_template
+from schemalint.discovery.index import Index, build_tables
 from schemalint.discovery.module import (
-    FileOutline,
+    Anchor,
     Module,
+    Part,
     Site,
     Where,
     marks_in,
@@ -30,8 +33,10 @@ from schemalint.schema.model import Place, Problem
 
 T = TypeVar("T")
 SHORT_FILE = 2000  # A file of fewer bytes is parsed whole.
-MOST_COUNTED = 200
 FILES_WORTH_FORKING = 300
+MOST_CHANGED = 200  # Once more files have changed, the project is read afresh.
+HAS_SHAPE = "shape:"  # The index lists under this the files that may spell out a JSON shape.
+_WORTH_SAVING = 10  # It is quicker to read so many files again than to write the cache.
 _MOST_WORKERS = 4
 _adopted: Callable[[str], Any]  # A worker runs this.
 _SECOND = 10**9
@@ -42,16 +47,21 @@ _SCHEMA_SIGNS = frozenset(
     b"output_type with_structured_output".split()
 )
 
+# This is the digest of a file, its marshalled parts, and why it can't be read.
+Summary = tuple[str, bytes, Problem | None]
+# This is a result, the facts that it used, and the broken files that it met.
+Remembered = tuple[Any, bytes, tuple[str, ...]]
 
-class Summary(NamedTuple):
-    """What a scan of a file's bytes finds. It depends on nothing but the content."""
 
-    stamp: str  # While this is the same and not empty, so is the content.
-    digest: str
-    words: str  # These are the file's distinct words, between spaces.
-    parts: bytes  # These are marshalled, since most runs need those of few files.
-    shapes: list[int]
-    problem: Problem | None
+class Analysis(NamedTuple):
+    """The last result for a whole project."""
+
+    settings: str
+    result: Any
+    facts: bytes  # These are at least the facts that any step used.
+    pieces: set[str]
+    templates: dict[str, str]  # These were read, and had these digests.
+    listing: list[str]  # These templates were there.
 
 
 class Project:
@@ -67,184 +77,240 @@ class Project:
         templates: Iterable[str] = (),
     ) -> None:
         self.root = root
-        self.templates = list(templates)
-        self._fork = fork
         self.files = sorted(set(files))
+        self._templates = list(templates)
         self._overrides = overrides or {}
-        self._cache = cached or Cache()
-        self._stored = self._cache.of(root)
+        self._fork = fork
+        self._stored = (cached or Cache()).of(root)
+        self._used = self._stored.dependencies
+        self.memo = self._used.memo
+        self.importers = self.memo(self._importers)
+        self._importing = cache(lambda library: self._used.apart(self.importers, library)[0])
         self._modules: dict[str, Module] = {}
-        self._asked: set[str] = set()
-        self._counted: dict[str, set[str]] = {}  # A new use of these matters only in some files.
-        self._pieces: set[str] = set()
-        self._texts: dict[str, str] = {}
-        self.importers = cache(self._importers)
+        self._summaries: dict[str, Summary] = {}
+        self._changes: set[int] | None = None  # These facts have changed, or else all have.
+        self._changed_words: set[str] = set()
         self._is_torn = False  # A file was saved while the run was reading.
+        self._earlier: dict[Any, Remembered] = {}
+        self._results: dict[Any, Remembered] = {}
+        self._facts: set[int] = set()
+        self._pieces: set[str] = set()
+        self._digests: dict[str, str] = {}
+
+    def note(self, kind: int, name: str = "") -> None:
+        """The computation in progress depends on a fact about the project."""
+        self._used.facts.add(fact(kind, name))
 
     def module(self, file: str) -> Module:
         if file not in self._modules:
-            summary = vars(self).get("summaries", {}).get(file)
-            known = summary and self._cache.modules.get((file, summary.digest))
-            self._modules[file] = known or self._open(file, summary)
+            digest, module = self._stored.modules.get(file, ("", None))
+            is_current = module and file in self._summaries and self._summaries[file][0] == digest
+            self._modules[file] = module if is_current else self._open(file)
         return self._modules[file]
 
-    def _open(self, file: str, summary: Summary | None) -> Module:
+    def _open(self, file: str) -> Module:
         text, problem = self._read(file)
-        digest = _digest(text, problem)
-        if summary and summary.digest == digest:
-            outline = FileOutline(marshal.loads(summary.parts), summary.shapes)
+        digest, summary = _digest(text, problem), self._summaries.get(file)
+        if summary and summary[0] == digest:
+            parts = marshal.loads(summary[1])
         else:
-            outline, self._is_torn = _outline(text), self._is_torn or summary is not None
-        module = self._cache.modules[file, digest] = Module(file, text, outline)
-        module.problem = problem
+            parts, self._is_torn = _outline(text), self._is_torn or summary is not None
+        module = Module(file, text, parts, self._used, problem)
+        self._stored.modules[file] = digest, module
         return module
 
+    def site_at(self, anchor: Anchor) -> Site:
+        return self.module(anchor[0]).site_at(anchor)
+
+    @property
+    def templates(self) -> list[str]:
+        """These files are not Python, and may hold a prompt."""
+        self.note(facts.LISTING, "templates")
+        return self._templates
+
     def template(self, file: str) -> str:
-        given = file in self._overrides
-        self._texts[file] = self._read(file)[0].decode() if given else load_template(file)
-        return self._texts[file]
+        self.note(facts.CONTENT, file)
+        text = self._read(file)[0].decode() if file in self._overrides else load_template(file)
+        digest = digest_of(text.encode())
+        self._is_torn |= self._digests.setdefault(file, digest) != digest
+        return text
+
+    def every_file(self) -> list[str]:
+        self.note(facts.LISTING, "python")
+        return self.files
 
     def files_with(self, word: str) -> list[str]:
-        self._asked.add(word)
-        return self._index.get(word, [])
-
-    def files_with_shapes(self) -> list[str]:
-        return [file for file, summary in self.summaries.items() if summary.shapes]
+        self.note(facts.FILES, word)
+        return self._index.files_with(word)
 
     def files_among(self, word: str, among: Set[str]) -> list[str]:
-        self._counted[word] = self._counted.get(word, set()) | among
-        return [file for file in self._index.get(word, ()) if file in among]
+        self._used.facts.update(fact(facts.PRESENCE, word, file_number(file)) for file in among)
+        return [file for file in self._index.files_with(word) if file in among]
 
-    def spread(self, word: str) -> int:
-        """Count the files with a word, up to just past `MOST_COUNTED`."""
-        if len(self._index.get(word, ())) <= MOST_COUNTED:
-            return len(self.files_with(word))
-        self._counted.setdefault(word, set())
-        return MOST_COUNTED + 1
+    def is_rare(self, word: str, most: int) -> bool:
+        """Say whether at most so many files have a word."""
+        self.note(facts.COUNT + most, word)
+        return len(self._index.files_with(word)) <= most
 
     def sites(self, word: str, where: Where | None = None) -> list[Site]:
         """As `Module.sites`, in every file."""
         modules = map(self.module, self.files_with(word))
         return [site for module in modules for site in module.sites(word, where=where)]
 
-    def words_with(self, pieces: Iterable[str]) -> list[str]:
-        """Return the project's words that hold one of these pieces, in any case."""
-        found, text = set(), self._vocabulary
-        lower = self._lower_vocabulary
-        for piece in map(str.lower, pieces):
-            self._pieces.add(piece)
-            end = 0
-            while (at := lower.find(piece.encode(), end)) >= 0:
-                end = lower.find(b"\n", at)
-                found.add(text[lower.rfind(b"\n", 0, at) + 1 : end].decode())
-        return sorted(found)
+    def words_with(self, piece: str) -> list[str]:
+        """Return at least the project's words that hold a piece, in any case."""
+        self._pieces.add(piece := piece.lower())
+        self.note(facts.WORDS, piece)
+        return self._index.words_with(piece)
+
+    def imports(self, file: str, library: str) -> bool:
+        """As `importers`, for one file. The answer stands whatever other files import."""
+        number, inner = file_number(file), [*library.split("."), ""][1]
+        self._used.facts.update(fact(facts.PRESENCE, word, number) for word in ("import:", inner))
+        return file in self._importing(library)
 
     def _importers(self, library: str) -> set[str]:
         """Return the files that import from a library, whose dotted name may end in `*`."""
         top, _, inner = f"import:{library}".partition(".")
-        found = self.words_with([top.partition("*")[0]]) if "*" in top else [top]
+        found = self.words_with(top.partition("*")[0]) if "*" in top else [top]
         files = {file for word in found for file in self.files_with(word)}
         return files.intersection(self.files_with(inner.partition(".")[0])) if inner else files
 
     def problems(self) -> list[Problem]:
         """Return a fault for each file in which one has come to light."""
-        every: list[tuple[str, Summary | Module]] = [
-            *self.summaries.items(),
-            *self._modules.items(),
-        ]
-        return list({file: each.problem for file, each in every if each.problem}.values())
+        self.note(facts.FAULT)
+        found = {file: each[2] for file, each in self._summaries.items() if each[2]}
+        broken = {file for _, _, files in self._results.values() for file in files} - found.keys()
+        return [*found.values(), *filter(None, (self.module(file).problem() for file in broken))]
 
-    def remembered(self, settings: str, analyse: Callable[[], T]) -> T:
-        """Run the analysis, unless the last one saw nothing that has changed since."""
-        old, last = self._stored.get("summaries", {}), self._stored.get("analysis")
-        if old != self.summaries:
-            self._stored["summaries"] = {f: tuple(each) for f, each in self.summaries.items()}
-        if last and last[0] == settings and self._looks_as(old, *last[2:]):
-            return cast(T, last[1])
-        self._modules.clear()
-        result = analyse()
-        seen = {file: module.seen() for file, module in self._modules.items()}
-        entry = settings, result, seen, self._asked, self._counted, self._pieces, self._texts
-        self._stored["analysis"] = None if self._is_torn else entry
+    def analysed(self, settings: str, analyse: Callable[[], T]) -> T:
+        """Run an analysis, unless the last one used no fact that has changed since."""
+        entry = self._stored.get("analysis")
+        self._stored.put("analysis", None)  # It must not outlive the changes that spoil it.
+        last = Analysis(*entry) if self._index and entry and entry[0] == settings else None
+        if last and self._changes is not None:
+            self._changes.update(self._other_changes(last))
+            if self._changes.isdisjoint(_unpacked(last.facts)) and not self._is_torn:
+                self._stored.put("analysis", entry)
+                return cast(T, last.result)
+            self._earlier = self._stored.get("steps") or {}
+            self._facts, self._pieces = set(_unpacked(last.facts)), last.pieces
+        self._stored.is_worth_saving = True
+        result, used = self._used.apart(analyse)
+        if not self._is_torn:
+            packed = _packed(self._facts | used)
+            entry = settings, result, packed, self._pieces, self._digests, self._templates
+            self._stored.put("steps", self._results)
+            self._stored.put("analysis", entry)
         return result
 
-    def _looks_as(
-        self,
-        old: dict[str, Any],
-        seen: dict[str, bytes],
-        asked: set[str],
-        counted: dict[str, set[str]],
-        pieces: set[str],
-        texts: dict[str, str],
-    ) -> bool:
-        """Say whether an analysis that looked at these things would find them the same."""
-        if old.keys() != self.summaries.keys():
-            return False
-        if any(self.template(file) != text for file, text in texts.items()):
-            return False
-        for file, now in self.summaries.items():
-            if now.digest == (before := Summary._make(old[file])).digest:
-                continue
-            has, had = set(now.words.split()), set(before.words.split())
-            differing = has ^ had
-            if any(word in had or file in counted[word] for word in differing & counted.keys()):
-                return False
-            is_sought = differing & asked or any(map(" ".join(differing).lower().count, pieces))
-            if is_sought or now.problem != before.problem or bool(now.shapes) > bool(before.shapes):
-                return False
-            if file in seen and not self.module(file).looks_as(seen[file]):
-                return False
-        return not self._is_torn
+    def step(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Run one step of an analysis, unless it used no fact that has changed since it last ran.
+
+        Its arguments and its result are plain data, and it runs no other step.
+        """
+        key = function.__name__, arguments
+        entry = self._results.get(key)
+        if entry is None:
+            entry = self._earlier.get(key)
+            if entry is None or not (self._changes or set()).isdisjoint(_unpacked(entry[1])):
+                result, used = self._used.apart(function, *arguments)
+                broken = self._used.broken
+                entry = result, _packed(used), tuple(broken[each] for each in broken.keys() & used)
+                self._facts |= used
+            self._results[key] = entry
+        return cast(T, entry[0])
+
+    def assume(self, premise: object) -> None:
+        """The steps that follow take a value for granted, so none stands if it has changed."""
+        if self._earlier.get("premise", [None])[0] != premise:
+            self._earlier = {}
+        self._results["premise"] = premise, b"", ()
+
+    def _other_changes(self, last: Analysis) -> Iterator[int]:
+        words = " ".join(self._changed_words).lower()
+        yield from (fact(facts.WORDS, piece) for piece in last.pieces if piece in words)
+        if last.listing != self._templates:
+            yield fact(facts.LISTING, "templates")
+        for file, digest in last.templates.items():
+            self._used.apart(self.template, file)
+            if self._digests[file] != digest:
+                yield fact(facts.CONTENT, file)
 
     @cached_property
-    def summaries(self) -> dict[str, Summary]:
-        """A file whose stamp is the same as last time is not read."""
-        known, found = self._stored.get("summaries", {}), {}
-        for file in self.files:
-            if (
-                file in known
-                and file not in self._overrides
-                and known[file][0] == _stamp(file) != ""
-            ):
-                found[file] = Summary._make(known[file])
-        missing = [file for file in self.files if file not in found]
-        found |= dict(zip(missing, _mapped(self._summary, missing, self._fork), strict=True))
-        return {file: found[file] for file in self.files}
+    def _index(self) -> Index:
+        """Bring the summaries up to date. A file whose stamp is as it was is not read."""
+        stored = self._stored
+        stamps = {file: None if file in self._overrides else _stamp(file) for file in self.files}
+        old_stamps, old, recent = stored.get("files") or ({}, {}, {})
+        stale = [f for f, stamp in stamps.items() if stamp is None or stamp != old_stamps.get(f)]
+        changed = [f for f in stale if f not in old or old[f][0] != _digest(*self._read(f))]
+        gone = old.keys() - stamps.keys()
+        tables = stored.get("index")
+        if tables and len({*recent, *changed, *gone}) <= MOST_CHANGED:
+            scanned = dict(zip(changed, map(self._scan, changed), strict=True))
+            self._summaries = old | {file: summary for file, (summary, _) in scanned.items()}
+            for file in gone:
+                del self._summaries[file]
+            words = {file: frozenset(each.decode().split()) for file, (_, each) in scanned.items()}
+            words |= dict.fromkeys(gone, frozenset())
+            before, recent = Index(tables, recent), recent | words
+            self._changes = set(self._differences(old, before, words))
+            stored.is_worth_saving |= len(stale) > _WORTH_SAVING
+        else:
+            tables, recent = build_tables(self.files, self._scan_all()), {}
+            stored.put("index", tables)
+            stored.is_worth_saving = True
+        stored.put("files", (stamps, self._summaries, recent))
+        return Index(tables, recent)
 
-    def _summary(self, file: str) -> Summary:
-        stamp = "" if file in self._overrides else _stamp(file)
+    def _differences(
+        self, old: dict[str, Summary], before: Index, words: dict[str, frozenset[str]]
+    ) -> Iterator[int]:
+        """Yield the facts that have changed, now that some files have these words."""
+        gains: dict[str, int] = {}
+        for file, has in words.items():
+            number, differing = file_number(file), has ^ before.words_of(file)
+            for word in differing:
+                gains[word] = gains.get(word, 0) + (1 if word in has else -1)
+                yield fact(facts.FILES, word)
+                yield fact(facts.PRESENCE, word, number)
+                if word.startswith("import:"):
+                    yield fact(facts.PRESENCE, "import:", number)
+            module = self.module(file) if file in self._summaries else Module(file, b"", [])
+            parts = marshal.loads(old[file][1]) if file in old else []
+            if any(each[file][2] for each in (old, self._summaries) if file in each):
+                yield fact(facts.FAULT)
+            yield from module.changes_since(list(map(Part._make, parts)))
+        self._changed_words = set(gains)
+        for word, gain in gains.items():
+            low, high = sorted((count := len(before.files_with(word)), count + gain))
+            yield from (fact(facts.COUNT + most, word) for most in range(low, high))
+        if moved := old.keys() ^ self._summaries.keys():
+            yield fact(facts.LISTING, "python")
+            for path in moved | (_folders(old) ^ _folders(self.files)):
+                yield fact(facts.MODULES, Path(path).name.removesuffix(".py"))
+
+    def _scan_all(self) -> Iterator[bytes]:
+        scanned = _mapped(self._scan, self.files, self._fork)
+        for file, (summary, words) in zip(self.files, scanned, strict=True):
+            self._summaries[file] = summary
+            yield words
+
+    def _scan(self, file: str) -> tuple[Summary, bytes]:
+        """Return a file's summary and its distinct words. They depend only on its content."""
         text, problem = self._read(file)
-        digest = _digest(text, problem)
-        if (old := self._stored.get("summaries", {}).get(file)) and old[1] == digest:
-            return Summary(stamp, *old[1:])
-        words = words_in(text) | marks_in(text)
-        outline = _outline(text)
-        if sum(bool(part[3]) for part in outline.parts) <= _FEW_PARTS and words & _SCHEMA_SIGNS:
+        digest, words, parts = _digest(text, problem), words_in(text), _outline(text)
+        if sum(bool(part[3]) for part in parts) <= _FEW_PARTS and words & _SCHEMA_SIGNS:
             tree = parse(text, Path(file))
             problem = tree if isinstance(tree, Problem) else None
-        listed, parts = b" ".join(words).decode(), marshal.dumps(outline.parts)
-        return Summary(stamp, digest, listed, parts, outline.shapes, problem)
-
-    @cached_property
-    def _index(self) -> dict[str, list[str]]:
-        files: dict[str, list[str]] = defaultdict(list)
-        for file, summary in self.summaries.items():
-            # This appends the file to the list of each of its words, with no loop in Python.
-            deque(map(list.append, map(files.__getitem__, summary.words.split()), repeat(file)), 0)
-        return files
-
-    @cached_property
-    def _vocabulary(self) -> bytes:
-        return "\n".join([*self._index, ""]).encode()
-
-    @cached_property
-    def _lower_vocabulary(self) -> bytes:
-        return self._vocabulary.lower()
+        shape = [HAS_SHAPE.encode()] * any(part[7] for part in parts)
+        return (digest, marshal.dumps(parts), problem), b" ".join([*words, *marks_in(text), *shape])
 
     def _read(self, file: str) -> tuple[bytes, Problem | None]:
         if file in self._overrides:
             text = self._overrides[file].replace("\r\n", "\n").replace("\r", "\n")
-            return text.removeprefix("\ufeff").encode(), None
+            return text.removeprefix("\ufeff").encode(errors="replace"), None
         try:
             return load_source(file), None
         except (OSError, SyntaxError, ValueError, LookupError) as error:
@@ -252,16 +318,37 @@ class Project:
             return b"", Problem(Place(Path(file), 1), f"can't be read: {reason}")
 
 
-def _mapped(function: Callable[[str], T], files: list[str], fork: bool) -> list[T]:
+def _packed(used: set[int]) -> bytes:
+    return bytes(array("I", used))
+
+
+def _unpacked(packed: bytes) -> memoryview:
+    return memoryview(packed).cast("I")
+
+
+def _folders(files: Iterable[str]) -> set[str]:
+    found: set[str] = set()
+    for path in files:
+        while (path := path.rpartition(os.sep)[0]) and path not in found:
+            found.add(path)
+    return found
+
+
+def _mapped(function: Callable[[str], T], files: list[str], fork: bool) -> Iterator[T]:
     """Share many files among forked processes, which inherit the function."""
     can_fork = fork and sys.platform == "linux" and threading.active_count() == 1
     workers = min(len(os.sched_getaffinity(0)), _MOST_WORKERS) if can_fork else 1
     if workers > 1 and len(files) > FILES_WORTH_FORKING:
         from multiprocessing import get_context
 
-        with suppress(OSError), get_context("fork").Pool(workers, _adopt, (function,)) as pool:
-            return pool.map(_run_adopted, files, chunksize=50)
-    return list(map(function, files))
+        pool = None
+        with suppress(OSError):
+            pool = get_context("fork").Pool(workers, _adopt, (function,))
+        if pool:
+            with pool:
+                yield from pool.imap(_run_adopted, files, chunksize=50)
+            return
+    yield from map(function, files)
 
 
 def _adopt(function: Callable[[str], Any]) -> None:
@@ -275,23 +362,22 @@ def _run_adopted(file: str) -> Any:
     return _adopted(file)
 
 
-def _outline(text: bytes) -> FileOutline:
-    outline = outline_of(text)
-    return outline._replace(parts=outline.parts[:1]) if len(text) < SHORT_FILE else outline
+def _outline(text: bytes) -> list[tuple[Any, ...]]:
+    return outline_of(text, is_whole=len(text) < SHORT_FILE)
 
 
 def _digest(text: bytes, problem: Problem | None) -> str:
     return digest_of(text or repr(problem).encode())
 
 
-def _stamp(file: str) -> str:
-    """It is empty for a file so new that it could change again within one tick of its clock."""
+def _stamp(file: str) -> int | None:
+    """It is None for a file so new that it could change again within one tick of its clock."""
     try:
         status = os.stat(file)  # noqa: PTH116 (thousands of paths)
     except OSError:
-        return ""
+        return None
     changed = max(status.st_mtime_ns, status.st_ctime_ns)
     tick = _SECOND // 20 if changed % _SECOND else 2 * _SECOND
     if changed > time.time_ns() - tick:
-        return ""
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+        return None
+    return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))

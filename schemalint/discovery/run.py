@@ -91,9 +91,7 @@ def _analysed(project: Project, config: Config) -> Discovery:
         schemas = finder.find()
         return Discovery((), tuple(project.problems()), schemas, (), tuple(finder.unresolved))
 
-    return project.remembered(
-        repr((config.root, config.schemas, config.calls, project.templates)), analyse
-    )
+    return project.analysed(repr((config.root, config.schemas, config.calls)), analyse)
 
 
 def discover_class(
@@ -114,8 +112,7 @@ def discover_class(
     project = Project(root, [*tree.python_files(root), file], texts, templates=tree.templates(root))
     module = project.module(file)
     schemas = Finder(project, config).declared(module, class_name)
-    module.check_syntax()
-    problems = tuple(filter(None, [module.problem]))
+    problems = tuple(filter(None, [module.problem()]))
     return Discovery(tuple(schemas.values()), problems, schemas, (module.path,))
 
 

@@ -3,21 +3,15 @@
 import ast
 import fnmatch
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
-from schemalint.discovery.callgraph import (
-    COMMON_NAME,
-    Callee,
-    CallGraph,
-    CallSite,
-    Key,
-)
+from schemalint.discovery.callgraph import Callee, CallGraph, CallSite, Key
 from schemalint.discovery.catalog import KnownCall, matches, rulebook, words
-from schemalint.discovery.json_schemas import entries, is_object_call, outermost
-from schemalint.discovery.module import Module, Site, Where, followed_by, handed_on, is_defined
+from schemalint.discovery.json_schemas import entries, is_object_call
+from schemalint.discovery.module import Site
 from schemalint.discovery.names import External, Variable, parameters
 from schemalint.discovery.syntax import last_name, written
 from schemalint.discovery.values import Instance, Values, assigned_value
@@ -31,8 +25,6 @@ TEMPLATING = ("format", "join", "replace", "render", "substitute", "safe_substit
 TO_TEXT = ("dumps", "dump", "safe_dump", "str", "repr", "pformat")
 SCHEMA_METHODS = ("model_json_schema", "schema", "json_schema", "schema_json")
 TEXT_METHODS = ("strip", "lstrip", "rstrip", "replace", "format", "encode", "decode")
-_GAP = r"(?:[\s\\)]|#.*)*+"
-_IS_SET = rf"""=(?!=)|["']{_GAP}(?::|\]{_GAP}=(?!=))"""  # This follows a keyword or a key.
 _ROUTES = ("get", "post", "put", "patch", "delete", "head", "options", "route", "api_route")
 _INSPECTING = {"isinstance", "issubclass", "hasattr", "getattr", "len", "id", "type", "callable"}
 _INSPECTING |= {"print", "Depends", "bool", "add_api_route", "add_route"}
@@ -52,6 +44,7 @@ class Sink(NamedTuple):
     key: Key | None
     value: Site
     sought: frozenset[str] = frozenset()  # The value is a dict of options, with these keys.
+    near: frozenset[Site] = frozenset()  # That dict is sought only in these scopes.
 
     @property
     def is_weak(self) -> bool:
@@ -66,55 +59,66 @@ class Sinks:
         self._project = values.names.project
         self._known = known
         self.arguments = frozenset(word for entry in known for word in entry.channels)
-        self._users = cache(self._files_using)
-        self._fitting = cache(self._entries_fitting)
+        self._fitting = self._project.memo(self._entries_fitting)
         self._named = cache(lambda name: {e for e in self.present if e.has_function(name)})
-        self._near_options: set[Site] = set()  # These scopes may see a dict of options.
-        self._pending: list[Sink] = []
-        self._visited: set[tuple[CallSite, Site | None]] = set()
+        self.present: list[KnownCall] = []  # These need no library, or have one in the project.
+        self.own_libraries: frozenset[str] = frozenset()  # The project is the source of these.
 
-    @cached_property
-    def present(self) -> list[KnownCall]:
-        """These entries need no library, or have one that the project imports or is."""
-        has = cache(self._has_library)
-        return [entry for entry in self._known if entry.anywhere or any(map(has, entry.modules))]
+    def find_libraries(self) -> None:
+        """Settle which entries apply. All later steps take that for granted."""
+        imported, own = self._project.step(self._libraries)
+        self.own_libraries, libraries = frozenset(own), {*imported, *own}
+        self.present = [e for e in self._known if e.anywhere or not libraries.isdisjoint(e.modules)]
+        numbers = list(map(self._known.index, self.present))
+        self._project.assume((numbers, own, self._values.names.layout.inits, self._graph.reach[:]))
 
-    @cached_property
-    def _web_files(self) -> set[str]:
-        libraries = (name.rstrip(".") for name in words("other-libraries"))
-        return set().union(*map(self._project.importers, libraries))
+    def _libraries(self) -> tuple[list[str], list[str]]:
+        libraries = dict.fromkeys(library for entry in self._known for library in entry.modules)
+        tops = self._values.names.layout.tops()
+        own = [library for library in libraries if fnmatch.filter(tops, library.partition(".")[0])]
+        return list(filter(self._project.importers, libraries)), own
 
-    def find(self, holds_a_schema: Callable[[Site], bool]) -> Iterator[Sink]:
-        """Following one sink may bring others to light, which are then yielded too.
+    def at(self, invocation: CallSite) -> Iterator[Sink]:
+        """Yield the arguments that a known call takes."""
+        for key, value in invocation.arguments():
+            if self.is_sink(invocation, key):
+                yield self._sink(invocation, key, value)
 
-        A dict of options is sought at calls only if one of its entries `holds_a_schema`.
-        """
-        self._by_position()
-        for holder, value in self._by_keyword():
-            for options, _ in self._ahead(holder, False) if holds_a_schema(value) else ():
-                self._near_options.add(options.scope)
-                call = options.parent if options.parent.is_call else options.parent.parent
-                if call.is_call and not options.is_callee and options is not value:
-                    self._visit(self._graph.invocation(call), options)
-        seen = set()
-        for sink in self._pending:
-            if sink not in seen:
-                seen.add(sink)
-                yield sink
-
-    def may_hold_options(self, site: Site) -> bool:
-        scope = site.parent.parent if isinstance(site.node, ast.arg) else site.scope
-        return scope in self._near_options
+    def is_known_call(self, invocation: CallSite) -> bool:
+        return bool(
+            invocation.call.is_call and not invocation.decorated and self._fitting(invocation)
+        )
 
     def is_sink(self, invocation: CallSite, key: Key | None) -> bool:
-        """Say whether a known call takes an argument. That call is then among the sinks."""
-        if not invocation.call.is_call or invocation.decorated:
+        """Say whether a known call takes an argument."""
+        if key is None or not self.is_known_call(invocation):
             return False
-        fitting = self._fitting(invocation)
-        is_taken = key is not None and any(e.argument_for([key]) is not None for _, e in fitting)
-        if is_taken:
-            self._visit(invocation)
-        return is_taken
+        return any(entry.argument_for([key]) is not None for entry in self._fitting(invocation))
+
+    def given_options(self, holder: Site, entry: Site) -> Iterator[tuple[CallSite, Sink | None]]:
+        """Yield the known calls that a dict of options may reach, each with it as their sink."""
+        ahead = [site for site, _ in self._ahead(holder, False)]
+        near = frozenset(site.scope for site in ahead)
+        for options in ahead:
+            call = options.parent if options.parent.is_call else options.parent.parent
+            if not call.is_call or options.is_callee or options is entry:
+                continue
+            invocation = self._graph.invocation(call)
+            for key, value in invocation.arguments() if self._fitting(invocation) else ():
+                if value is options and not self.is_sink(invocation, key):
+                    sought = frozenset(
+                        w for each in self._fitting(invocation) for w in each.channels
+                    )
+                    yield (
+                        invocation,
+                        self._sink(invocation, key, value)._replace(sought=sought, near=near),
+                    )
+                elif value is options:
+                    yield invocation, None
+
+    def _sink(self, invocation: CallSite, key: Key | None, value: Site) -> Sink:
+        callee, name = self._graph.callee(invocation.callee), written(invocation.callee.node)
+        return Sink(invocation.call, callee, name, key, value)
 
     def takes(self, function: Site, parameter: str) -> bool:
         """Say whether a function of the project is a known one, as in a library's own source."""
@@ -136,78 +140,36 @@ class Sinks:
             return replace(entry, provider=None)
         return entry if evidence else None
 
-    def decorated(self) -> Iterator[tuple[Site, Site, KnownCall, Callee, str]]:
-        """Yield each definition that a known decorator sends, with that decorator and its name."""
-        known = [entry for entry in self.present if entry.decorates]
-        names = "|".join(re.escape(name) for entry in known for name in entry.last_names)
-        for word in filter(re.compile(rf"@\w*(?:{names})").match, self._project.words_with("@")):
-            modules = map(self._project.module, self._project.files_with(word))
-            sites = (site for module in modules for site in module.sites(word[1:]))
-            decorators = (site.parent if site.is_callee else site for site in sites)
-            owners = (d.parent for d in decorators if _is_decorator(d))
-            for definition in dict.fromkeys(owners):
-                for decorator in map(definition.child, definition.node.decorator_list):
-                    site = decorator.child(decorator.node.func) if decorator.is_call else decorator
-                    # A project's own `@tool` goes by its name.
-                    callee = self._graph.callee(site)._replace(functions=(), records=())
-                    if entry := self.best(known, decorator, callee, name := written(site.node)):
-                        yield definition, decorator, entry, callee, name
-                        break
+    def decoration(self, name: Site) -> tuple[Site, KnownCall, Callee, str] | None:
+        """If a name stands in a decorator, return its definition's first known decorator."""
+        own = name.parent if name.is_callee else name
+        known, definition = [entry for entry in self.present if entry.decorates], own.parent
+        for node in definition.node.decorator_list if _is_decorator(own) else ():
+            decorator = definition.child(node)
+            site = decorator.child(node.func) if decorator.is_call else decorator
+            # A project's own `@tool` goes by its name.
+            callee = self._graph.callee(site)._replace(functions=(), records=())
+            if entry := self.best(known, decorator, callee, written(site.node)):
+                return decorator, entry, callee, written(site.node)
+        return None
 
-    def tool_methods(self) -> Iterator[tuple[Site, KnownCall, Callee]]:
-        """Yield the method of each tool class whose parameters stand in for an `args_schema`."""
-        known = [entry for entry in self.present if entry.methods]
-        names = dict.fromkeys(name for entry in known for name in entry.methods)
-        sites = (site for n in names for site in self._project.sites(n, is_defined))
-        for owner in dict.fromkeys(s.scope for s in sites if s.is_function and s.scope.is_class):
-            callee = Callee((), (owner,), tuple(self._values.outside_bases(owner)))
-            entry = self.best(known, owner, callee, "")
-            classes = self._values.classes(owner) if entry else ()
-            keys = words("own-schema-keywords")
-            if entry and not any(each.module.sites(key, each) for each in classes for key in keys):
-                found = (s for name in entry.methods for s in self._values.members([owner], name))
-                yield from [(method, entry, callee) for method in found if method.is_function][:1]
+    def tool_method(self, owner: Site) -> tuple[Site, KnownCall, Callee] | None:
+        """Return the method of a tool class whose parameters stand in for an `args_schema`."""
+        callee = Callee((), (owner,), tuple(self._values.outside_bases(owner)))
+        entry = self.best((entry for entry in self.present if entry.methods), owner, callee, "")
+        classes = self._values.classes(owner) if entry else ()
+        keys = words("own-schema-keywords")
+        if not entry or any(each.module.sites(key, each) for each in classes for key in keys):
+            return None
+        found = (site for name in entry.methods for site in self._values.members([owner], name))
+        return next(((method, entry, callee) for method in found if method.is_function), None)
 
-    def inspections(self) -> Iterator[Site]:
-        """Yield the calls of `inspect.signature` in functions that build a JSON Schema."""
-        needed = ("signature", "inspect", "properties", "description")
-        files = set.intersection(*(set(self._project.files_with(word)) for word in needed))
-        for module in map(self._project.module, sorted(files)):
-            for site in module.sites("signature", where=followed_by(r"\(", ("properties",))):
-                if site.is_callee and site.scope.is_function:
-                    yield from [site.parent] if module.sites("properties", site.scope) else ()
+    def prompts_near(self, start: Site, as_text: bool) -> Iterator[tuple[Site, bool, Site]]:
+        """Yield each expression that hands a value to a prompt, if it is text, and that prompt.
 
-    def definitions(self) -> Iterator[tuple[Site, str, Site]]:
-        """Yield the dicts and calls that can only be a tool or a response format."""
-        for key in ("schema", *words("tool-schema-keys")):
-            beside = ("json_schema", "strict") if key == "schema" else ("description",)
-            for module in map(self._project.module, self._project.files_with(key)):
-                for site in module.sites(key, where=followed_by(_IS_SET, beside)):
-                    labels = dict(entries(site.parent))
-                    if key != "schema":
-                        fits = {key, "name", "description"} <= labels.keys()
-                    else:
-                        kind = getattr(labels.get("type", site).node, "value", None)
-                        is_format = kind == "json_schema" or {"name", "strict"} <= labels.keys()
-                        fits = is_format and key in labels and not site.parent.is_call
-                    if fits and labels[key] is not site:
-                        yield site.parent, key, labels[key]
-
-    def prompts_near(self, texts: Iterable[Site]) -> Iterator[tuple[Site, bool, Site]]:
-        """Yield each expression that is handed to a prompt, whether it is text, and that prompt.
-
-        A project has too many prompts to follow each one back, so they are sought near these
-        texts, near the calls that make a JSON Schema, and near literal ones.
+        A project has too many prompts to follow each one back, so they are sought near a schema.
         """
-        seeds = [(text, True) for text in texts]
-        makers = (*SCHEMA_METHODS, "getsource", *rulebook("calls")["converters"])
-        for word in makers:
-            called = (s for s in self._project.sites(word, followed_by(r"\(")) if s.is_callee)
-            seeds += ((site.parent, word in ("schema_json", "getsource")) for site in called)
-        keys = (site.parent for site in self._project.sites("properties", followed_by(_IS_SET)))
-        literals = (outermost(site) for site in keys if isinstance(site.node, ast.Dict))
-        seeds += ((site, False) for site in dict.fromkeys(literals))
-        for site, is_text in dict.fromkeys(each for seed in seeds for each in self._ahead(*seed)):
+        for site, is_text in self._ahead(start, as_text):
             # A template turns what it is given into text.
             keyword = getattr(site.parent.node, "arg", None)
             is_filled = (
@@ -277,48 +239,15 @@ class Sinks:
         names = [method.node.name, *(str(getattr(node, "value", "")) for node in named)]
         return [s for name in names for s in self._graph.attribute_reads(name, [method.scope])]
 
-    def _by_position(self) -> None:
-        """Find the calls of the known functions that take a schema by position."""
-        placed = (entry for entry in self.present if entry.position is not None)
-        known = [(re.compile(entry.name_pattern), entry) for entry in placed]
-        for _, entry in known:  # With `gateway.*` or `*`, any call may be one.
-            for name in (name for name in entry.functions if name.rpartition(".")[2] == "*"):
-                owner = name.removesuffix("*").rstrip(".").rpartition(".")[2]
-                files = self._project.files_with(owner) if owner else sorted(self._users(entry))
-                for module in map(self._project.module, files):
-                    for call in module.calls():
-                        self._visit(self._graph.invocation(call))
-        names = [n for _, entry in known for n in entry.name_pattern.split("|")]
-        pieces = (max(name.split(r"\w*"), key=len) for name in names if "*" in name)
-        for word in dict.fromkeys([*names, *self._project.words_with(filter(None, pieces))]):
-            fitting = [entry for pattern, entry in known if pattern.fullmatch(word)]
-            is_telling = any(entry.anywhere for entry in fitting)
-            for file in self._project.files_with(word) if fitting else ():
-                if is_telling or any(file in self._users(entry) for entry in fitting):
-                    where = handed_on() if is_telling else _is_called_or_dotted
-                    for site in self._with_aliases(self._project.module(file), word, where):
-                        self._used(site)
-
-    def _files_using(self, known: KnownCall) -> set[str]:
-        """A file may use a library's objects if it imports the library, or a module that does."""
-        if any(map(self._is_own, known.modules)):
-            return set(self._project.files)
-        files = {file for library in known.modules for file in self._project.importers(library)}
-        names = {self._values.names.layout.parts(file)[-1] for file in files}
-        names |= {self._values.names.layout.parts(file)[-2:][0] for file in files}
-        few = (name for name in names if self._project.spread(name) <= COMMON_NAME)
-        return files | {file for name in few for file in self._project.files_with(name)}
-
-    def _used(self, function: Site) -> None:
-        """Visit the calls of a function, there or wherever it is handed."""
+    def calls_of(self, function: Site) -> Iterator[CallSite]:
+        """Yield the calls of what may be a known function, there or wherever it is handed."""
         if not (function.is_callee or self._is_known(function)):
             return
         for invocation in self._graph.uses(function):
-            self._visit(invocation)
+            yield invocation
             # What it returns may take the schema, as in `tool(name=...)(function)`.
             if invocation.call.is_call and self._is_known(function):
-                for later in self._graph.uses(invocation.call, depth=2):
-                    self._visit(later)
+                yield from self._graph.uses(invocation.call, depth=2)
 
     def _is_known(self, function: Site) -> bool:
         """Say whether the name alone shows that an expression is a known function."""
@@ -330,69 +259,28 @@ class Sinks:
             if entry.functions != ("*",) and (entry.anywhere or callee.names)
         )
 
-    def _with_aliases(self, module: Module, word: str, where: Where) -> Iterator[Site]:
-        imports = (site.node for site in module.sites(word, where=followed_by(r"as\b")))
-        aliases = [node.asname for node in imports if isinstance(node, ast.alias) and node.asname]
-        sites = (site for name in (word, *aliases) for site in module.sites(name, where=where))
-        return (site for site in sites if isinstance(getattr(site.node, "ctx", None), ast.Load))
+    def options_entry(self, site: Site, word: str) -> tuple[Site, Site] | None:
+        """If an argument's name may be a key in a dict of options, return the dict and the value.
 
-    def _by_keyword(self) -> Iterator[tuple[Site, Site]]:
-        """Find the calls and the assignments that name an argument of a known call.
-
-        Yield the other places that do, which may be dicts of options, each with the value.
+        A value stands in for a dict that is written elsewhere.
         """
-        for word in sorted(self.arguments):
-            known = [entry for entry in self.present if word in entry.channels]
-            is_telling = "_" in word or not word.islower() or any(e.is_users for e in known)
-            for file in self._project.files_with(word) if known else ():
-                signs = () if is_telling else self._signs(word, known, file)
-                if signs is None:
-                    continue
-                module, is_key = (
-                    self._project.module(file),
-                    is_telling or word in words("option-keys"),
-                )
-                where = followed_by(_IS_SET if is_key else "=(?!=)", signs)
-                where = _outside_decorators if file in self._web_files and is_telling else where
-                in_classes = module.in_classes(word, _is_set_in_class) if is_telling else []
-                defaults = module.sites(word, where=_is_defaulted) if is_key else []
-                for site in dict.fromkeys(
-                    (*module.sites(word, where=where), *in_classes, *defaults)
-                ):
-                    yield from self._keyed(site, word)
-
-    def _signs(self, word: str, known: list[KnownCall], file: str) -> tuple[str, ...] | None:
-        """Return the texts of which one must stand near a plain word. None skips the file."""
-        signs: list[str] = []
-        for entry in known:
-            is_imported = any(file in self._project.importers(each) for each in entry.modules)
-            if word == "tools" or (is_imported and word not in words("common-keywords")):
-                return ()
-            if entry.anywhere or file in self._users(entry):
-                names = (max(n.split(r"\w*"), key=len) for n in entry.name_pattern.split("|"))
-                signs += entry.beside or ([""] if "*" in entry.functions else names)
-        return tuple(dict.fromkeys(signs)) or None
-
-    def _keyed(self, site: Site, word: str) -> Iterator[tuple[Site, Site]]:
-        outer = site.parent
+        outer, value = site.parent, None
         if isinstance(site.node, ast.keyword) and outer.is_call:
-            invocation, value = self._graph.invocation(outer), site.child(site.node.value)
+            invocation = self._graph.invocation(outer)
             if last_name(outer.node) in _PASSING or not self.is_sink(invocation, word):
-                self._visit(invocation)
                 functions = self._graph.callee(invocation.callee).functions
                 if not any(word in (p.arg for p in parameters(each)) for each in functions):
-                    yield value, value
-        elif isinstance(getattr(site.node, "ctx", None), ast.Store):
-            self._attribute(site, word)
+                    value = site.child(site.node.value)
         elif getattr(site.node, "value", None) == word:
             if isinstance(outer.node, ast.Dict) and word in (pairs := dict(entries(outer))):
-                yield outer, pairs[word]
-            elif isinstance(outer.node, ast.Subscript) and (stored := assigned_value(outer)):
-                yield stored, stored
+                return outer, pairs[word]
+            if isinstance(outer.node, ast.Subscript):
+                value = assigned_value(outer)
             elif last_name(outer.node) == "setdefault" and outer.is_call:
-                yield from ((value, value) for value in outer.arguments[1:])
+                value = next(iter(outer.arguments[1:]), None)
+        return value and (value, value)
 
-    def _attribute(self, target: Site, word: str) -> None:
+    def settings(self, target: Site, word: str) -> Iterator[Sink]:
         """A library's object, or a subclass of its class, may be given the schema as a setting."""
         owners: list[object] = [Instance(target.scope)] if target.scope.is_class else []
         if isinstance(target.node, ast.Attribute):
@@ -407,33 +295,15 @@ class Sinks:
             else:
                 names = (owner.dotted,) if isinstance(owner, External) else ()
                 sink = Sink(target, Callee(names=names), "".join(names), word, value)
-            self._pending += [sink] if self.entry_for(sink, [word]) else []
+            yield from [sink] if self.entry_for(sink, [word]) else ()
 
-    def _visit(self, invocation: CallSite, options: Site | None = None) -> None:
-        """Note the arguments that a known call takes. `options` is known to be a dict of them."""
-        call = invocation.call
-        if (invocation, options) in self._visited or invocation.decorated:
-            return
-        self._visited.add((invocation, options))
-        fitting = [entry for _, entry in self._fitting(invocation)]
-        if not fitting:
-            return
-        callee, name = self._graph.callee(invocation.callee), written(invocation.callee.node)
-        for key, value in invocation.arguments():
-            if key is not None and any(e.argument_for([key]) is not None for e in fitting):
-                self._pending.append(Sink(call, callee, name, key, value))
-            elif value is options:
-                sought = frozenset(word for entry in fitting for word in entry.channels)
-                self._pending.append(Sink(call, callee, name, key, value, sought))
-
-    def _entries_fitting(self, invocation: CallSite) -> list[tuple[int, KnownCall]]:
+    def _entries_fitting(self, invocation: CallSite) -> list[KnownCall]:
         call, last = invocation.call, last_name(invocation.call.node)
         if last in _INSPECTING or (last in _ROUTES and _is_decorator(call)):
             return []
         callee, name = self._graph.callee(invocation.callee), written(invocation.callee.node)
         named = set().union(*map(self._named, (name, *callee.names)))
-        fits = ((self._evidence(entry, call, callee, name), entry) for entry in named)
-        return [fit for fit in fits if fit[0]]
+        return [entry for entry in named if self._evidence(entry, call, callee, name)]
 
     def _evidence(self, known: KnownCall, call: Site, callee: Callee, name: str) -> int:
         """Give 3 if the callee is of the library, 2 if the file imports it, 1 if only names fit."""
@@ -451,41 +321,22 @@ class Sinks:
         if not fits or callee.functions or callee.records:
             return 0
         if callee.is_unknown and any(
-            call.module.file in self._project.importers(each) for each in known.modules
+            self._project.imports(call.module.file, each) for each in known.modules
         ):
             return 2
         return int(known.anywhere)
 
-    def _has_library(self, library: str) -> bool:
-        return self._is_own(library) or bool(self._project.importers(library))
 
-    def _is_own(self, library: str) -> bool:
-        return bool(_matching(self._values.names.layout.tops, library.partition(".")[0]))
-
-
-@cache
-def _matching(names: frozenset[str], glob: str) -> list[str]:
-    return fnmatch.filter(names, glob)
-
-
-def _is_called_or_dotted(module: Module, at: int, end: int) -> object:
-    is_called = followed_by(r"[(\[]")(module, at, end)
-    return handed_on((), not is_called)(module, at, end)
-
-
-def _outside_decorators(module: Module, at: int, end: int) -> object:
-    """A web framework's routes have a `response_model` too."""
-    after = end + len(module.rest_of_call(end) or b"")
-    is_route = followed_by(r"@|(?:async )?def ")(module, at, after)
-    return followed_by(_IS_SET)(module, at, end) and not is_route
-
-
-def _is_defaulted(module: Module, at: int, _: int) -> bool:
-    return module.text[max(at - 60, 0) : at].rstrip(b"\"'( \n").endswith(b".setdefault")
-
-
-def _is_set_in_class(module: Module, at: int, end: int) -> object:
-    return followed_by(r":[^\n=]*=|:[^\n]*[(\[\\]\s")(module, at, end)
+def defined_schema(site: Site, key: str) -> Site | None:
+    """Return the value of a key in what can only be a tool or a response format."""
+    labels = dict(entries(site.parent))
+    if key != "schema":
+        fits = {key, "name", "description"} <= labels.keys()
+    else:
+        kind = getattr(labels.get("type", site).node, "value", None)
+        is_format = kind == "json_schema" or {"name", "strict"} <= labels.keys()
+        fits = is_format and key in labels and not site.parent.is_call
+    return labels[key] if fits and labels[key] is not site else None
 
 
 def _is_decorator(site: Site) -> bool:

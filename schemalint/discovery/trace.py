@@ -5,8 +5,7 @@ each of them and what is done to it between there and the call.
 """
 
 import ast
-from collections.abc import Iterable, Iterator
-from functools import cache
+from collections.abc import Container, Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
 from schemalint.discovery.callgraph import RARE_NAME, CallGraph, CallSite, Key
@@ -161,6 +160,7 @@ class Edge(NamedTuple):
     demand: Demand
     frame: tuple[Site, CallSite, int] | None = None
     is_origin: bool = False
+    sink: CallSite | None = None  # The search ends at this known call, where another one starts.
 
 
 class Origins(NamedTuple):
@@ -177,10 +177,11 @@ class Tracer:
         self._names = values.names
         self._graph = graph
         self._sinks = sinks
-        self.strings = cache(self._strings)
-        self._steps = cache(self._find_steps)
-        self._given = cache(self._find_given)
-        self._changes = cache(self._find_changes)
+        self.met: list[CallSite] = []  # Searches have ended at these known calls.
+        self.strings = values.names.project.memo(self._strings)
+        self._steps = values.names.project.memo(self._find_steps)
+        self._given = values.names.project.memo(self._find_given)
+        self._changes = values.names.project.memo(self._find_changes)
 
     def _strings(self, starts: tuple[Site, ...]) -> list[str]:
         """Return the strings that may go into some values, without asking any caller."""
@@ -192,8 +193,12 @@ class Tracer:
         demand = Demand(is_vague=self._graph.is_large)
         return self.origins([value], demand, self._graph.reach.barren // 8)
 
-    def origins(self, starts: Iterable[Site], demand: Demand, patience: int = 0) -> Origins:
+    def origins(
+        self, starts: Iterable[Site], demand: Demand, patience: int = 0, near: Container[Site] = ()
+    ) -> Origins:
         """Search breadth first. `patience` stands in for `Reach.barren`.
+
+        A dict of options is sought only in the scopes that are `near` it.
 
         Each state has the calls whose functions were entered, so that a parameter is followed
         back only to that call. It also counts the functions that a guess has crossed.
@@ -207,7 +212,11 @@ class Tracer:
                 continue
             seen.add(state)
             signs, node = demand.signs, getattr(place, "node", None)
-            if signs and node and not self._sinks.may_hold_options(place):
+            if (
+                signs
+                and node
+                and (place.parent.parent if type(node) is ast.arg else place.scope) not in near
+            ):
                 continue
             is_guess, is_member, is_parameter = (
                 signs == (),
@@ -237,6 +246,8 @@ class Tracer:
             for step in steps:
                 if step is _OPEN:
                     is_open |= may_miss
+                elif step.sink:
+                    self.met.append(step.sink)
                 elif step.is_origin:
                     found[step.place, step.demand] = None
                     barren = barren if type(node) is ast.Constant else 0
@@ -467,12 +478,11 @@ class Tracer:
                 steps += [Edge(callee.child(callee.node.value), demand)] if is_dotted else []
                 continue
             for key, value, inner in self._taken(parameter, invocation, demand):
-                if (
-                    only
-                    or demand.needs in ("text", "words")
-                    or not self._sinks.is_sink(invocation, key)
-                ):
+                is_free = only or demand.needs in ("text", "words")
+                if is_free or not self._sinks.is_sink(invocation, key):
                     steps.append(Edge(value, inner))
+                else:
+                    steps.append(_OPEN._replace(sink=invocation))
         return _short_of_prompts(steps)
 
     def _taken(
@@ -631,10 +641,8 @@ class Tracer:
             ]
             given = (value for _, value in invocation.arguments())
             yield from (Edge(site, demand._replace(keys=())) for site in (*given, *receiver))
-        elif not (
-            functions or last_name(call.node)[:1].isupper() or self._sinks.is_sink(invocation, 0)
-        ):
-            yield _OPEN
+        elif not (functions or last_name(call.node)[:1].isupper()):
+            yield _OPEN._replace(sink=invocation) if self._sinks.is_sink(invocation, 0) else _OPEN
 
     def _built_in(self, call: Site, demand: Demand) -> Iterator[Edge]:
         """Follow the standard library's calls, and the helpers of Pydantic and of the SDKs."""

@@ -5,7 +5,6 @@ import inspect
 import math
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
 from typing import Any, NamedTuple
 
 from schemalint.discovery.catalog import words
@@ -92,10 +91,10 @@ def type_arguments(subscript: Site) -> list[Site]:
 class Values:
     def __init__(self, names: Names) -> None:
         self.names = names
-        self.ancestry = cache(self._ancestry)
-        self.bases = cache(self._bases)
-        self._of = cache(self._evaluate)
-        self._stores = cache(self._attribute_stores)
+        self.ancestry = names.project.memo(self._ancestry)
+        self.bases = names.project.memo(self._bases)
+        self._of = names.project.memo(self._evaluate)
+        self._stores = names.project.memo(self._attribute_stores)
 
     def of(self, site: Site, steps: int = _MAX_STEPS) -> list[Value]:
         return self._of(site, steps) if steps > 0 else [site]
