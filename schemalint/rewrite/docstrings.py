@@ -163,7 +163,7 @@ class Docstring:
     def _is_raw(self, sent: str) -> bool:
         """Whether it is sent as Python holds it, with its indent."""
         is_shown = "\n" in self._raw and self._library != "langchain"
-        return sent == self._raw if is_shown else self._library == "mcp"
+        return sent == self._raw if is_shown else self._library in ("mcp", "openai")
 
     def _entry(self, name: str, sent: str) -> tuple[str, re.Match[str]] | None:
         for style, entry in _ENTRIES.items():

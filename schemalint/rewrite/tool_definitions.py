@@ -4,13 +4,13 @@ import ast
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from schemalint.config import Config
-from schemalint.discovery.classes import ClassReader
+from schemalint.discovery.classes import ClassReader, declarations
 from schemalint.discovery.files import Tree
 from schemalint.discovery.functions import FunctionReader
 from schemalint.discovery.json_schemas import entries
@@ -27,7 +27,7 @@ Key = str | int
 
 _FRAMEWORKS = ("langchain", "pydantic_ai", "agents", "fastmcp", "mcp", "anthropic")
 _TAKE_SETTINGS = {"tool", "tool_plain", "function_tool", "Tool", "from_function", "beta_tool"}
-_TAKE_SETTINGS |= {"beta_async_tool"}
+_TAKE_SETTINGS |= {"beta_async_tool", "pydantic_function_tool"}
 _MOST_STEPS = 8  # from a name to its value
 
 
@@ -40,13 +40,15 @@ class ToolDefinition:
     schema: Site | None  # This gives a class, a JSON Schema or the properties of one.
     library: str  # This is its framework, or "" if that is not known.
     name: Key | None  # This and `description` are keys of the holder.
-    description: Key | None
-    documented: Site | None  # The description comes from the docstring of this.
     sent: str  # This is the description in the request.
+    description: Key | None = None
+    documented: Site | None = None  # The description comes from the docstring of this.
 
     @property
     def site(self) -> Site:
-        site = self.function or self.holder or self.schema
+        site = self.function or (
+            self.schema if self.schema and self.schema.is_class else self.holder
+        )
         assert site is not None
         return site
 
@@ -70,16 +72,16 @@ def settings_of(holder: Site | None) -> dict[Key, Site]:
     if holder is None:
         return {}
     if holder.is_class:
-        assigned = (s for s in holder.body if isinstance(s.node, ast.Assign | ast.AnnAssign))
-        return {
-            last_name(getattr(s.node, "target", None) or s.node.targets[0]): s.child(s.node.value)
-            for s in assigned
-            if s.node.value
-        }
+        return {each.name: _default(each.value) for each in declarations(holder) if each.value}
     if isinstance(holder.node, ast.Assign | ast.AnnAssign):
         return {0: holder.child(holder.node.value)} if holder.node.value else {}
     keyed: dict[Key, Site] = {key: value for key, value in entries(holder) if key is not None}
     return {**dict(enumerate(holder.arguments)), **keyed}
+
+
+def _default(value: Site) -> Site:
+    given = settings_of(value) if last_name(value.node) == "Field" else {}
+    return given.get("default") or given.get(0) or value
 
 
 def holder_of(value: Site) -> Site:
@@ -216,25 +218,27 @@ class ToolFinder:
         texts = {key: self.values.constant(site) for key, site in settings.items()}
         name = next((key for key, text in texts.items() if text == tool["name"]), None)
         same = [key for key in texts if key != name and sent and same_words(texts[key], sent)]
-        same += [
-            k for k in texts if "desc" in str(k) and (texts[k] is DYNAMIC if sent else not texts[k])
-        ]
-        description = next(iter(same), None)
+        named = (key for key in texts if "desc" in str(key))
+        same += (key for key in named if (texts[key] is DYNAMIC if sent else not texts[key]))
         schemas = (self._schema(site, tool["parameters"]) for site in settings.values())
         schema = given if given and given.is_class else next(filter(None, schemas), None)
         function = given if given and given.is_function else None
-        library = self._library(holder, given)
-        owners = [each for each in (function, schema and self.follow(schema)) if each]
-        documented = (
-            each
-            for each in owners
-            if (each.is_function or each.is_class)
-            and Docstring(each.node, library, sent).gives_description
-        )
-        is_set = description is not None and "__doc__" not in source_of(settings[description].node)
-        if not is_set and (owner := next(documented, None)):
-            return ToolDefinition(holder, function, schema, library, name, None, owner, sent)
-        return ToolDefinition(holder, function, schema, library, name, description, None, sent)
+        found = ToolDefinition(holder, function, schema, self._library(holder, given), name, sent)
+        takes_docstring = not (holder and isinstance(holder.node, ast.Dict))
+        if same:
+            takes_docstring = "__doc__" in source_of(settings[same[0]].node)
+        if takes_docstring and (documented := self._documented(found)):
+            return replace(found, documented=documented)
+        return replace(found, description=next(iter(same), None))
+
+    def _documented(self, tool: ToolDefinition) -> Site | None:
+        owners = [self.follow(each) for each in (tool.function, tool.schema) if each]
+        if tool.function and tool.sent and len(fields := self.fields(tool.function)) == 1:
+            owners += self.held_by(*fields.values())
+        for each in (each for each in owners if each.is_function or each.is_class):
+            if Docstring(each.node, tool.library, tool.sent).gives_description:
+                return each
+        return None
 
     def _schema(self, site: Site, sent: Node) -> Site | None:
         value = self.follow(site)
@@ -252,6 +256,8 @@ class ToolFinder:
     def _library(self, holder: Site | None, given: Site | None) -> str:
         callee = holder and (holder.child(holder.node.func) if holder.is_call else holder)
         found = self.values.of(callee) if callee and last_name(callee.node) else []
+        if callee and last_name(callee.node) == "pydantic_function_tool":
+            return "openai"
         if any(isinstance(each, Site) and (each.is_function or each.is_class) for each in found):
             return ""  # The project makes its own tools.
         packages = [each.dotted for each in found if isinstance(each, External)]

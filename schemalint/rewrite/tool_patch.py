@@ -1,9 +1,9 @@
 """Writes the difference between two lists of tools into the source that each text came from."""
 
 import ast
+import inspect
 import json
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from functools import partial
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from schemalint.discovery.functions import parameters_of
+from schemalint.discovery.json_schemas import is_object_call
 from schemalint.discovery.module import Site
 from schemalint.discovery.syntax import source_of
 from schemalint.discovery.values import kind_of
@@ -35,13 +36,12 @@ from schemalint.rewrite.tool_definitions import (
     holder_of,
     settings_of,
 )
-from schemalint.rewrite.uses import uses_at_risk
-from schemalint.schema.json_tree import Node, choices, parts, resolve, transform, without
-from schemalint.schema.model import Field
+from schemalint.rewrite.uses import DATA_FILES, uses_at_risk
+from schemalint.schema.json_tree import Node, choices, parts, resolve, transform, update, without
+from schemalint.schema.model import DYNAMIC, Field
 
 Step = Callable[[str, Any], str]  # It rewrites one node of a file's text.
 
-_DATA_FILES = (".csv", ".tsv", ".jsonl", ".ndjson", ".log", ".md", ".rst", ".patch", ".diff")
 _BY_FUNCTION_NAME = r"\b(?:globals|locals|eval|getattr)\(|\.__name__"
 _KEEP_ALIASES = ("pydantic_ai", "agents")  # These hand an aliased argument to its parameter.
 
@@ -56,28 +56,21 @@ class ToolPatch:
         self._dicts: list[Site] = []  # Something in each of these changes.
         self._entries: dict[Site, tuple[dict[Key, Any], dict[Key, Any]]] = {}
         self._docstrings: dict[Site, Docstring] = {}
-        self._edits: dict[Site, list[tuple[Edit, str]]] = defaultdict(list)
+        self._edits: list[tuple[Site, Edit, str]] = []  # Each has the description so far.
 
     def add(self, definition: ToolDefinition, old: Node, new: Node) -> Node:
         """Returns the tool as the rewritten source gives it."""
         sent = deepcopy(new)
         if old["name"] != new["name"]:
             self._rename(definition, old["name"], new["name"])
-        if text := self._describe(definition, old, new.get("description") or ""):
+        if text := self._describe(definition, old["name"], new.get("description") or ""):
             sent["description"] = text
         before, after = old["parameters"], sent["parameters"]
-        if owner := self._finder.fields_of(definition, old):
-            self._fields(definition, owner, before, after, (before, after))
-        elif definition.schema and "properties" in settings_of(
-            self._finder.follow(definition.schema)
-        ):
-            self._literal(definition.schema, before, after)
-        elif definition.schema and without(before, "properties") == without(after, "properties"):
-            self._literal(definition.schema, before["properties"], after["properties"])
-        elif before != after:
-            raise EditRefused(f"the parameters of {old['name']} are computed")
-        if not owner:
-            check_keys_stay(before, after)
+        self._parameters(definition, old, after)
+        is_class = definition.documented and definition.documented.is_class
+        has_docstring = "description" in before or ("title" in before and not definition.sent)
+        if text and is_class and has_docstring:  # A class's JSON Schema repeats its docstring.
+            update(after, description=inspect.cleandoc(text))
         if after.get("title") == f"{old['name']}_args":  # The Agents SDK names it after the tool.
             after["title"] = f"{new['name']}_args"
         return sent
@@ -90,15 +83,12 @@ class ToolPatch:
         for site, (old, new) in self._values.items():
             self._place(site, old, new)
         steps: list[tuple[Site, Step]] = []
-        steps += (
-            (site, each.written) for site, each in self._docstrings.items() if each.is_changed
-        )
-        steps += (
-            (site, partial(self._edited, site, *e)) for site, es in self._edits.items() for e in es
-        )
-        steps += (
-            (s, partial(rewrite_entries, old=o, new=n)) for s, (o, n) in self._entries.items()
-        )
+        for site, docstring in self._docstrings.items():
+            steps += [(site, docstring.written)] * docstring.is_changed
+        for site, edit, described in self._edits:
+            steps.append((site, partial(self._edited, site, edit, described)))
+        for site, (old, new) in self._entries.items():
+            steps.append((site, partial(rewrite_entries, old=old, new=new)))
         texts: dict[Path, str] = {}
         # From the end backwards, each node keeps its number among those of its kind.
         for site, step in sorted(steps, key=lambda each: _position(each[0].node), reverse=True):
@@ -121,12 +111,15 @@ class ToolPatch:
             raise EditRefused(f"your code goes by the name {old}, so the tool can't be renamed")
         for use in self._spellings(old, settings.get(key)):
             raise EditRefused(f"can't rename {old}: {use}")
-        self._set(holder, key, old, Anew(new))
+        if key in settings:
+            self._values[settings[key]] = old, new
+        else:
+            self._set(holder, key, old, new)
 
     def _spellings(self, name: str, own: Site | None) -> Iterator[Use]:
         place = own and (own.module.path.resolve(), own.node.lineno)
         for file in self._repository.files_with(name):
-            if not file.is_python and file.path.suffix not in _DATA_FILES:
+            if not file.is_python and file.path.suffix not in DATA_FILES:
                 yield from file.search(re.escape(name), "names it")
             if file.is_python:
                 yield from file.search(_BY_FUNCTION_NAME, "may go by its function's name")
@@ -135,13 +128,11 @@ class ToolPatch:
                 if is_named and (file.path, node.lineno) != place:
                     yield Use.at(node, "names it")
 
-    def _describe(self, definition: ToolDefinition, tool: Node, new: str) -> str | None:
+    def _describe(self, definition: ToolDefinition, name: str, new: str) -> str | None:
         """Returns the text that will be sent, if that may differ from `new`."""
-        old, holder, settings = (
-            tool.get("description") or "",
-            definition.holder,
-            settings_of(definition.holder),
-        )
+        old, settings = definition.sent, settings_of(definition.holder)
+        if old and not new:
+            raise EditRefused(f"{name} keeps a description")
         if definition.description is not None:
             self._literal(settings[definition.description], old, new)
             return None
@@ -149,20 +140,29 @@ class ToolPatch:
             self._claim((documented, "description"), new)
         if old == new:
             return None
-        if not new:
-            raise EditRefused(f"the docstring of {tool['name']} is not removed")
-        is_read = (old or definition.library) and "use_docstring_info" not in settings
-        if (
-            documented
-            and is_read
-            and (sent := self._docstring(documented, definition).set_summary(new))
-        ):
+        is_read = old or (definition.library and "use_docstring_info" not in settings)
+        sent = documented and is_read and self._docstring(documented, definition).set_summary(new)
+        if sent:
             return sent
         key = definition.keyword("description")
-        if holder is None or key is None or key in settings:
-            raise EditRefused(f"that description of {tool['name']} can't be written in its source")
-        self._set(holder, key, old, Anew(new))
+        if definition.holder is None or key is None or key in settings:
+            raise EditRefused(f"that description of {name} can't be written in its source")
+        self._set(definition.holder, key, old, Anew(new))
         return None
+
+    def _parameters(self, definition: ToolDefinition, tool: Node, new: Node) -> None:
+        old, schema = tool["parameters"], definition.schema
+        if owner := self._finder.fields_of(definition, tool):
+            if _docstrings_in(old) != _docstrings_in(new):
+                raise EditRefused(f"the classes in {tool['name']} keep their docstrings")
+            return self._fields(definition, owner, old, new, (old, new))
+        check_keys_stay(old, new)
+        if schema and "properties" in settings_of(self._finder.follow(schema)):
+            self._literal(schema, old, new)
+        elif schema and without(old, "properties") == without(new, "properties"):
+            self._literal(schema, old.get("properties", {}), new.get("properties", {}))
+        elif old != new:
+            raise EditRefused(f"the parameters of {tool['name']} are computed")
 
     def _docstring(self, owner: Site, definition: ToolDefinition) -> Docstring:
         docstring = Docstring(owner.node, definition.library, definition.sent)
@@ -177,7 +177,9 @@ class ToolPatch:
         value, is_changed = self._finder.follow(site), json.dumps(old) != json.dumps(new)
         settings = settings_of(value) if isinstance(old, dict) and not value.is_class else {}
         items = [*map(value.child, getattr(value.node, "elts", ()))]
-        if settings and isinstance(new, dict):
+        if settings and value.is_call and not is_object_call(value.node):
+            self._made(settings, old, new)
+        elif settings and isinstance(new, dict):
             self._claim(value, new)
             for key in settings.keys() & old.keys() & new.keys():
                 self._literal(settings[key], old[key], new[key])
@@ -197,6 +199,15 @@ class ToolPatch:
         elif is_changed:
             self._values[site] = old, new
 
+    def _made(self, arguments: dict[Key, Site], old: Node, new: Node) -> None:
+        """A helper of the project's may make a parameter's schema from its description."""
+        text, constant = old.get("description"), self._finder.values.constant
+        given = [each for each in arguments.values() if text and constant(each) == text]
+        if given and "description" in new and new | {"description": text} == old:
+            self._literal(given[0], text, new["description"])
+        elif old != new:
+            raise EditRefused("that part of the schema is computed")
+
     def _place(self, site: Site, old: Any, new: Any) -> None:
         """A constant changes where it is defined, unless something else needs it as it is."""
         value = self._finder.follow(site)
@@ -205,7 +216,7 @@ class ToolPatch:
             site = value
         if isinstance(new, str):
             texts = [node for node in ast.walk(value.node) if isinstance(node, ast.Constant)]
-            is_spelt = len(texts) == 1 and (not old or same_words(texts[0].value, old))
+            is_spelt = len(texts) == 1 and self._finder.values.constant(value) is not DYNAMIC
             is_kept = site is not value and old.strip() and old.strip() in new
             new = Anew(new) if is_spelt and not is_kept else new
         holder = holder_of(site)
@@ -215,8 +226,6 @@ class ToolPatch:
         self._set(holder, keys[0], old, new)
 
     def _set(self, holder: Site, key: Key, old: Any, new: Any) -> None:
-        if holder.is_class:
-            holder, key = settings_of(holder)[key].parent, 0
         before, after = self._entries_of(holder)
         before.update({key: old} if key in before else {})
         order = list(after)
@@ -239,21 +248,12 @@ class ToolPatch:
         roots: tuple[Node, Node],
         around: tuple[Site, ...] = (),
     ) -> None:
-        fields, before, after = (
-            self._finder.fields(owner),
-            old.get("properties", {}),
-            new.get("properties", {}),
-        )
+        fields = self._finder.fields(owner)
+        before, after = old.get("properties", {}), new.get("properties", {})
         names = dict(zip(before, after, strict=False))
-        required = [names.get(each) for each in old.get("required", ())]
-        is_moved = len(before) != len(after) or any(
-            a != b and b in before for a, b in names.items()
-        )
-        if (
-            is_moved
-            or {*required} != {*new.get("required", ())}
-            or not before.keys() <= fields.keys()
-        ):
+        required = {names.get(each) for each in old.get("required", ())}
+        stay = len(before) == len(after) and all(names[k] == k for k in before if k in after)
+        if not (stay and required == {*new.get("required", ())} and before.keys() <= fields.keys()):
             if old != new:
                 raise EditRefused(f"the parameters of {owner.node.name} stay as they are")
             return
@@ -293,11 +293,7 @@ class ToolPatch:
         for edit in edits:
             if isinstance(edit, Describe):
                 text = edit.description
-                if (
-                    text
-                    and not in_type
-                    and (new := docstring.set_parameter(field.name, sent, text))
-                ):
+                if new := text and not in_type and docstring.set_parameter(field.name, sent, text):
                     node["description"] = sent[field.wire_name] = new
                     in_docstring = True
                     continue
@@ -310,7 +306,7 @@ class ToolPatch:
                     continue
             if not (definition.library or (in_type and isinstance(edit, Describe))):
                 raise EditRefused(f"it is not known what reads the types of {function.node.name}")
-            self._edits[function].append((edit, present))
+            self._edits.append((function, edit, present))
             present = edit.description if isinstance(edit, Describe) else present
         if edits and definition.library == "fastmcp":
             # Pydantic gives the keywords in alphabetical order, and a docstring's text follows.
@@ -328,7 +324,7 @@ class ToolPatch:
                 for use in uses_at_risk(self._repository, *place, edit):
                     if use.breaks:
                         raise EditRefused(f"can't {edit.summary()}: {use}")
-            self._edits[home].append((edit, old if field.description is not None else ""))
+            self._edits.append((home, edit, old if field.description is not None else ""))
 
     def _edited(self, owner: Site, edit: Edit, described: str, text: str, node: Any) -> str:
         editor = FileEditor(text)
@@ -346,27 +342,30 @@ def merged_keys(written: list[Any], old: Node, new: Node) -> list[Any]:
         raise EditRefused("that part of the schema is not in its source")
     if written == list(old):
         return list(new)
-    return [k for k in written if k in new or k not in old] + [
-        k for k in new if k not in old and k not in written
-    ]
+    kept = [key for key in written if key in new or key not in old]
+    return kept + [key for key in new if key not in old and key not in written]
 
 
 def check_keys_stay(old: Node, new: Node) -> None:
     """Nothing maps the keys of a JSON Schema back for the code that takes the arguments."""
 
-    def keys(schema: Node) -> list[object]:
-        found: list[object] = []
-
-        def note(node: Node) -> Node:
-            found.append(({*node.get("properties", ())}, {*node.get("required", ())}))
-            return node
-
-        transform(schema, note)
-        return [each for each in found if each != (set(), set())]
-
-    before, after = keys(old), keys(new)
-    if len(before) != len(after) or any(each not in after for each in before):
+    if _keys_in(old) != _keys_in(new):
         raise EditRefused("your code goes by the names of the tool's parameters")
+
+
+def _keys_in(schema: Node) -> set[tuple[frozenset[str], ...]]:
+    found = set()
+
+    def note(node: Node) -> Node:
+        found.add(tuple(frozenset(node.get(key, ())) for key in ("properties", "required")))
+        return node
+
+    transform(schema, note)
+    return {each for each in found if any(each)}
+
+
+def _docstrings_in(schema: Node) -> list[str | None]:
+    return [each.get("description") for each in schema.get("$defs", {}).values()]
 
 
 def _is_in_signature(text: str, function: Site, name: str) -> bool:
@@ -390,7 +389,8 @@ def _edits(field: Field, old: tuple[str, Node, Node], new: tuple[str, Node, Node
     for before, after in zip(parts(node), parts(wanted), strict=False):
         if after.get("pattern") not in (None, before.get("pattern")):
             edits.append(SetPattern(*place, after["pattern"]))
-        if choices(before) != choices(after):
+        is_own = not choices(before) or "Literal" in field.annotation  # Others may use an Enum.
+        if choices(before) != choices(after) and is_own:
             labels = tuple(each for each in choices(after) if each is not None)
             edits.append((SetLabels if choices(before) else NarrowToLabels)(*place, labels))
     for edit in edits:
@@ -402,9 +402,8 @@ def _edits(field: Field, old: tuple[str, Node, Node], new: tuple[str, Node, Node
 
 def _inlined(node: Node, root: Node) -> Node:
     """A copy without references, titles or the fields of the objects in it."""
-    return transform(
-        node, lambda part: without(resolve(part, root), "title", "properties", "required")
-    )
+    left_out = "title", "properties", "required"
+    return transform(node, lambda part: without(resolve(part, root), *left_out))
 
 
 def _objects(node: Node, root: Node) -> list[Node]:

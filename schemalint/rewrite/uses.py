@@ -46,8 +46,8 @@ from schemalint.rewrite.repository import (
 
 _FIELDS = {Effect.NEW_FIELD, Effect.REMOVED_FIELD}
 _DICTS = {Holds.DUMP, Holds.SOME_DUMP, Holds.RAW}
-_DATA_FILES = (".csv", ".tsv", ".jsonl", ".ndjson", ".log", ".lock", ".patch", ".diff")
-_NOT_CODE = (*_DATA_FILES, ".json", ".md", ".rst", ".txt", ".toml")
+DATA_FILES = (".csv", ".tsv", ".jsonl", ".ndjson", ".log", ".lock", ".patch", ".diff")
+_NOT_CODE = (*DATA_FILES, ".json", ".md", ".rst", ".txt", ".toml")
 _PROMPT_FILES = (".txt", ".j2", ".jinja", ".jinja2", ".prompt", ".tmpl")
 _IN_ORDER = {"list", "tuple", "iter", "zip", "enumerate", "reversed", "join", "map", "writerow"}
 _IN_ORDER |= {"namedtuple", "make_dataclass"}
@@ -229,7 +229,7 @@ class _Check:
             for file in self._repository.files_with(name):
                 if file.is_python and file not in near and not re.search(in_string, file.text):
                     continue
-                if not file.nodes and file.path.suffix not in _DATA_FILES:
+                if not file.nodes and file.path.suffix not in DATA_FILES:
                     yield from file.search(as_code, reason)
                 for node in file.nodes:
                     is_code = text_of(node) == name and _looked_up_in(node) is not None
@@ -472,7 +472,7 @@ class _Check:
             set_off = rf"""["'`]{word}["'`]|\b{word}(?::| field| key)|field {word}\b"""
             in_prose = set_off if key.isalpha() and key.islower() else rf"\b{word}\b"
             for file in self._repository.files_with(key):
-                if not file.is_python and file.path.suffix not in _DATA_FILES:
+                if not file.is_python and file.path.suffix not in DATA_FILES:
                     is_prompt = is_removal and file.path.suffix in _PROMPT_FILES
                     yield from file.search(in_prose, reason, breaks=is_prompt)
                 is_near = file in self._replies.files
@@ -521,7 +521,7 @@ def _reads_in_text(file: File, key: str) -> Iterator[Use]:
     word = re.escape(key)
     in_template = rf"""\{{[^{{}}\n"']*\b{word} *[|}}]|>>> .*\.{word}\b"""
     in_code = rf"""\.{word}\b|["']{word}["']|[\s(]:{word}\b|- {word}\n|{in_template}"""
-    if not file.nodes and file.path.suffix not in _DATA_FILES:
+    if not file.nodes and file.path.suffix not in DATA_FILES:
         pattern = in_template if file.path.suffix in _NOT_CODE else in_code
         yield from file.search(pattern, f"reads `{key}`", breaks=True)
 

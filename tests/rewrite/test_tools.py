@@ -241,6 +241,24 @@ def test_a_parameter_is_renamed_only_where_the_framework_maps_it_back(name, tmp_
         assert "order: Annotated[str, Field(validation_alias=" in agent.patched(json.loads(text))
 
 
+@pytest.mark.slow
+def test_the_docstring_of_a_class_is_its_description(tmp_path):
+    require("openai")
+    text = """
+        from openai import pydantic_function_tool
+        from pydantic import BaseModel
+
+        class Refund(BaseModel):
+            "Refund an order."
+            order: str
+
+        TOOLS = [pydantic_function_tool(Refund)]
+    """
+    agent = Agent(tmp_path, text)
+    for each in TEXTS:
+        assert "order: str = Field(" in agent.patched(agent.edited(each, order=each))
+
+
 REGISTERED = """
 from langchain_core.tools import BaseTool, StructuredTool, tool
 from pydantic import BaseModel, Field
@@ -250,7 +268,7 @@ class Lookup(BaseModel):
 
 class Tracker(BaseTool):
     name: str = "track"
-    description: str = "Track an order."
+    description: str = Field(default="Track an order.")
     args_schema: type[BaseModel] = Lookup
 
     def _run(self, order): ...
@@ -366,10 +384,13 @@ def test_a_home_made_tool_function_is_edited_at_its_arguments(tmp_path):
         def tool(name, text, fields):
             return {"name": name, "description": text, "parameters": {"properties": fields}}
 
-        TOOLS = [tool("refund", "Refund an order.", {"order": {"type": "string"}})]
+        def string(text):
+            return {"type": "string", "description": text}
+
+        TOOLS = [tool("refund", "Refund.", {"order": {"type": "string"}, "why": string("Why.")})]
     """
     agent = Agent(tmp_path, text)
-    written = agent.patched(agent.edited(LONG, order="Its number."))
+    written = agent.patched(agent.edited(LONG, order="Its number.", why=LONG))
     assert written.startswith(dedent(text).partition("TOOLS")[0])
 
 
