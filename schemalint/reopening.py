@@ -49,6 +49,7 @@ from schemalint.targets.applying import MeasuredClass
 from schemalint.targets.target import target_of
 
 _UNCHECKED = "Could not check that your function still makes the requests that were measured"
+_OF_A_CALL = {"model", "mode", "reasoning_effort", "prompt", "shots", "shot_reasoning"}
 _IN_PYTHON = "call schemalint.label or schemalint.confirm with"
 
 
@@ -66,7 +67,7 @@ def reopen(run_dir: Path, settings: Settings, new_data: Source | None = None) ->
         # Replaying sends the requests of the very log that it was opened on.
         data = new_data if options.replay and new_data else _data(saved, settings.rows, new_data)
         schema, *others = settings.schemas or saved.schemas
-        if None in others or (schema is None and not options.replay):
+        if None in others or (schema is None and not (options.replay or options.tools)):
             raise SchemalintError(f"the run's schemas have no file: {_IN_PYTHON} schemas=")
         target = find_target(schema, data, options)
         if isinstance(result, EvalResult):
@@ -248,7 +249,7 @@ def _check_unchanged(saved: SavedTask, task: Task, *, has_shots: bool) -> None:
 def _replaced(stack: ExitStack, task: Task, saved: SavedTask, settings: Settings) -> Caller | None:
     """The present model of a search for a cheaper one."""
     own = {name: value for name, value in saved.own_options.items() if name.startswith("replaces")}
-    if not own.get("replaces"):
+    if not (own.get("replaces") or own.get("replaces_effort")):
         return None
     if "replaces_api_base" not in own:
         raise SchemalintError(
@@ -379,8 +380,7 @@ def _two_cells(result: EvalResult, number: int | None) -> tuple[int, int]:
 
 def _as_edits(plan: GridPlan, old: PlannedCell, new: PlannedCell) -> tuple[list[Edit], list[str]]:
     """The edits that make all of the other cell, if any do, and what its adopter must know."""
-    settings = {"model", "mode", "prompt", "shots", "shot_reasoning"}
-    is_same = _as_json(old.blank, settings) == _as_json(new.blank, settings)
+    is_same = _as_json(old.blank, _OF_A_CALL) == _as_json(new.blank, _OF_A_CALL)
     first, other = old.schema.target, new.schema.target
     if not is_same or first is not plan.task.target:
         return [], []
@@ -393,7 +393,7 @@ def _as_edits(plan: GridPlan, old: PlannedCell, new: PlannedCell) -> tuple[list[
 
 
 def _planned(plan: GridPlan, cell: Cell) -> PlannedCell:
-    settings = {"json_schema", "model", "mode", "prompt", "shots", "shot_reasoning"}
+    settings = {"json_schema", *_OF_A_CALL}
     wanted = _as_json(cell, settings)
     with suppress(StopIteration):
         return next(c for c in plan.cells if _as_json(c.blank, settings) == wanted)
