@@ -89,9 +89,9 @@ class Docstring:
         rest = self._text[len(old) :]
         is_verbatim = not rest and (self._is_raw(sent) or bool(re.search(r"(?m)^Args:", old)))
         new = [line for line in lines if line.strip() not in kept]
-        if not lines or lines[0][0] == " " or (any(map(_MARKUP.match, new)) and not is_verbatim):
+        if not lines or (any(map(_MARKUP.match, new)) and not is_verbatim):
             return None
-        self._summary = summary = "\n".join(lines)
+        self._summary = summary = "\n".join(lines).lstrip()
         self._text = summary + ("\n\n" if rest and not old else "") + rest
         if not rest and len(lines) > 1 and self._library == "langchain":
             self._starts_below = True  # LangChain removes only an indent that all lines have.

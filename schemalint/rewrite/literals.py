@@ -184,17 +184,20 @@ class _Writer:
         places = {key: at for at, key in enumerate(old)}
         gone = [key for key in old if key not in new]
         colon = self._text[self._span(node.keys[0])[1] : self._span(node.values[0])[0]]
+        is_split = node.keys[0].lineno > node.lineno
+        column = gap if is_split else gap + self._unit  # A long entry gets a line of its own.
         chosen = []
         for key, value in new.items():
             was = key if key in old else next((k for k in gone if _is_renamed(old[k], value)), None)
             if was is None:
                 head = self._fresh(key) + (":" if colon == ":" else ": ")
-                chosen.append(_Entry(head + self._fresh(value, gap, len(gap + head))))
+                chosen.append(_Entry(head + self._fresh(value, gap, len(column + head))))
                 continue
             at, gone = places[was], [each for each in gone if each != was]
             (start, after), (before, end) = self._span(node.keys[at]), self._span(node.values[at])
             head = self._text[start:after] if was == key else self._fresh(key)
-            text = self._value(node.values[at], old[was], value)
+            place = (gap, f"{column}{head}: ") if isinstance(value, str) else None
+            text = self._value(node.values[at], old[was], value, place)
             if isinstance(value, str) and value != old[was]:  # it brings its own parentheses
                 entries[at].text = f"{head}: {text}"
             else:
@@ -281,7 +284,10 @@ class _Writer:
             return json.dumps(value, ensure_ascii=False)
         text = style.literal(value)
         if isinstance(value, str) and column and not style.fits(f"{' ' * column}{text},"):
-            return style.paragraph(value, margin).replace("\n", self._newline)
+            text = style.paragraph(value, margin)
+            is_bare = " " in value and "\n" not in text
+            text = f"(\n{inner}{text}\n{margin})" if is_bare else text
+            return text.replace("\n", self._newline)
         return text
 
     def _split(self, texts: list[str], margin: str) -> str:
