@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from schemalint.callers.caller import Answer, CallerKind, Send
+from schemalint.callers.caller import Answer, Caller, CallerKind, Send
 from schemalint.callers.replies import read_reply
 from schemalint.data import templates
 from schemalint.data.item import Item
@@ -71,6 +71,11 @@ class BuiltPrompt:
             return answer
         text = item.reasoning.splitlines() if thought.kind == "list" else item.reasoning
         return {**answer, thought.name: text}
+
+
+def effort_of(caller: Caller) -> str | None:
+    """The level that we set. None stands for the model's own, or for that of the user's request."""
+    return caller.effort if isinstance(caller, BuiltPrompt) else None
 
 
 def reasoning_field(variant: Variant, labelled: Collection[str]) -> WireField | None:

@@ -7,7 +7,7 @@ import typer
 
 from schemalint.cli.apply import directory_of
 from schemalint.cli.label import ApiBase, Cell, MaxCalls, MaxCost, RunDir, settings_of
-from schemalint.cli.run_options import Yes
+from schemalint.cli.run_options import Approval, Yes
 
 
 def confirm(
@@ -34,8 +34,9 @@ def confirm(
     from schemalint.report.output import show
 
     run_dir = directory_of(run_dir) if run_dir.exists() else run_dir
+    approval = Approval(yes=yes, max_cost=max_cost)
     settings = settings_of(
-        limit, cell, yes, max_calls=max_calls, max_cost=max_cost, api_base=api_base
+        limit, cell, approval, max_calls=max_calls, max_cost=max_cost, api_base=api_base
     )
-    result, folder = confirm_run(run_dir, data, settings)
+    result, folder = approval.run(lambda: confirm_run(run_dir, data, settings))
     show(result, run_dir, output_format, report_dir=folder)

@@ -1,6 +1,7 @@
 """`schemalint eval`: a grid of schemas, modes, models, prompts and shots on the same items."""
 
 import json
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,23 +14,28 @@ if TYPE_CHECKING:
     from schemalint.compare.grid import GridPreview
     from schemalint.compare.plan import GridPlan
     from schemalint.compare.result import EvalResult
-    from schemalint.report.progress import RunProgress
+
+_NOT_FRESH = " Leave out --fresh to resume, since it starts again."
 
 
 @shared.with_flags("eval")
 def evaluate(**typed: Any) -> None:
     """Compare schemas, modes, models, prompts and shots on the same items, or gate a change."""
     given = shared.read_invocation("eval", typed)
+    approval = shared.Approval(yes=given.dialogue.yes, max_cost=given.options.max_cost)
+    approval.run(partial(_evaluate, given, approval), _NOT_FRESH * given.own.fresh)
 
+
+def _evaluate(given: shared.Invocation, approval: shared.Approval) -> None:
     from schemalint.compare.grid import preview_grid
     from schemalint.compare.plan import open_grid
     from schemalint.report.output import show
-    from schemalint.report.progress import RunProgress
     from schemalint.report.run_dir import write_run
     from schemalint.runs.task import find_target
     from schemalint.targets.target import target_of
 
-    options, grid, asked, progress = given.options, given.own, given.dialogue, RunProgress()
+    options, grid, asked, progress = given.options, given.own, given.dialogue, approval.progress
+    grid = replace(grid, fresh=False) if approval.is_repeat else grid
     targets = [find_target(given.spec, given.data, options), *map(target_of, grid.against)]
     default_out = partial(shared.default_out, "eval", targets[0].name, root=given.root)
     with open_grid(targets, given.data, options, grid, progress.notify, default_out) as plan:
@@ -42,8 +48,9 @@ def evaluate(**typed: Any) -> None:
                 "No row has a label, so no answer is marked. --label FIELD=COLUMN names a column."
             )
         calls = min(preview.calls, options.max_calls or preview.calls)
-        shared.confirm_spending(calls, preview.cost, yes=asked.yes)
-        result = _run(plan, preview, progress)
+        cost = preview.cost and preview.cost * calls / preview.calls
+        approval.ask(calls, cost, preview.reask_cost)
+        result = _run(plan, preview, approval)
     assert plan.task.options.out is not None
     write_run(out := plan.task.options.out, result)
     show(result, out, asked.output_format, quote_inputs=asked.quote_inputs, said=progress.said)
@@ -51,26 +58,27 @@ def evaluate(**typed: Any) -> None:
         raise typer.Exit(1)
 
 
-def _run(plan: "GridPlan", preview: "GridPreview", progress: "RunProgress") -> "EvalResult":
+def _run(plan: "GridPlan", preview: "GridPreview", approval: shared.Approval) -> "EvalResult":
     import asyncio
 
     from schemalint.compare.grid import run_grid
 
-    with progress:
+    with (progress := approval.progress):
         if preview.stored and plan.task.caller.kind != "call":
             progress.notify(f"Resuming: {preview.stored:,} replies are already stored.")
         try:
-            return asyncio.run(run_grid(plan, progress.up_to(plan.task.options.max_calls)))
+            watch = progress.up_to(plan.task.options.max_calls)
+            return asyncio.run(run_grid(plan, watch, approval.bill))
         except (KeyboardInterrupt, SchemalintError) as error:
             message = str(error) or "interrupted; the same command resumes"
             if plan.grid.fresh and "resume" in message:
-                message += ". Leave out --fresh to resume, since it starts again"
+                message += f".{_NOT_FRESH}"
             raise SchemalintError(message) from None
 
 
 def _print_preview(plan: "GridPlan", preview: "GridPreview", as_json: bool) -> None:
     from schemalint.compare.comparison import count_groups
-    from schemalint.report.figures import dollars
+    from schemalint.llm.records import dollars
     from schemalint.scoring.statistics import smallest_confirmable_gain
 
     _tell(*plan.notices, *dict.fromkeys(preview.unsupported))
@@ -78,7 +86,7 @@ def _print_preview(plan: "GridPlan", preview: "GridPreview", as_json: bool) -> N
     gain = smallest_confirmable_gain(count_groups([item.group for item in plan.items]) or items)
     if as_json:
         sizes = {"dry_run": True, "cells": cells, "n": items, "smallest_gain": gain}
-        typer.echo(json.dumps(sizes | vars(preview), indent=2))
+        typer.echo(json.dumps(sizes | {"estimated_cost": preview.cost} | vars(preview), indent=2))
         return
     if preview.first_request is not None:
         typer.echo(f"First request:\n{json.dumps(preview.first_request, indent=2)}\n")

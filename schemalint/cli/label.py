@@ -3,13 +3,14 @@
 import shlex
 import sys
 from collections.abc import Coroutine
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from schemalint.cli.apply import directory_of, say
-from schemalint.cli.run_options import Yes, confirm_spending
+from schemalint.cli.run_options import Approval, Yes
 from schemalint.errors import SchemalintError
 
 if TYPE_CHECKING:
@@ -46,20 +47,25 @@ def label(
     yes: Yes = False,
 ) -> None:
     """Label, blind, a random sample of the rows on which a run's two schemas differ."""
+    run_dir = directory_of(run_dir) if run_dir.exists() else run_dir
+    approval = Approval(yes=yes, max_cost=max_cost)
+    settings = settings_of(
+        limit, cell, approval, max_calls=max_calls, max_cost=max_cost, api_base=api_base
+    )
+    approval.run(partial(_label, run_dir, export, settings))
+
+
+def _label(run_dir: Path, export: Path | None, settings: "Settings") -> None:
     from schemalint.compare import sheet
     from schemalint.compare.labelling import Labelling
     from schemalint.confirming import destination, write_sheet
     from schemalint.reopening import reopen
 
-    run_dir = directory_of(run_dir) if run_dir.exists() else run_dir
-    settings = settings_of(
-        limit, cell, yes, max_calls=max_calls, max_cost=max_cost, api_base=api_base
-    )
     if export is None and not sys.stdin.isatty():
         raise SchemalintError("labelling needs a terminal: to get a sheet, add --export FILE.csv")
     path = export and destination(export)
     command = f"schemalint confirm {shlex.quote(str(run_dir))}" + (
-        f" --cell {cell}" if cell else ""
+        f" --cell {settings.cell}" if settings.cell else ""
     )
     with reopen(run_dir, settings) as contest:
         labelling = Labelling(contest)
@@ -94,13 +100,14 @@ def _in_terminal(labelling: "Labelling", rows: list[str]) -> None:
         say("The same command goes on. Finish first, as each confirm makes the next stricter.")
 
 
-def settings_of(limit: int | None, cell: int | None, yes: bool, **options: Any) -> "Settings":
+def settings_of(
+    limit: int | None, cell: int | None, approval: Approval, **options: Any
+) -> "Settings":
     import asyncio
 
     from schemalint.compare.contest import Settings
-    from schemalint.report.progress import RunProgress
 
-    progress = RunProgress()
+    progress = approval.progress
 
     def wait_for(work: Coroutine[Any, Any, Any]) -> Any:
         with progress:
@@ -110,7 +117,8 @@ def settings_of(limit: int | None, cell: int | None, yes: bool, **options: Any) 
         limit=limit,
         cell=cell,
         options={name: value for name, value in options.items() if value is not None},
-        approve=lambda calls, cost: confirm_spending(calls, cost, yes=yes),
+        approve=approval.ask,
+        bill=approval.bill,
         wait_for=wait_for,
         notify=progress.notify,
         watch=progress.up_to(options["max_calls"]),

@@ -7,11 +7,9 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from schemalint.cli import run_options as run
-from schemalint.search.options import NO_PROPOSER
 
 if TYPE_CHECKING:
     from schemalint.compare.result import OptimizeResult
-    from schemalint.report.progress import RunProgress
     from schemalint.search.job import Job, Preview
 
 
@@ -19,19 +17,22 @@ if TYPE_CHECKING:
 def optimize(**typed: Any) -> None:
     """Search for a better schema on labelled data, and confirm it on held-out items."""
     given = run.read_invocation("optimize", typed)
+    approval = run.Approval(yes=given.dialogue.yes, max_cost=given.options.max_cost)
+    approval.run(partial(_optimize, given, approval))
 
+
+def _optimize(given: run.Invocation, approval: run.Approval) -> None:
     from schemalint.report.output import show
-    from schemalint.report.progress import RunProgress
     from schemalint.report.run_dir import write_run
     from schemalint.search.job import open_job
 
-    options, asked, progress = given.options, given.dialogue, RunProgress()
+    options, asked, progress = given.options, given.dialogue, approval.progress
     with open_job(given.spec, given.data, options, given.own, progress.notify) as job:
         job = job.stored_in(partial(run.default_out, "optimize", job.target.name, root=given.root))
         if asked.dry_run:
             _dry_run(job, as_json=asked.output_format == "json")
             return
-        result = _search(job, progress, asked.yes)
+        result = _search(job, approval)
     assert job.run.out is not None
     write_run(out := job.run.out, result)
     show(result, out, asked.output_format, quote_inputs=asked.quote_inputs, said=progress.said)
@@ -50,7 +51,7 @@ def _dry_run(job: "Job", as_json: bool) -> None:
 
 
 def _outlook(job: "Job", preview: "Preview") -> list[str]:
-    from schemalint.report.figures import dollars
+    from schemalint.llm.records import dollars
 
     if not preview.calls:
         return [f"This run has made {preview.calls_so_far:,} calls, and will make no more."]
@@ -69,19 +70,17 @@ def _outlook(job: "Job", preview: "Preview") -> list[str]:
     return lines
 
 
-def _search(job: "Job", progress: "RunProgress", yes: bool) -> "OptimizeResult":
+def _search(job: "Job", approval: run.Approval) -> "OptimizeResult":
     import asyncio
 
     from schemalint.search.optimizer import run_search
 
-    preview = job.preview()
+    preview, progress = job.preview(), approval.progress
     for line in (*preview.notices, *_outlook(job, preview)):
         progress.notify(line)
-    # A proposer may be a paid model, though the one measured is free.
-    paid_proposer = job.search.proposer not in (None, NO_PROPOSER, preview.model)
-    cost = None if paid_proposer and not preview.cost else preview.cost
-    run.confirm_spending(preview.calls, cost, yes=yes)
+    approval.ask(preview.calls, preview.cost)
     if preview.calls:
         job.task.caller.client.prepare()
     with progress:
-        return asyncio.run(run_search(job, progress.up_to(job.max_calls), progress.notify))
+        watch = progress.up_to(job.max_calls)
+        return asyncio.run(run_search(job, watch, progress.notify, approval.bill))

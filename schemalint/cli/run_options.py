@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import typer
 
@@ -17,6 +17,7 @@ from schemalint.runs.flags import Flag, NamedTask, fill, flags_of, listed
 from schemalint.runs.options import RUN, Origin, RunOptions
 from schemalint.search.options import SearchOptions
 
+T = TypeVar("T")
 Command = Callable[..., None]
 # `--help` leads with these.
 _MOST_USED = (
@@ -170,19 +171,60 @@ def default_out(command: str, name: str, settings: object, root: Path = Path()) 
     return Path(root, ".schemalint", f"{command}-{name}-{digest(settings)[:8]}")
 
 
-def confirm_spending(calls: int, cost: float | None, *, yes: bool) -> None:
-    """Ask before a run that may cost money. `cost` is None if the price is unknown."""
-    from schemalint.report.figures import dollars
+class Approval:
+    """Asks before a command spends, and again when it has spent twice what it announced."""
 
-    if not (yes or calls == 0 or cost == 0):
+    def __init__(self, *, yes: bool, max_cost: float | None) -> None:
+        from schemalint.report.progress import RunProgress
+        from schemalint.runs.bill import Bill
+
+        self.progress = RunProgress()
+        self.bill = Bill(self.progress.notify)
+        self.is_repeat = False
+        self._yes, self._max_cost = yes, max_cost
+
+    def run(self, command: Callable[[], T], advice: str = "") -> T:
+        """A command that was stopped starts over, which is how it resumes."""
+        from schemalint.runs.bill import OverEstimate
+
+        while True:
+            try:
+                return command()
+            except OverEstimate as over:
+                if self._yes or not _can_ask():
+                    raise SchemalintError(
+                        f"{over} The same command resumes with a new estimate, and stored replies "
+                        f"are free. --max-cost USD allows more at once.{advice}"
+                    ) from None
+                self.progress.notify(str(over))
+                self.is_repeat = True
+
+    def ask(self, calls: int, cost: float | None, reasks: float = 0.0) -> None:
+        """`cost` is None if the price is unknown. Re-asks may add as much as `reasks`."""
+        from schemalint.llm.records import dollars
+        from schemalint.runs.bill import LEEWAY
+
         amount = "at an unknown price" if cost is None else f"for about {dollars(cost)}"
-        _ask(f"This run will make about {calls:,} calls, {amount}.")
+        plan = f"This run will make about {calls:,} calls, {amount}."
+        if cost is not None and reasks:
+            plan += f" Re-asks may add {dollars(reasks)}."
+        if cost is not None and self._max_cost is None:
+            self.bill.announce(cost, reasks)
+            plan += f" It stops before it passes {dollars(LEEWAY * cost + reasks)}."
+        elif cost is not None and self._max_cost is not None and cost > self._max_cost:
+            plan += f" --max-cost {self._max_cost:g} will stop it first."
+        if self.is_repeat or (calls and cost != 0):
+            (self.progress.notify if self._yes else _ask)(plan)
+
+
+def _can_ask() -> bool:
+    return sys.stdin.isatty()
 
 
 def _ask(plan: str) -> bool:
     """Raises unless the user says yes."""
-    if not sys.stdin.isatty():
+    if not _can_ask():
         raise SchemalintError(f"{plan} To go ahead, add --yes")
     if not typer.confirm(f"{plan} Go ahead?", err=True):
-        raise SchemalintError("stopped before any call was made")
+        raise SchemalintError("stopped before any of these calls was made")
     return True

@@ -20,6 +20,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from schemalint.callers.built_prompt import effort_of
 from schemalint.compare import record
 from schemalint.compare.asking import Side, as_first, ask
 from schemalint.compare.result import ItemPair, OptimizeResult, paired_up
@@ -28,6 +29,7 @@ from schemalint.data.groups import grouped, input_digest
 from schemalint.data.item import Item
 from schemalint.edits import Edit
 from schemalint.runs import session
+from schemalint.runs.bill import Bill, Forecast
 from schemalint.runs.dispatcher import Dispatcher
 from schemalint.runs.flags import at_least
 from schemalint.runs.ledger import Limits
@@ -55,6 +57,7 @@ class Settings:
 
     # Told the calls that are about to be made, and their cost if it is known. It may refuse.
     approve: Callable[[int, float | None], None] = lambda calls, cost: None
+    bill: Bill = field(default_factory=Bill)
     wait_for: Callable[[Coroutine[Any, Any, Any]], Any] = asyncio.run
     notify: Notify = ignore
     watch: session.OnProgress | None = None
@@ -158,8 +161,14 @@ class Contest:
         setups = self.original.setup, self.challenger.setup
         seen = self.standing.baseline_call, self.standing.best_call
         requests = [max(c.requests if c else 1, self.task.caller.calls_per_item) for c in seen]
-        costs = [session.likely_cost(s.caller.client, s.request(items[0])) for s in setups]
-        cost = sum(n * (each or 0.0) for n, each in zip(requests, costs, strict=True))
+        with Store.of_finished(self.run_dir, later=True) as store:
+            guesses = [Forecast(store).cost(s.caller.client, s.request(items[0])) for s in setups]
+        costs = [guess and count * guess for count, guess in zip(requests, guesses, strict=True)]
+        # A row will cost what the run's own rows did, unless later ones have turned out dearer.
+        for at, call in enumerate(seen):
+            if call and call.cost and (guess := costs[at]):
+                costs[at] = max(call.cost, guess) if calls else call.cost
+        cost = sum(each or 0.0 for each in costs)
         rows = len(items)
         if options.max_calls is not None:
             rows = min(rows, int(max(options.max_calls - calls, 0) / sum(requests)))
@@ -193,7 +202,7 @@ class Contest:
             store = stack.enter_context(Store.of_finished(self.run_dir, later=True))
             dispatchers = {
                 model: await stack.enter_async_context(
-                    Dispatcher(client, store, limits, options.concurrency)
+                    Dispatcher(client, store, limits, options.concurrency, bill=settings.bill)
                 )
                 for model, client in clients.items()
             }
@@ -207,4 +216,5 @@ def digest_of(pair: ItemPair) -> str:
 
 
 def _prompt(setup: Setup) -> object:
-    return getattr(setup.caller, "prompt", None), len(getattr(setup.caller, "shots", ()))
+    asked = getattr(setup.caller, "prompt", None), len(getattr(setup.caller, "shots", ()))
+    return (*asked, effort) if (effort := effort_of(setup.caller)) else asked

@@ -37,7 +37,10 @@ METRIC_ALONE = 0.04
 METRIC_BESIDE_GUARDS, GUARDS = 0.03, 0.02
 
 _KIND = "schemalint eval baseline"
-_SETTINGS = {"schema_name", "model", "mode", "prompt_number", "shots", "shot_reasoning"}
+_SETTINGS = {
+    *("schema_name", "model", "mode", "reasoning_effort"),
+    *("prompt_number", "shots", "shot_reasoning"),
+}
 _REWRITE = "write it again with --write-baseline, from a version that you trust"
 _NO_ANSWER = Answer({}, Reply(text="", finish="empty"), Reading(failure=Failure.EMPTY))
 
@@ -282,7 +285,7 @@ def _foreign(path: Path) -> SchemalintError:
 
 
 def _settings(cell: Cell) -> dict[str, Any]:
-    return cell.model_dump(mode="json", include=_SETTINGS)
+    return cell.model_dump(mode="json", include=_SETTINGS, exclude_none=True)
 
 
 def _item_id(item: Item, inputs: Sequence[str]) -> str:

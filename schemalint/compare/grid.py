@@ -1,5 +1,6 @@
 """Runs every cell of an `eval` on the same items, or previews what that would send and cost."""
 
+import json
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -23,11 +24,12 @@ from schemalint.llm.embedded.model_files import is_local
 from schemalint.llm.endpoint import Endpoint, RequestRejected, UnsupportedMode
 from schemalint.llm.records import Request
 from schemalint.llm.secrets import hide_secrets
+from schemalint.runs.bill import Bill, Forecast
 from schemalint.runs.disagreement import differ
 from schemalint.runs.dispatcher import BudgetSpent, Dispatcher, request_key, require_price
 from schemalint.runs.ledger import Limits
 from schemalint.runs.measure import rescored
-from schemalint.runs.session import OnProgress, likely_cost
+from schemalint.runs.session import OnProgress
 from schemalint.runs.store import Store
 from schemalint.scoring.diagnosis import diagnose
 from schemalint.scoring.metrics import Metric
@@ -37,6 +39,7 @@ from schemalint.scoring.statistics import interval
 # One rejection may be down to its item. So many in a row are down to the cell.
 PROBES = 3
 PROGRESS_SECONDS = 0.1
+_REQUESTS_A_ROW = "requests-a-row"  # what a run has found out, for the estimate of the next
 
 
 @dataclass
@@ -48,8 +51,10 @@ class _Measured:
     final: list[Outcome] = field(default_factory=list)
 
 
-async def run_grid(plan: GridPlan, on_progress: OnProgress | None = None) -> EvalResult:
-    options, clients = plan.task.options, list(plan.clients.values())
+async def run_grid(
+    plan: GridPlan, on_progress: OnProgress | None = None, bill: Bill | None = None
+) -> EvalResult:
+    options, clients, bill = plan.task.options, list(plan.clients.values()), bill or Bill()
     limits = Limits(options.max_calls, options.max_cost)
     for client in clients:
         require_price(client, options.max_cost)
@@ -66,7 +71,8 @@ async def run_grid(plan: GridPlan, on_progress: OnProgress | None = None) -> Eva
         measured: list[_Measured] = []
         for client in clients:
             with closing(client):  # an embedded model gives up its memory before the next starts
-                async with Dispatcher(client, store, limits, options.concurrency) as dispatcher:
+                dispatcher = Dispatcher(client, store, limits, options.concurrency, bill=bill)
+                async with dispatcher:
                     measured += await run.measure_model(dispatcher)
         cells = [each.cell for each in measured]
         ran = {position: each for position, each in enumerate(measured) if each.outcomes}
@@ -74,7 +80,7 @@ async def run_grid(plan: GridPlan, on_progress: OnProgress | None = None) -> Eva
             raise SchemalintError(cells[0].reason)
         outcomes = {position: each.outcomes for position, each in ran.items()}
         _compare_with_first(plan, cells, outcomes)
-        notices = list(plan.notices)
+        notices = [*plan.notices, *bill.notices]
         if run.rejections:
             notices.append(
                 "requests that the provider rejected count as refusals: "
@@ -115,12 +121,14 @@ class _Run:
     async def measure_model(self, dispatcher: Dispatcher) -> list[_Measured]:
         cells = [cell for cell in self._plan.cells if cell.blank.model == dispatcher.client.model]
         try:
-            await self._plan.task.caller.begin(self._plan.items, dispatcher.call)
+            await (caller := self._plan.task.caller).begin(self._plan.items, dispatcher.call)
+            self._store.ledger.record(_REQUESTS_A_ROW, json.dumps(caller.calls_per_item))
             return await together(self._measure(dispatcher, cell) for cell in cells)
         except BudgetSpent as error:
             raise BudgetSpent(
                 f"{error}, and the grid is not finished: raise the cap to resume, "
-                "or score fewer items with --limit"
+                "or score fewer items with --limit",
+                is_cost=error.is_cost,
             ) from None
 
     async def _measure(self, dispatcher: Dispatcher, cell: PlannedCell) -> _Measured:
@@ -273,22 +281,26 @@ class GridPreview:
     worst_cost: float | None = 0.0
     first_request: Request | None = None
     unsupported: list[str] = field(default_factory=list)
+    reask_cost: float = 0.0  # the most that re-asks are likely to add
 
-    def add(self, client: Endpoint, request: Request, times: int) -> None:
+    def add(self, client: Endpoint, request: Request, times: int, cost: float | None) -> None:
         self.calls += times
         self.first_request = self.first_request or hide_secrets(request)
-        self.cost = total_cost([self.cost, *[likely_cost(client, request)] * times])
+        self.cost = total_cost([self.cost, *[cost] * times])
         self.worst_cost = total_cost([self.worst_cost, *[client.worst_cost(request)] * times])
 
 
 def preview_grid(plan: GridPlan, *, exact: bool = True) -> GridPreview:
-    """Unless it must be `exact`, the user's function is judged by one row."""
+    """Unless it must be `exact`, the user's function is judged by one row, as if none is stored."""
     Gate(plan)  # refuses a baseline that does not fit
-    preview, seen = GridPreview(), set[str]()
+    preview, seen, is_call = GridPreview(), set[str](), plan.task.caller.kind == "call"
     with plan.open_store(preview=True) as store:
         # The function has side effects, so it is not run on every row to find an empty store.
-        by_one_row = plan.task.caller.kind == "call" and (store.is_empty or not exact)
+        by_one_row = is_call and (store.is_empty or not exact)
         alike = len(plan.items) if by_one_row else 1
+        times = round(alike * (store.recall(_REQUESTS_A_ROW) or 1))
+        forecast = Forecast(store)
+        likely = forecast.cost_of_a_step if is_call else forecast.cost
         for cell in plan.cells:
             client = cell.setup.caller.client
             require_price(client, plan.task.options.max_cost)
@@ -297,10 +309,12 @@ def preview_grid(plan: GridPlan, *, exact: bool = True) -> GridPreview:
                     if (key := request_key(client, request)) in seen:
                         continue
                     seen.add(key)
-                    if store.has_answer(key):
-                        preview.stored += 1
+                    if by_one_row or not store.has_answer(key):
+                        preview.add(client, request, times, likely(client, request))
                     else:
-                        preview.add(client, request, alike)
+                        preview.stored += 1
+                    if plan.grid.reasks:
+                        preview.reask_cost += plan.grid.reasks * (likely(client, request) or 0.0)
             except UnsupportedMode as error:
                 preview.unsupported.append(str(error))
     if len(preview.unsupported) == len(plan.cells):

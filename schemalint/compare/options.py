@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from schemalint.errors import SchemalintError
 from schemalint.llm.records import Mode
 from schemalint.runs.flags import Flag, at_least
-from schemalint.runs.options import DATA, MODE_NAMES, parse_modes
+from schemalint.runs.options import DATA, EFFORT_NAMES, MODE_NAMES, parse_effort, parse_modes
 
 GRID, RECOVERY, GATE = "Grid (each is repeatable)", "Recovery", "Gate"
 
@@ -21,7 +21,7 @@ def _with_or_without(choices: Sequence[Literal["with", "without"]]) -> list[bool
 
 @dataclass(frozen=True, kw_only=True)
 class Grid:
-    """What varies between cells. Models, modes and prompts default to the run's own."""
+    """What varies between cells. Models, modes, efforts and prompts default to the run's."""
 
     against: Annotated[
         Sequence[Any], Flag("--against", "TARGET", GRID, "Another schema.", list[str])
@@ -33,6 +33,17 @@ class Grid:
     modes: Annotated[
         Sequence[Mode],
         Flag("--mode", "MODE", GRID, f"One of {MODE_NAMES}.", list[str], parse_modes),
+    ] = ()
+    reasoning_efforts: Annotated[
+        Sequence[str | None],
+        Flag(
+            "--reasoning-effort",
+            "LEVEL",
+            GRID,
+            f"How long the model thinks: {EFFORT_NAMES}, or default for its own level.",
+            list[str],
+            lambda levels: [None if each == "default" else parse_effort(each) for each in levels],
+        ),
     ] = ()
     prompts: Annotated[
         Sequence[str | None],

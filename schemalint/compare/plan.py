@@ -20,6 +20,7 @@ from schemalint.data.item import Item
 from schemalint.data.split import draw
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import Endpoint, Shot
+from schemalint.llm.providers import usual_mode
 from schemalint.runs import migrate
 from schemalint.runs.flags import refuse_set
 from schemalint.runs.measure import Setup
@@ -38,7 +39,9 @@ from schemalint.targets.variant import Variant
 DefaultOut = Callable[[object], Path]  # the directory for these settings
 _DrawnBy = Literal["content", "position"]
 
-_OF_A_BUILT_PROMPT = ("modes", "prompts", "shots", "repair", "coerce", "reasks")
+_OF_A_BUILT_PROMPT = (
+    *("modes", "reasoning_efforts", "prompts", "shots", "repair", "coerce", "reasks"),
+)
 # Default run directories are named after these keys of each cell, so they must never change.
 _IN_FINGERPRINT = {
     *("n", "valid_json", "schema_valid", "field_accuracy", "accuracy", "score", "fields"),
@@ -104,7 +107,9 @@ class GridPlan:
             [cell.blank.model_dump(mode="json", include=_IN_FINGERPRINT), cell.shots]
             for cell in self.cells
         ]
-        more = list(self.task.caller.identity.items())
+        more: list[object] = list(self.task.caller.identity.items())
+        if any(efforts := [cell.blank.reasoning_effort for cell in self.cells]):
+            more.append(efforts)
         return digest([identity, cells, size, self.task.options.max_tokens, *more])
 
 
@@ -135,7 +140,8 @@ def open_grid(
             if not isinstance(task.caller, BuiltPrompt):
                 raise SchemalintError("several models need a prompt that schemalint builds")
             client = stack.enter_context(client_for(replace(options, model=model), notify))
-            callers.append(replace(task.caller, client=client))
+            mode = options.mode or usual_mode(model)
+            callers.append(replace(task.caller, client=client, mode=mode))
         notices = list(task.dataset.notices)
         schemas = _match_schemas(targets, task.dataset.fields, options.labels, notices)
         given = replace(task, options=replace(own, labels=options.labels))
@@ -218,10 +224,15 @@ def _cells(
     options: RunOptions,
     grid: Grid,
 ) -> Iterator[PlannedCell]:
-    modes = dict.fromkeys(grid.modes or [callers[0].mode])
+    efforts = dict.fromkeys(grid.reasoning_efforts or [options.reasoning_effort])
+    asked = [
+        (caller, schema, mode)
+        for caller, schema in product(callers, schemas)
+        for mode in dict.fromkeys(grid.modes or [caller.mode])
+    ]
     prompts = list(enumerate(dict.fromkeys(grid.prompts or [options.prompt]), 1))
     choices = _reasoning_choices(grid, examples)
-    for first, schema, mode, (number, prompt) in product(callers, schemas, modes, prompts):
+    for (first, schema, mode), effort, (number, prompt) in product(asked, efforts, prompts):
         takes_reasoning = reasoning_field(schema.variant, schema.names.values()) is not None
         ways = dict.fromkeys(
             (count, wanted and count > 0 and takes_reasoning)
@@ -232,6 +243,7 @@ def _cells(
                 schema=schema.title,
                 model=first.client.model,
                 mode=mode,
+                reasoning_effort=effort,
                 prompt=prompt,
                 prompt_number=number,
                 shots=count,
@@ -242,9 +254,8 @@ def _cells(
             caller, shown = first.for_target(schema.target), []
             if isinstance(caller, BuiltPrompt):
                 shots = [relabelled(item, schema.names) for item in examples[:count]]
-                caller = replace(
-                    caller, mode=mode, prompt=prompt, shots=shots, shot_reasoning=reasoning
-                )
+                caller = replace(caller, mode=mode, effort=effort, prompt=prompt)
+                caller = replace(caller, shots=shots, shot_reasoning=reasoning)
                 shown = caller.shown(schema.variant)
             yield PlannedCell(blank, schema, shown, Setup(schema.variant, caller))
 

@@ -79,7 +79,7 @@ def slice_rates(outcomes: Sequence[Outcome], metric: Metric) -> dict[str, Rates]
 
 
 def spreads(cells: Sequence[Cell]) -> list[Spread]:
-    settings = {"schema_name", "model", "mode", "shots", "shot_reasoning"}
+    settings = {"schema_name", "model", "mode", "reasoning_effort", "shots", "shot_reasoning"}
     groups = defaultdict(list)
     for cell in cells:
         if cell.accuracy is not None:

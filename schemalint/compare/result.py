@@ -78,13 +78,14 @@ class Difference(BaseModel):
 
 
 class Cell(Rates):
-    """One combination of schema, model, mode, prompt and shots. Rates are before recovery."""
+    """One combination of schema, model, mode, effort, prompt and shots, rated before recovery."""
 
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
     schema_name: str = Field(alias="schema")
     model: str
     mode: Mode
+    reasoning_effort: str | None = None
     prompt: str | None = None
     prompt_number: int = 1  # among the prompts given, from 1
     shots: int = 0
@@ -97,6 +98,7 @@ class Cell(Rates):
     recovered: Rates | None = None  # after recovery, if any was asked for
     input_tokens: float = 0.0  # the mean for a call
     output_tokens: float = 0.0
+    reasoning_tokens: float = 0.0  # a part of the output
     seconds: float = 0.0
     requests: float = 1.0  # the mean for an item
     cost: float | None = None  # of the first replies together; None if the price is unknown
@@ -118,6 +120,7 @@ class Spread(BaseModel):
     schema_name: str = Field(alias="schema")
     model: str
     mode: Mode
+    reasoning_effort: str | None = None
     shots: int
     shot_reasoning: bool
     prompts: int
@@ -189,6 +192,7 @@ class CallFigures(BaseModel):
     seconds: float
     cost: float | None  # dollars
     requests: float = 1.0  # to the model
+    reasoning_tokens: float = 0.0  # a part of the output
 
     @property
     def tokens(self) -> float:
@@ -201,6 +205,7 @@ def call_figures(outcomes: Sequence[Outcome]) -> CallFigures:
     return CallFigures(
         input_tokens=fmean(reply.input_tokens for reply in replies),
         output_tokens=fmean(reply.output_tokens for reply in replies),
+        reasoning_tokens=fmean(reply.reasoning_tokens for reply in replies),
         seconds=fmean(reply.seconds for reply in replies),
         requests=fmean(outcome.requests for outcome in outcomes),
         cost=fmean(costs) if len(costs) == len(replies) else None,
@@ -285,6 +290,7 @@ class OptimizeResult(BaseModel):
     schema_name: str
     model: str
     mode: Mode
+    reasoning_effort: str | None = None  # the original's, if it was set
     measured: CallerKind = "prompt"
     seed: int
     calls: int
@@ -307,6 +313,7 @@ class OptimizeResult(BaseModel):
     challenger: int | None = None  # the number of the candidate that was checked
     new_mode: Mode | None = None  # a change that the user must make at the call
     new_model: str | None = None  # likewise
+    new_reasoning_effort: str | None = None  # likewise
     json_schema: dict[str, Any] = {}  # as measured, for the schema that is recommended
     original_json_schema: dict[str, Any] = {}
     challenger_json_schema: dict[str, Any] = {}  # the one that was checked, whatever the verdict

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from schemalint.callers.built_prompt import effort_of
 from schemalint.compare.asking import Side
 from schemalint.compare.comparison import Comparison, FieldChange, compare, compare_field, marks
 from schemalint.compare.result import ItemPair, call_figures, sides_of
@@ -55,6 +56,7 @@ def verdict_fields(
     improved = comparison.verdict(margin) == "better" and (
         margin is None or not pairs or saves(pairs, bool(new_model))
     )
+    efforts = effort_of(old.caller), effort_of(new.caller)
     chosen = new if improved else old
     # Rows on which the two differ are no fair sample of either's costs or mistakes.
     is_fair = comparison.disagreements is None
@@ -71,6 +73,8 @@ def verdict_fields(
         **{name: call_figures(outcomes) for name, outcomes in figures.items()},
         "new_mode": chosen.caller.mode if chosen.caller.mode != old.caller.mode else None,
         "new_model": new_model,
+        "reasoning_effort": efforts[0],
+        "new_reasoning_effort": (efforts[1] or "default") if len(set(efforts)) > 1 else None,
         "json_schema": chosen.variant.json_schema,
         "original_json_schema": old.variant.json_schema,
         "challenger_json_schema": new.variant.json_schema,

@@ -37,7 +37,13 @@ from schemalint.llm.provider_errors import (
     timed_out,
     unreachable,
 )
-from schemalint.llm.providers import COMPATIBLE_PREFIX, EMBEDDED, OPENAI, provider_for
+from schemalint.llm.providers import (
+    COMPATIBLE_PREFIX,
+    EMBEDDED,
+    OPENAI,
+    may_loop_at_zero,
+    provider_for,
+)
 from schemalint.llm.records import Mode, Price, Reply, Request
 from schemalint.llm.secrets import redact
 from schemalint.llm.wire_formats import format_of
@@ -50,8 +56,6 @@ HOSTED_MAX_TOKENS = 2048
 THINKING_MAX_TOKENS = 8192  # a model's hidden thinking counts against the same limit
 LONG_THINKING_MAX_TOKENS = 32_768
 
-# Google's guide to Gemini 3, and Qwen's and DeepSeek's model cards, warn that these may loop at 0.
-_WARNED_OFF_ZERO = re.compile(r"gemini-([3-9]|(flash|pro).*latest)|qwen-?3|qwq|deepseek-r1", re.I)
 _LIMITED = "limited"  # marks a request whose limit a cap has set
 
 _STRICT = "'strict': True"
@@ -314,11 +318,11 @@ class ModelClient:
             is_long = effort in ("high", "xhigh", "max")
             limit = LONG_THINKING_MAX_TOKENS if is_long else THINKING_MAX_TOKENS
         limit = self._max_tokens or _within(server.facts, limit)
-        sampling = {"temperature": self._temperature or 0.0}
+        sampling: Request = {"temperature": self._temperature or 0.0}
         if server.objection_to(**sampling, **thinking):
             self._without_temperature()
             sampling = {}
-        elif self._temperature is None and _WARNED_OFF_ZERO.search(server.name):
+        elif self._temperature is None and may_loop_at_zero(server.name):
             self._without_temperature("may loop at temperature 0, by its maker's account")
             sampling = {}
         return {"model": server.model, "max_tokens": limit, **sampling, **thinking}

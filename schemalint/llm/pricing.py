@@ -7,7 +7,7 @@ import logging
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
@@ -262,6 +262,7 @@ def _tokens(part: dict[str, Any]) -> int:
     return _pages(pdf[0]) * _PAGE_TOKENS if (pdf := _PDF.search(text)) else 0
 
 
+@lru_cache(maxsize=16)
 def _pages(encoded: str) -> int:
     """Zero if they can't be counted."""
     from pypdf import PdfReader

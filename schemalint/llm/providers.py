@@ -266,6 +266,12 @@ EMBEDDED = replace(
 COMPATIBLE_PREFIX = "openai"
 
 
+def may_loop_at_zero(model: str) -> bool:
+    """Google's guide to Gemini 3, and Qwen's and DeepSeek's cards, warn against temperature 0."""
+    families = r"gemini-([3-9]|(flash|pro).*latest)|qwen-?3|qwq|deepseek-r1"
+    return bool(re.search(families, model, re.I))
+
+
 def usual_mode(model: str) -> Mode:
     """The mode of a run that names none. `model` is litellm's PREFIX/NAME."""
     lacks = provider_for(model).lacks

@@ -47,6 +47,14 @@ class Price:
     output: float
 
 
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return "unknown"
+    if 0 < cost < 0.0001:
+        return "<$0.0001"
+    return f"${cost:.4f}" if 0 < cost < 1 else f"${cost:,.2f}"
+
+
 class Usage(BaseModel):
     """The tokens of one call. The counts after the first two are parts of those."""
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from schemalint.llm.records import dollars
+
 CALLERS = {
     "prompt": "with a prompt that schemalint built",
     "call": "through your own function",
@@ -20,14 +22,6 @@ def points(difference: float) -> str:
 
 def p_value(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
-
-
-def dollars(cost: float | None) -> str:
-    if cost is None:
-        return "unknown"
-    if 0 < cost < 0.0001:
-        return "<$0.0001"
-    return f"${cost:.4f}" if 0 < cost < 1 else f"${cost:,.2f}"
 
 
 def seconds(duration: float) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from schemalint.compare.asking import as_first, by_first_names
 from schemalint.compare.result import Cell, EvalResult, GateCheck, Rates, Spread
+from schemalint.llm.records import dollars
 from schemalint.report import figures, sections
 from schemalint.report.document import (
     PRIVATE,
@@ -104,6 +105,7 @@ def _settings(cell: Cell | Spread) -> dict[str, str]:
         "schema": cell.schema_name,
         "model": cell.model,
         "mode": cell.mode,
+        "effort": f"{cell.reasoning_effort or 'default'} effort",
         "prompt": f"prompt {cell.prompt_number}" if isinstance(cell, Cell) else "",
         "shots": figures.shots(cell.shots, cell.shot_reasoning),
     }
@@ -228,6 +230,7 @@ class _GridReport:
         yield f"Measured {figures.CALLERS[self.result.measured]}. Ranges are 95% intervals."
         cell = next(iter(self.ran.values()))
         unsaid = {*self.varying, "prompt", "" if cell.shots else "shots"}
+        unsaid.add("" if cell.reasoning_effort else "effort")
         if shared := [text for name, text in _settings(cell).items() if name not in unsaid]:
             yield f"Settings: {', '.join(shared)}."
         labels = "They have no labels." if cell.accuracy is None else "The labels are your own."
@@ -323,7 +326,7 @@ class _GridReport:
             for step in cell.recovery:
                 counts = (step.tried, step.rescued, step.correct, step.calls, step.tokens)
                 name = f"{self.names[at]}: {step.step}"
-                rows.append([name, *(f"{n:,}" for n in counts), figures.dollars(step.cost)])
+                rows.append([name, *(f"{n:,}" for n in counts), dollars(step.cost)])
             if cell.recovered:
                 level = self._level(cell.recovered, self.main).text
                 after = f"{self.axes[self.main].title} afterwards {level}"
@@ -347,9 +350,12 @@ class _GridReport:
         columns: dict[str, Callable[[Cell], str]] = {
             "Tokens in": lambda cell: f"{cell.input_tokens:,.0f}",
             "Tokens out": lambda cell: f"{cell.output_tokens:,.0f}",
+            "Of those, reasoning": lambda cell: f"{cell.reasoning_tokens:,.0f}",
             "Latency": lambda cell: figures.seconds(cell.seconds),
-            "Cost": lambda cell: figures.dollars(cell.cost),
+            "Cost": lambda cell: dollars(cell.cost),
         }
+        if not any(cell.reasoning_tokens for cell in self.ran.values()):
+            del columns["Of those, reasoning"]
         if any(cell.requests != 1 for cell in self.ran.values()):
             columns["Requests a row"] = lambda cell: f"{cell.requests:.2f}"
         rows = [[self.names[at], *(f(c) for f in columns.values())] for at, c in self.ran.items()]

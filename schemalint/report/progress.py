@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
-from schemalint.report.figures import dollars
+from schemalint.llm.records import dollars
 from schemalint.report.text import plain, shorten
 
 _SECONDS_BETWEEN_LINES = 10

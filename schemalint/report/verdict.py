@@ -7,6 +7,7 @@ from typing import Any
 
 from schemalint.compare.result import CallFigures, OptimizeResult, sides_of
 from schemalint.edits import Effect
+from schemalint.llm.records import dollars
 from schemalint.report import figures, sections
 from schemalint.report.document import (
     Block,
@@ -237,12 +238,14 @@ def _loss(loss: Regression) -> str:
 
 
 def mode_change(result: OptimizeResult) -> str:
-    """The change of mode or model that the user must make at the call, if any."""
+    """The change of mode, model or effort that the user must make at the call, if any."""
     changes = []
     if result.new_mode:
         changes.append(f"the mode at your call from {result.mode} to {result.new_mode}")
     if result.new_model:
         changes.append(f"the model at your call to {result.new_model}")
+    if result.new_reasoning_effort:
+        changes.append(f"the reasoning effort at your call to {result.new_reasoning_effort}")
     if not changes or result.verdict != "improved":
         return ""
     return (
@@ -293,17 +296,26 @@ def _usage(before: CallFigures, after: CallFigures) -> Iterator[list[Line]]:
 
     yield row("Tokens in, a call", "{:,.0f}".format, before.input_tokens, after.input_tokens)
     yield row("Tokens out, a call", "{:,.0f}".format, before.output_tokens, after.output_tokens)
+    if any(thought := (before.reasoning_tokens, after.reasoning_tokens)):
+        yield row("Of those, reasoning", "{:,.0f}".format, *thought)
     yield row("Latency", figures.seconds, before.seconds, after.seconds)
     if (before.requests, after.requests) != (1, 1):
         yield row("Requests a row", "{:.2f}".format, before.requests, after.requests)
     costs = (call.cost and call.cost * _CALLS for call in (before, after))
-    yield row(f"Cost of {_CALLS:,} calls", figures.dollars, *costs)
+    yield row(f"Cost of {_CALLS:,} calls", dollars, *costs)
 
 
 def _basis(result: OptimizeResult) -> Iterator[str]:
     yield f"Measured {figures.CALLERS[result.measured]}, on {result.model} in {result.mode} mode."
     if result.new_model:
         yield f"The {challenger_name(result).lower()} was answered by {result.new_model}."
+    if result.new_reasoning_effort:
+        yield (
+            f"The original ran at {result.reasoning_effort or 'default'} effort, and the "
+            f"{challenger_name(result).lower()} at {result.new_reasoning_effort}."
+        )
+    elif result.reasoning_effort:
+        yield f"The reasoning effort was {result.reasoning_effort}."
     yield _labels(result)
     outcomes = [each for pair in result.items for each in (pair.baseline, pair.best)]
     if result.metric.name != "accuracy" and result.holdout.baseline_fields:
@@ -386,6 +398,7 @@ def _adopt(result: OptimizeResult, run_dir: Path, where: str) -> list[NextStep]:
         schema = run_dir / "schema.json"
         steps.append(NextStep(f"Send the schema in {schema} in place of the present one."))
     settings = {"mode": result.new_mode, "model": result.new_model}
+    settings["reasoning effort"] = result.new_reasoning_effort
     steps += [
         NextStep(f"Set the {name} at your call to {to}.") for name, to in settings.items() if to
     ]

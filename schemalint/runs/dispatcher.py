@@ -3,13 +3,14 @@
 import asyncio
 import json
 import time
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, Self
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any, NamedTuple, Self
 
 from schemalint.callers.caller import HttpReply
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import (
+    CutOff,
     Endpoint,
     EndpointDown,
     FatalProviderError,
@@ -17,7 +18,9 @@ from schemalint.llm.endpoint import (
     RequestRejected,
     TransientError,
 )
-from schemalint.llm.records import Reply, Request
+from schemalint.llm.provider_errors import is_about_length
+from schemalint.llm.records import Reply, Request, dollars
+from schemalint.runs.bill import Bill, Expected, Forecast
 from schemalint.runs.ledger import Claim, Limits, Spending
 from schemalint.runs.retries import LONGEST_RETRY_AFTER, retrying
 from schemalint.runs.store import Store
@@ -26,10 +29,26 @@ from schemalint.stored import digest
 POLL_SECONDS = 0.03
 INTERRUPT_GRACE_SECONDS = 3.0
 FAILURES_OF_AN_OUTAGE = 3  # in a row
+_LIMITED = (
+    "So that --max-cost holds, some requests went out with a lower limit on output tokens than "
+    "their own. A reply that such a limit cuts off is asked again, and is never scored."
+)
 
 
 class BudgetSpent(SchemalintError):
     """The call would pass a cap, or eat into what is kept for later."""
+
+    def __init__(self, message: str, *, is_cost: bool = False) -> None:
+        super().__init__(message)
+        self.is_cost = is_cost  # whether that cap is --max-cost
+
+
+class _Attempt(NamedTuple):
+    """A request as it is to be sent, and the most that it can cost."""
+
+    request: Request
+    debit: Spending
+    limit: int | None = None  # on its output, if the cap has set one
 
 
 def request_key(client: Endpoint, request: Request) -> str:
@@ -74,11 +93,15 @@ class Dispatcher:
         limits: Limits,
         concurrency: int,
         on_reply: Callable[[Reply], None] | None = None,
+        bill: Bill | None = None,
     ) -> None:
         require_price(client, limits.max_cost)
         self.client = client
         self.store = store
         self.limits = limits
+        self.bill = bill or Bill()
+        self._forecast = Forecast(store)
+        self._cut_at: dict[str, int] = {}  # by key, the cap's limit that a reply ran into
         self._ledger = store.ledger
         self._concurrency = concurrency
         self._on_reply = on_reply
@@ -174,16 +197,15 @@ class Dispatcher:
             raise self._stopped
 
     async def _send_unless_taken(self, key: str, request: Request, limits: Limits) -> Reply | None:
-        worst = self.client.worst_cost(request)
-        debit = Spending(1, unpriced_calls=1) if worst is None else Spending(1, worst)
         claimed = False
         try:
-            async for attempt in retrying(answered_before=self._answered):
-                with attempt:
-                    if not await self._claim(key, debit, limits):
-                        break
-                    claimed = True
-                    return await self._send(key, request, debit)
+            async for retry in retrying(answered_before=self._answered):
+                with retry:
+                    async with self._on_the_bill(request) as expected:
+                        if (attempt := await self._claim(key, request, expected, limits)) is None:
+                            break
+                        claimed = True
+                        return await self._send(key, attempt, expected)
         except BaseException:
             if claimed:
                 with suppress(SchemalintError):  # if not now, the claim ends with this worker
@@ -194,7 +216,24 @@ class Dispatcher:
                 self._probe = None
         return None
 
-    async def _claim(self, key: str, debit: Spending, limits: Limits) -> bool:
+    @asynccontextmanager
+    async def _on_the_bill(self, request: Request) -> AsyncIterator[Expected | None]:
+        if (expected := self._forecast.of(self.client, request)) is None:
+            yield None
+            return
+        self._check_running()
+        while (held := self.bill.hold(expected)) is None:
+            await asyncio.sleep(POLL_SECONDS)
+            self._check_running()
+        try:
+            yield expected
+        finally:
+            self.bill.release(held)
+
+    async def _claim(
+        self, key: str, request: Request, expected: Expected | None, limits: Limits
+    ) -> _Attempt | None:
+        """None if another worker has the request."""
         while True:
             self._check_running()
             if (pause := self._paused_until - time.monotonic()) > 0:
@@ -205,27 +244,56 @@ class Dispatcher:
                 if self._probe != key:
                     await asyncio.sleep(POLL_SECONDS)
                     continue
-            match self._ledger.claim(key, debit, limits):
+            claim, attempt = self._try_to_claim(key, request, expected, limits)
+            match claim:
                 case Claim.GRANTED:
-                    return True
+                    return attempt
                 case Claim.TAKEN:
-                    return False
+                    return None
                 case Claim.OUT_OF_CALLS:
                     raise BudgetSpent(f"--max-calls {self.limits.max_calls} is spent")
                 case Claim.OUT_OF_MONEY:
-                    raise BudgetSpent(
-                        f"--max-cost {self.limits.max_cost:g} leaves no room for another call, "
-                        f"which could cost ${debit.cost:.2g}"
-                    )
+                    raise self._out_of_money(attempt, expected)
                 case Claim.WAIT:
                     await asyncio.sleep(POLL_SECONDS)
                     self._live_claims()  # what a dead worker holds will never be given back
 
-    async def _send(self, key: str, request: Request, debit: Spending) -> Reply:
+    def _try_to_claim(
+        self, key: str, request: Request, expected: Expected | None, limits: Limits
+    ) -> tuple[Claim, _Attempt]:
+        """The request as it is if the cap has room for its worst, or else with a lower limit.
+
+        An ample limit is better than a wait for the calls in flight, but a tight one is not.
+        """
+        worst = self.client.worst_cost(request)
+        debit = Spending(1, unpriced_calls=1) if worst is None else Spending(1, worst)
+        claim, attempt = self._ledger.claim(key, debit, limits), _Attempt(request, debit)
+        choices = expected.limits(self._cut_at.get(key, 0)) if expected else []
+        for place, tokens in enumerate(choices):
+            if not (claim is Claim.OUT_OF_MONEY or (claim is Claim.WAIT and place == 0)):
+                break
+            shorter = self.client.limited(request, tokens)
+            if shorter and (less := self.client.worst_cost(shorter) or 0.0) < attempt.debit.cost:
+                attempt = _Attempt(shorter, Spending(1, less), tokens)
+                claim = self._ledger.claim(key, attempt.debit, limits)
+        return claim, attempt
+
+    def _out_of_money(self, attempt: _Attempt, expected: Expected | None) -> BudgetSpent:
+        worst = attempt.debit.cost
+        message = (
+            f"--max-cost {self.limits.max_cost:g} leaves no room for another call, "
+            f"which could cost {dollars(worst)}"
+        )
+        if expected and worst > 10 * expected.cost and attempt.limit is None:
+            message += " (a limit on output tokens in your own request lowers that)"
+        return BudgetSpent(message, is_cost=True)
+
+    async def _send(self, key: str, attempt: _Attempt, expected: Expected | None) -> Reply:
+        debit = attempt.debit
         refund = Spending(cost=-debit.cost, unpriced_calls=-debit.unpriced_calls)
         self._sending.add(key)
         try:
-            reply = await self.client.send(request)
+            reply = await self._exchange(key, attempt)
         except RequestRejected as rejection:
             stored = {"rejected": str(rejection), "checked": True}  # by its whole body
             self._ledger.settle(key, refund, json.dumps(stored))
@@ -237,17 +305,48 @@ class Dispatcher:
             raise FatalProviderError(f"{str(error).rstrip('.')} ({advice})") from None
         except RequestLost as lost:
             self._ledger.settle(key, Spending() if lost.sent else refund._replace(calls=-1))
+            if lost.sent:
+                self.bill.charge(expected, None)
+            raise
+        except CutOff as cut:
+            self._ledger.settle(key, refund.plus(_paid(cut.reply, debit)))
+            self.bill.charge(expected, cut.reply)
             raise
         except TransientError as error:
             self._ledger.settle(key, _failure_correction(error, refund))
+            if error.may_be_billed:
+                self.bill.charge(expected, None)
             self._failures += 1
             self._check_running()
             self._pause(error.retry_after)
             raise
         finally:
             self._sending.discard(key)
-        self._ledger.settle(key, refund.plus(_bill(reply, debit)), json.dumps(reply.model_dump()))
+        self._ledger.settle(key, refund.plus(_paid(reply, debit)), json.dumps(reply.model_dump()))
+        self.bill.charge(expected, reply)
+        self._forecast.learn(expected, reply)
         self._note_answer()
+        return reply
+
+    async def _exchange(self, key: str, attempt: _Attempt) -> Reply:
+        """What a cap's limit brings about is never taken for the request's own outcome."""
+        if (limit := attempt.limit) is None:
+            return await self.client.send(attempt.request)
+        self.bill.note(_LIMITED)
+        try:
+            reply = await self.client.send(attempt.request)
+            rejection = reply.rejection if isinstance(reply, HttpReply) else None
+        except RequestRejected as error:
+            if not is_about_length(rejection := str(error)):
+                raise
+        if rejection and is_about_length(rejection):
+            raise FatalProviderError(
+                f"--max-cost needs a limit of {limit:,} output tokens, but "
+                f"{rejection.rstrip('.')}. Set a limit in your own request, or use --max-calls"
+            )
+        if reply.ran_into(limit):
+            self._cut_at[key] = limit
+            raise CutOff(f"--max-cost left room for only {limit:,} tokens of a reply", reply)
         return reply
 
     def _pause(self, seconds: float | None) -> None:
@@ -263,7 +362,7 @@ class Dispatcher:
                 self._slots.release()
 
 
-def _bill(reply: Reply, debit: Spending) -> Spending:
+def _paid(reply: Reply, debit: Spending) -> Spending:
     if debit.unpriced_calls:
         return Spending(0, 0.0, 1, reply.input_tokens, reply.output_tokens)
     return Spending(cost=debit.cost if reply.cost is None else reply.cost)

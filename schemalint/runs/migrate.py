@@ -15,6 +15,7 @@ from schemalint.data.groups import input_digest
 from schemalint.data.item import Item
 from schemalint.errors import SchemalintError
 from schemalint.llm.provider_errors import is_false_rejection
+from schemalint.llm.providers import may_loop_at_zero
 from schemalint.runs.databases import STORE_FILE, Database
 from schemalint.scoring.outcome import Outcome
 from schemalint.stored import digest
@@ -31,6 +32,10 @@ def run_file(run_dir: Path, data: dict[str, Any]) -> dict[str, Any]:
     with suppress(OSError, ValueError):
         task = json.loads((run_dir / _TASK_FILE).read_bytes())
         task["own_options"].pop("no_examples", None)
+        if (options := task["options"]).get("call") or options.get("replay"):
+            options["mode"] = None
+        elif may_loop_at_zero(" ".join([options["model"], *task["own_options"].get("models", ())])):
+            options["temperature"] = options.get("temperature") or 0.0  # It was the default.
         code, is_unseen = task["identity"].get("code", ""), task["identity"]["model"].endswith("()")
         if "api_base" in task["options"]:
             address = digest(task["options"]["api_base"])

@@ -31,9 +31,9 @@ def parse_modes(names: Sequence[str]) -> list[Mode]:
     return [parse_mode(name) for name in names]
 
 
-def parse_effort(level: str) -> str:
+def parse_effort(level: str, flag: str = "--reasoning-effort") -> str:
     if level not in EFFORTS:
-        raise SchemalintError(f"--reasoning-effort takes {EFFORT_NAMES}, not {level!r}")
+        raise SchemalintError(f"{flag} takes {EFFORT_NAMES}, not {level!r}")
     return level
 
 
@@ -116,8 +116,15 @@ class RunOptions:
     ] = ""
     api_base: Annotated[str | None, Flag("--api-base", "URL", MODEL, "The model's address.")] = None
     mode: Annotated[
-        Mode, Flag("--mode", "MODE", MODEL, f"One of {MODE_NAMES}.", parse=parse_mode)
-    ] = Mode.JSON_SCHEMA
+        Mode | None,
+        Flag(
+            "--mode",
+            "MODE",
+            MODEL,
+            f"One of {MODE_NAMES}. By default json-schema, where the provider has it.",
+            parse=parse_mode,
+        ),
+    ] = None
     prompt: Annotated[
         str | None, Flag("--prompt", "TEXT", MODEL, "The system prompt.", from_file=True)
     ] = None
@@ -126,7 +133,7 @@ class RunOptions:
     ] = None
     temperature: Annotated[
         float | None,
-        Flag("--temperature", "T", MODEL, "How the model samples. By default 0.", float),
+        Flag("--temperature", "T", MODEL, "How the model samples. Usually 0.", float),
     ] = None
     reasoning_effort: Annotated[
         str | None,

@@ -32,6 +32,7 @@ class Store:
         self.reused = 0  # replies that were taken from earlier runs
         self.scope = ""  # goes before the name of each decision
         self._borrowed: dict[str, Ledger] = {}  # by key, who has a reply that this run may use
+        self._before: list[Ledger] = []  # of the runs that this one follows or borrows from
         self._keeps_borrowed = False
         self._opened = ExitStack()
 
@@ -105,6 +106,7 @@ class Store:
             database = shared or self._connect(SqliteDatabase(path))
             if run_dir is not None and earlier is not None:
                 _check_takeover(run_dir, earlier, run, database, reuse)
+                self._before.append(Ledger(database, earlier.run_id))
             self.ledger = Ledger(database, run.run_id)
             if not preview:
                 self._start(run_dir, run, reuse.work if reuse else "", source)
@@ -157,6 +159,7 @@ class Store:
         """Of several replies to a request, the one that is borrowed first is used."""
         for ledger in (Ledger(database, run_id) for run_id in run_ids):
             is_own = (ledger.database, ledger.run_id) == (self.ledger.database, self.run_id)
+            self._before.append(ledger)
             for key in ledger.answered() if unplaced or not is_own else ():
                 if not is_own if "@" in key else unplaced:
                     self._borrowed.setdefault(key, ledger)
@@ -215,6 +218,11 @@ class Store:
         """What was decided under this name, or None."""
         text = self.ledger.decision(self.scope + name)
         return None if text is None else json.loads(text)
+
+    def recall(self, name: str) -> Any:
+        """What the ledger last recorded under this name, in this run or else in one before it."""
+        texts = (ledger.decision(name) for ledger in (self.ledger, *self._before))
+        return json.loads(next(filter(None, texts), "null"))
 
     def close(self) -> None:
         self._opened.close()

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from schemalint.callers.caller import Caller
 from schemalint.compare.asking import Side
 from schemalint.compare.comparison import Comparison
 from schemalint.compare.result import ItemPair, OptimizeResult
 from schemalint.compare.verdict import saves, verdict_fields
 from schemalint.data import templates
+from schemalint.runs.measure import Setup
 from schemalint.search import leaderboard
 from schemalint.search.history import Candidate, History
 from schemalint.search.job import Job
@@ -25,10 +27,12 @@ def conclude(
     comparison: Comparison,
     used_before: int | None,
     look: int = 1,
+    replaced: Caller | None = None,
 ) -> OptimizeResult:
     """`used_before` counts the held-out items that another search was checked on, if known."""
     task, search = job.task, job.search
     model, has_challenger = task.caller.client.model, winner is not history.original
+    new_model = model if replaced and replaced.client.model != model else None
     if all((p.baseline.request, p.baseline.reply) == (p.best.request, p.best.reply) for p in pairs):
         comparison.low = comparison.high = 0  # The two sides are one.
         for each in comparison.by_field.values():
@@ -44,18 +48,18 @@ def conclude(
         metric=task.metric.info,
         looks=look,
         holdout_used_before=bool(used_before),
-        challenger=winner.number if has_challenger or search.replaces else None,
+        challenger=winner.number if has_challenger or replaced else None,
         leaderboard=leaderboard.rows(history, planner, winner),
         progress=leaderboard.progress(history, planner.rounds),
         **verdict_fields(
             job.target,
-            history.original.setup,
+            Setup(history.original.setup.variant, replaced or task.caller),
             Side(winner.setup),
             winner.config.edits,
             pairs,
             comparison,
             margin=search.accepted_loss,
-            new_model=model if search.replaces else None,
+            new_model=new_model,
         ),
     )
     chosen = winner if result.verdict == "improved" else history.original
@@ -67,16 +71,22 @@ def conclude(
         for fall in comparison.regressions
         if fall.guarded
     ]
-    if search.objective == "cost" and not saves(pairs, bool(search.replaces)):
-        result.notices.append(
-            f"With this schema, {model} is no cheaper than {search.replaces}."
-            if search.replaces
-            else "No schema was found that saves tokens and answers as well. To try a cheaper "
-            "model, give it as --model, and the present one as --replaces."
-        )
+    if search.objective == "cost" and not saves(pairs, bool(new_model)):
+        result.notices.append(_no_saving(job, result))
     result.notices += filter(None, [what_is_quoted(result.evidence)])
     result.notices += _notices(job, history, chosen, used_before)
     return result
+
+
+def _no_saving(job: Job, result: OptimizeResult) -> str:
+    if result.new_model:
+        return f"With this schema, {result.new_model} is no cheaper than {result.model}."
+    if not job.search.saves_tokens:
+        return f"With this schema, effort {job.run.reasoning_effort} is no cheaper."
+    other = "To try a cheaper model, give it as --model, and the present one as --replaces."
+    if result.baseline_call and result.baseline_call.reasoning_tokens:
+        other += " To try a lower effort, give the present one as --replaces-effort."
+    return f"No schema was found that saves tokens and answers as well. {other}"
 
 
 def _notices(

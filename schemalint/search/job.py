@@ -6,9 +6,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 
-from pydantic import BaseModel
+from pydantic import BaseModel, computed_field
 
+from schemalint.callers.caller import Caller
 from schemalint.compare.result import OptimizeResult, confirmed_result
 from schemalint.data.dataset import KeepUnlabelled
 from schemalint.data.formats import Source
@@ -16,10 +18,12 @@ from schemalint.data.groups import input_digest
 from schemalint.data.item import Item
 from schemalint.data.split import MIN_CALLS, shuffled, split
 from schemalint.errors import SchemalintError
+from schemalint.llm.client import THINKING_MAX_TOKENS
 from schemalint.llm.endpoint import Endpoint
-from schemalint.llm.records import Request
+from schemalint.llm.records import Request, dollars
 from schemalint.llm.secrets import ShownRequest
 from schemalint.runs import migrate, session
+from schemalint.runs.bill import Forecast
 from schemalint.runs.dispatcher import require_price
 from schemalint.runs.flags import refuse_set
 from schemalint.runs.options import RunOptions
@@ -36,14 +40,22 @@ from schemalint.search.budget import (
     most_held_out,
 )
 from schemalint.search.initial import start
-from schemalint.search.options import DEFAULT_MAX_CALLS, SearchOptions, read_candidates
+from schemalint.search.options import (
+    DEFAULT_MAX_CALLS,
+    SearchOptions,
+    read_candidates,
+    with_efforts,
+)
 from schemalint.search.other_models import OtherModels
 from schemalint.stored import digest
 from schemalint.targets.target import Schema, Target, target_of
 
 LEAST_SEARCH_ITEMS = 10
+SIZED_ITEMS = 20  # whose requests give the estimate
 AMPLE_CHECK = 250  # held-out items
 USUAL_DIFFERENCE = 0.05  # the share of items on which two equally good schemas differ
+# For the estimate: the share of a run's calls that go to the proposer, and the size of a question.
+PROPOSALS, QUESTION_CHARACTERS = 0.08, 8000
 
 
 def stored_check(store: Store) -> CheckSize | None:
@@ -70,13 +82,12 @@ class Attempt(BaseModel):
     look: int = 1  # the number of its check among those of the run
 
 
-def _cost_at(client: Endpoint | None, request: Request) -> float | None:
-    """Of a request like this one, at another model. 0 if its price is unknown."""
+def _cost_at(forecast: Forecast, client: Endpoint | None, asked: object) -> float | None:
+    """Of asking another model as much as this. 0 if its price is unknown."""
     if client is None:
         return None
-    return (
-        session.likely_cost(client, {"max_tokens": session.TYPICAL_OUTPUT_TOKENS, **request}) or 0.0
-    )
+    request = {"model": client.model, "max_tokens": THINKING_MAX_TOKENS, "messages": asked}
+    return forecast.cost(client, request) or 0.0
 
 
 class Preview(BaseModel):
@@ -91,6 +102,11 @@ class Preview(BaseModel):
     calls_so_far: int
     first_request: ShownRequest
     notices: list[str]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def estimated_cost(self) -> float | None:
+        return self.cost
 
 
 @dataclass(frozen=True)
@@ -142,6 +158,7 @@ class Job:
             "holdout": search.holdout,
             "margin of --objective cost": search.accepted_loss,
             "replaces": search.replaces,
+            "replaces-effort": search.replaces_effort,
             "teacher": search.teacher,
         }
         return self.task.identity("optimize") | {k: str(v or "") for k, v in settings.items()}
@@ -193,30 +210,41 @@ class Job:
         now, then = (math.inf if c is None else c for c in (self.run.max_cost, cut.max_cost))
         return self.max_calls > cut.max_calls or now > then
 
-    def budget(self, check: CheckSize | None, models: OtherModels, attempt: Attempt) -> Budget:
+    def budget(self, store: Store, models: OtherModels, attempt: Attempt) -> Budget:
         client, request = self.task.caller.client, self._request(self.items[0])
-        typical = session.likely_cost(client, request) or 0.0
+        forecast, check = Forecast(store), stored_check(store)
+        typical = self._typical_cost(forecast, self.task.caller)
+        # Near the cap, a call goes out with the least limit on its output that is worth sending.
+        expected = forecast.of(client, request)
+        shortest = (expected and client.limited(request, expected.limits()[-1])) or request
         calls = max_calls = self.max_calls - attempt.before.calls
         per_item, max_cost = self.task.caller.calls_per_item, self.run.max_cost
         if max_cost is not None:
             max_cost -= attempt.before.cost
             calls = min(calls, int(max_cost / typical)) if typical else calls
         per_pair = 2 * per_item + bool(models.teacher and self.task.dataset.unlabelled)
-        replaced = models.replaced.client if models.replaced else None
-        check = check or self._check_size(max(calls, MIN_CALLS), per_pair)
+        teacher = models.teacher if self.task.dataset.unlabelled else None
+        check = check or self._check_size(calls if max_cost else max(calls, MIN_CALLS), per_pair)
         check = CheckSize(*(max(size, attempt.checked) for size in check))
         return Budget(
             max_calls=max_calls,
             max_cost=max_cost,
             check=check._replace(held_out=max(check.held_out, attempt.held_out)),
             typical_cost=typical,
-            worst_cost=client.worst_cost(request) or 0.0,
+            worst_cost=client.worst_cost(shortest) or 0.0,
             calls_per_item=per_item,
-            replaced_cost=_cost_at(replaced, request),
-            teacher_cost=_cost_at(
-                models.teacher if self.task.dataset.unlabelled else None, request
-            ),
+            replaced_cost=self._typical_cost(forecast, old) if (old := models.replaced) else None,
+            teacher_cost=_cost_at(forecast, teacher, request),
         )
+
+    def _typical_cost(self, forecast: Forecast, caller: Caller) -> float:
+        """0 if the price is unknown. The user's function is not run on more rows for it."""
+        original = self.target.variant()
+        if caller.kind == "call":
+            first = caller.request(original, self.items[0])
+            return forecast.cost_of_a_step(caller.client, first) or 0.0
+        requests = (caller.request(original, item) for item in self.items[:SIZED_ITEMS])
+        return fmean(forecast.cost(caller.client, request) or 0.0 for request in requests)
 
     def _check_size(self, calls: int, per_pair: float) -> CheckSize:
         items, wanted = len(self.items), self.search.holdout
@@ -272,26 +300,35 @@ class Job:
             models = OtherModels.open(stack, self.task, self.search)
             store = stack.enter_context(session.store_so_far(self.run, self.identity))
             attempt = self.attempt(store)
-            budget = self.budget(stored_check(store), models, attempt)
+            budget = self.budget(store, models, attempt)
+            proposer = None if self.search.saves_tokens else models.proposer
+            proposal = _cost_at(Forecast(store), proposer, "?" * QUESTION_CHARACTERS) or 0.0
             spent, dollars_spent = store.calls, store.cost or 0.0
             finished = store.decision("result") is not None
         parts = split(self.items, budget.check.held_out)
         notices = [] if finished else start(self.task, parts, self.search).notices
         calls = 0 if finished else max(self.max_calls - spent, 0)
-        if self.run.max_cost is not None and budget.typical_cost:
-            affordable = max(self.run.max_cost - dollars_spent, 0) / budget.typical_cost
-            calls = min(calls, int(affordable))
+        each = budget.typical_cost + PROPOSALS * max(proposal - budget.typical_cost, 0)
+        left = math.inf if self.run.max_cost is None else max(self.run.max_cost - dollars_spent, 0)
+        if calls * each > left:
+            calls = int(left / each)
+            if spent + calls < MIN_CALLS:
+                notices.append(
+                    f"--max-cost {self.run.max_cost:g} pays for about {spent + calls} calls, and a "
+                    f"search and its check need {MIN_CALLS}, or about {dollars(MIN_CALLS * each)}. "
+                    "A run with a higher cap will go on from this one's replies."
+                )
         checks = budget.check.held_out if calls else 0
         others = checks * ((budget.replaced_cost or 0) + 2 * (budget.teacher_cost or 0))
-        paid = client, models.teacher, models.replaced and models.replaced.client
-        is_priced = all(each.price is not None for each in paid if each)
+        paid = client, models.teacher, models.replaced and models.replaced.client, proposer
+        is_priced = all(model.price is not None for model in paid if model)
         return Preview(
             model=client.model,
             search_items=len(self.items) - budget.check.held_out,
             holdout_items=budget.check.held_out,
             smallest_confirmable_gain=smallest_confirmable_gain(budget.check.held_out),
             calls=calls,
-            cost=calls * budget.typical_cost + others if is_priced else None,
+            cost=min(calls * each + others, left) if is_priced else None,
             calls_so_far=spent,
             first_request=self._request(parts.search[0]),
             notices=[
@@ -314,6 +351,7 @@ def open_job(
     notify: Notify = ignore,
 ) -> Iterator[Job]:
     target = find_target(schema, data, options)
+    options, search = with_efforts(options, search, notify)
     if search.candidates_file is not None:
         from_file = read_candidates(search.candidates_file, target.name)
         search = replace(search, candidates=[*search.candidates, *from_file])

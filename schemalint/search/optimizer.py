@@ -19,8 +19,10 @@ from schemalint.data.item import Item
 from schemalint.data.split import split
 from schemalint.edits import EditRefused
 from schemalint.errors import SchemalintError
+from schemalint.llm.endpoint import RequestRejected
 from schemalint.llm.records import Reply
 from schemalint.runs import migrate, session
+from schemalint.runs.bill import Bill
 from schemalint.runs.dispatcher import BudgetSpent, Dispatcher
 from schemalint.runs.ledger import Limits
 from schemalint.runs.measure import Setup
@@ -44,12 +46,14 @@ from schemalint.search.study import Study
 from schemalint.search.study_storage import StudyStorage
 from schemalint.search.teacher import MOST_CHECKED
 
-USUAL_ANSWERS = 100  # that a search gets under the default cap on calls
 ROUND_OF_ANSWERS = 24  # With fewer than this left, it was a cap that ended the search.
 
 
 async def run_search(
-    job: Job, watch: session.OnProgress | None = None, notify: Notify = ignore
+    job: Job,
+    watch: session.OnProgress | None = None,
+    notify: Notify = ignore,
+    bill: Bill | None = None,
 ) -> OptimizeResult:
     search: Search | None = None
 
@@ -62,7 +66,7 @@ async def run_search(
         models = OtherModels.open(stack.enter_context(ExitStack()), job.task, job.search, notify)
         client, source = job.task.caller.client, job.task.source
         dispatcher = await stack.enter_async_context(
-            session.open_dispatcher(client, options, job.identity, on_reply, source)
+            session.open_dispatcher(client, options, job.identity, on_reply, source, bill)
         )
         store = dispatcher.store
         check_id = store.decide("check-id", lambda: uuid4().hex)
@@ -76,21 +80,34 @@ async def run_search(
             await _restore_study(job, models, store, attempt, notify)
             return job.standing(result)
         connections = await models.connect(stack, job.task, dispatcher, on_reply)
-        search = Search(job, connections, attempt, notify)
         try:
+            if job.run.max_cost is not None and stored_check(store) is None:
+                await _learn_costs(job, connections)
+            search = Search(job, connections, attempt, notify)
             winner = await search.find_winner()
         except BudgetSpent as error:
-            is_cost = job.run.max_cost is not None and "--max-calls" not in str(error)
-            cap = store.decide("cut-short", partial(_cut_by, job, is_cost))["cap"]
+            cap = store.decide("cut-short", partial(_cut_by, job, error.is_cost))["cap"]
             raise BudgetSpent(
                 f"{cap} ended the search before it could compare anything ({error}). "
-                f"Run the same command with a higher {cap.split()[0]}, and it goes on"
+                f"Run the same command with a higher {cap.split()[0]}, and it goes on",
+                is_cost=error.is_cost,
             ) from None
         result = await search.check(winner, check_id)
         save_task(job.task, (), job.search)  # The user's function has read more files by now.
         if attempt.look > 1 and job.run.out is not None:
             forget_verdicts(job.run.out)
         return result
+
+
+async def _learn_costs(job: Job, connections: Connections) -> None:
+    """Ask about one item, since what a reply really costs decides how a cap is shared out."""
+    original, main, items = job.target.variant(), connections.main, job.items[::-1]
+    await job.task.caller.begin(items, main.call)
+    sides = (job.task.caller, main), (connections.models.replaced, connections.replaced)
+    for caller, dispatcher in sides:
+        if caller and dispatcher and caller.client.price and caller.client.price.output:
+            with suppress(RequestRejected):
+                await caller.answer(original, items[0], dispatcher.call)
 
 
 def _cut_by(job: Job, is_cost: bool) -> dict[str, Any]:
@@ -165,7 +182,7 @@ class Search:
         self._dispatcher, self._teacher = connections.main, connections.teacher
         self._store = store = connections.main.store
         self.status = "starting"
-        budget = job.budget(stored_check(store), connections.models, attempt)
+        budget = job.budget(store, connections.models, attempt)
         self._budget = replace(
             budget, check=CheckSize(*store.decide("check-size", lambda: budget.check))
         )
@@ -265,16 +282,15 @@ class Search:
 
     def _cut_short(self) -> dict[str, Any] | None:
         """The cap that left the search too few answers to go by, if one did."""
-        job, history = self._job, self._history
         left, by_calls_alone = (
             self._allowance(budget).calls
             for budget in (self._budget, replace(self._budget, max_cost=None))
         )
         is_cost = by_calls_alone > left + ROUND_OF_ANSWERS
-        answers = history.answers
-        if left > ROUND_OF_ANSWERS or answers >= (USUAL_ANSWERS if is_cost else LEAST_SEARCH_CALLS):
+        # A cap in dollars is seldom set with a number of answers in mind, so it is always named.
+        if left > ROUND_OF_ANSWERS or (self._history.answers >= LEAST_SEARCH_CALLS and not is_cost):
             return None
-        return _cut_by(job, is_cost)
+        return _cut_by(self._job, is_cost)
 
     @property
     def _side_calls(self) -> int:
@@ -315,11 +331,18 @@ class Search:
                 comparison,
                 used["items"],
                 look,
+                replaced,
             )
             found.calls, found.cost = store.calls, store.cost
             found.notices[:0] = [*self._notices, *self._deriver.notices]
+            found.notices += self._dispatcher.bill.notices
             if found.verdict == "keep" and (cut := store.decision("cut-short")):
                 found.stopped_by = cut["cap"]
+            elif cut := store.decision("cut-short"):
+                found.notices.append(
+                    f"{cut['cap']} ended the search early. It may find more with a higher cap "
+                    "and a new --out."
+                )
             if teacher:
                 found.teacher = teacher.summary
                 found.labelled_by = "data" if len(own) == len(items) else "teacher"

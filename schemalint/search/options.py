@@ -2,8 +2,9 @@
 
 import math
 import tomllib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,9 +13,9 @@ from pydantic import TypeAdapter, ValidationError
 from schemalint.config import suggestion
 from schemalint.edits import Edit
 from schemalint.errors import SchemalintError
-from schemalint.llm.records import Mode, Price
+from schemalint.llm.records import EFFORTS, Mode, Price
 from schemalint.runs.flags import Flag, at_least, refuse_set
-from schemalint.runs.options import parse_modes, parse_price
+from schemalint.runs.options import RunOptions, parse_effort, parse_modes, parse_price
 from schemalint.schema.wire import WireSchema
 
 SEARCH = "Search"
@@ -109,6 +110,16 @@ class SearchOptions:
         Price | None,
         Flag("--replaces-price", "IN,OUT", COST, "The present model's price.", str, parse_price),
     ] = None
+    replaces_effort: Annotated[
+        str | None,
+        Flag(
+            "--replaces-effort",
+            "LEVEL",
+            COST,
+            "The present effort, for which --reasoning-effort would stand in.",
+            parse=partial(parse_effort, flag="--replaces-effort"),
+        ),
+    ] = None
 
     teacher: Annotated[
         str | None,
@@ -129,7 +140,8 @@ class SearchOptions:
         if self.objective not in ("accuracy", "cost"):
             raise SchemalintError(f"--objective takes accuracy or cost, not {self.objective!r}")
         if self.objective != "cost":
-            refuse_set(self, ["margin", "replaces"], "--objective accuracy: add --objective cost")
+            of_cost = ["margin", "replaces", "replaces_effort"]
+            refuse_set(self, of_cost, "--objective accuracy: add --objective cost")
         if self.margin is not None and not 0 < self.margin < math.inf:
             raise SchemalintError(f"--margin takes a number of points above 0, not {self.margin}")
         for model in ("replaces", "teacher"):
@@ -138,13 +150,38 @@ class SearchOptions:
 
     @property
     def saves_tokens(self) -> bool:
-        """A cheaper model needs the best schema that it can get, not the shortest."""
-        return self.objective == "cost" and self.replaces is None
+        """A cheaper model or effort needs the best schema that it can get, not the shortest."""
+        return self.objective == "cost" and not (self.replaces or self.replaces_effort)
 
     @property
     def accepted_loss(self) -> float | None:
         """In the metric's unit, of which a point is a hundredth."""
         return (self.margin or DEFAULT_MARGIN) / 100 if self.objective == "cost" else None
+
+
+def with_efforts(
+    run: RunOptions, search: SearchOptions, notify: Callable[[str], None]
+) -> tuple[RunOptions, SearchOptions]:
+    """The run's effort becomes the one that is searched at, and the present one the replaced.
+
+    Thinking is most of the cost of a call that has much of it. So where the aim is to save and
+    only the present effort is named, the search is for a schema that makes up for a low one.
+    """
+    present, lower = search.replaces_effort, run.reasoning_effort
+    if present and (run.call is not None or run.replay):
+        raise SchemalintError("--replaces-effort needs a prompt that schemalint builds")
+    if search.saves_tokens and lower in EFFORTS[EFFORTS.index("medium") :]:
+        present, lower = lower, None
+    if not present or search.replaces:
+        return run, search
+    if lower is None:
+        lower = "low" if EFFORTS.index(present) > EFFORTS.index("low") else "none"
+        notify(
+            f"The search is for a schema that does as well at effort {lower} as yours does at "
+            f"{present}. For another, give --reasoning-effort LEVEL --replaces-effort {present}."
+        )
+    replaced = None if present == lower else present
+    return replace(run, reasoning_effort=lower), replace(search, replaces_effort=replaced)
 
 
 def frozen_fields(schema: WireSchema, names: Sequence[str]) -> set[tuple[str, str]]:

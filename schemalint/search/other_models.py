@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, AsyncExitStack, ExitStack
 from dataclasses import dataclass, replace
-from typing import Any, cast
 
+from schemalint.callers.built_prompt import BuiltPrompt
 from schemalint.callers.caller import Caller
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import Client, Endpoint
@@ -33,7 +33,7 @@ class OtherModels:
         if search.teacher:
             where = search.teacher, search.teacher_api_base, search.teacher_price
             models.teacher = stack.enter_context(teacher_client(task, *where, notify))
-        if search.replaces:
+        if search.replaces or search.replaces_effort:
             models.replaced = _replaced(stack, task, search, notify)
             _require_price(task, models.replaced.client, "--replaces-price")
         if search.proposer is None:
@@ -59,7 +59,7 @@ class OtherModels:
             if client is None:
                 return None
             at_once = task.options.concurrency
-            own = Dispatcher(client, main.store, main.limits, at_once, on_reply)
+            own = Dispatcher(client, main.store, main.limits, at_once, on_reply, main.bill)
             return await stack.enter_async_context(own)
 
         teacher = await beside(self.teacher)
@@ -103,7 +103,10 @@ def _named_proposer(
 
 
 def _replaced(stack: ExitStack, task: Task, search: SearchOptions, notify: Notify) -> Caller:
-    model = str(search.replaces)
+    own, effort = task.caller, search.replaces_effort
+    model = search.replaces or own.client.model
+    if isinstance(own, BuiltPrompt) and model == own.client.model and effort != own.effort:
+        return replace(own, effort=effort)
     if task.caller.kind == "call":
         raise SchemalintError(
             "--replaces can't go with --call, since your function chooses the model: "
@@ -113,9 +116,8 @@ def _replaced(stack: ExitStack, task: Task, search: SearchOptions, notify: Notif
         raise SchemalintError(f"--replaces {model} is also the --model: give the cheaper one there")
     address = _address(task, model, search.replaces_api_base)
     options = replace(task.options, model=model, api_base=address, price=search.replaces_price)
-    if task.caller.kind == "prompt":
-        client = stack.enter_context(client_for(options, notify))
-        return cast(Caller, replace(cast(Any, task.caller), client=client))
+    if isinstance(own, BuiltPrompt):
+        return replace(own, client=stack.enter_context(client_for(options, notify)), effort=effort)
     if task.dataset.path is None:
         raise SchemalintError("--replaces needs the logged requests in a file: pass its path")
     return stack.enter_context(open_task(task.target, task.dataset.path, options)).caller

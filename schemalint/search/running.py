@@ -1,7 +1,6 @@
 """Makes the calls of a round, or of the held-out check."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 
 from schemalint.compare.asking import Side, ask, together
@@ -22,13 +21,15 @@ async def run_round(
     history: History, active: Sequence[Candidate], plan: Round, dispatcher: Dispatcher
 ) -> None:
     rejections: dict[tuple[int, int], str] = {}
+    refusals: list[BudgetSpent] = []
     measure = partial(run_item, dispatcher, keep_calls=plan.keep_calls, keep_cost=plan.keep_cost)
 
     async def answer(candidate: Candidate, index: int) -> None:
         try:
-            with suppress(BudgetSpent):
-                item, scorer = history.items[index], history.task.scorer
-                candidate.outcomes[index] = await measure(candidate.setup, item, scorer)
+            item, scorer = history.items[index], history.task.scorer
+            candidate.outcomes[index] = await measure(candidate.setup, item, scorer)
+        except BudgetSpent as error:
+            refusals.append(error)
         except RequestRejected as rejection:
             rejections[candidate.number, index] = str(rejection)
 
@@ -56,7 +57,8 @@ async def run_round(
     if why := history.original.rejection:
         raise SchemalintError(f"the provider rejects {history.task.target.name}: {why}")
     if not history.original.outcomes:
-        raise BudgetSpent("what the check needs leaves no room for a reply")
+        is_cost = any(error.is_cost for error in refusals)
+        raise BudgetSpent("what the check needs leaves no room for a reply", is_cost=is_cost)
 
 
 async def run_check(
@@ -81,5 +83,6 @@ async def run_check(
     except BudgetSpent as error:
         raise BudgetSpent(
             f"{error}, and the held-out check is not finished: "
-            "raise the cap, and the same command finishes it"
+            "raise the cap, and the same command finishes it",
+            is_cost=error.is_cost,
         ) from None

@@ -261,7 +261,7 @@ class GeminiInteractions(_Google):
             elif step.get("type") in ("function_call", "arguments_delta"):
                 arguments = step.get("arguments", {})
                 answer.add_call(place, step.get("name"), arguments if steps else arguments or "")
-        answer.ending = _INTERACTION_ENDINGS.get(whole.get("status"))
+        answer.ending = _INTERACTION_ENDINGS.get(whole.get("status", ""))
         usage = whole.get("usage")
         thoughts = count(usage, "total_thought_tokens")
         answer.usage = Usage(
