@@ -548,6 +548,12 @@ def summarize(edit: Edit) -> str:
     return edit.summary()
 
 
+def extended(description: str | None, addition: str) -> str:
+    """The user's own words stay: they may hold what no label shows."""
+    own = (description or "").rstrip()
+    return f"{own}{'' if own.endswith(tuple('.!?:')) else '.'} {addition}" if own else addition
+
+
 def closed_values(node: Node) -> tuple[Label, ...]:
     """The labels of a closed list, or the two values of a boolean."""
     labels = tuple(each for each in choices(node) if isinstance(each, Label))

@@ -3,7 +3,8 @@
     with SimulatedProvider(lambda body: {"answer": 4}) as provider:
         ... --model openai/simulated --api-base provider.url, with any OPENAI_API_KEY ...
 
-`answer(body)` returns the reply's text, a dict to send as JSON, or a `Completion`.
+`answer(body)` returns the reply's text, a dict to send as JSON, a `Completion`, or calls to
+tools as a list of (name, arguments).
 `fault(number, body)` returns a `Fault` or None for each request, numbered from 1.
 """
 
@@ -23,6 +24,7 @@ class Completion:
     finish: str = "stop"
     refusal: str | None = None
     no_choices: bool = False
+    calls: list | None = None
 
 
 @dataclass
@@ -41,8 +43,13 @@ def user_text(body):
 def schema_in(body):
     """The JSON Schema of a `json-schema` or tool request, or None."""
     if "tools" in body:
-        return body["tools"][0]["function"]["parameters"]
+        return body["tools"][0]["function"].get("parameters")
     return body.get("response_format", {}).get("json_schema", {}).get("schema")
+
+
+def offers_tools(body):
+    """The tools of a request that leaves the choice among several to the model."""
+    return body["tools"] if len(body.get("tools", ())) > 1 else None
 
 
 class SimulatedProvider:
@@ -88,9 +95,13 @@ class SimulatedProvider:
 
     def _complete(self, body):
         answer = self.answer(body)
+        if offers_tools(body) and isinstance(answer, list):
+            answer = Completion(None if answer else "No tool is needed.", calls=answer)
         if not isinstance(answer, Completion):
             answer = Completion(answer if isinstance(answer, str) else json.dumps(answer))
-        input_tokens = len(json.dumps([body["messages"], schema_in(body)])) // 4
+        input_tokens = (
+            len(json.dumps([body["messages"], offers_tools(body) or schema_in(body)])) // 4
+        )
         output_tokens = len(answer.text or answer.refusal or "") // 4 + 1
         self.answered.append(body)
         self.input_tokens += input_tokens
@@ -114,6 +125,14 @@ def _choice(body, answer):
     finish = answer.finish
     if answer.refusal:
         message["refusal"] = answer.refusal
+    elif answer.calls is not None:
+        for number, (name, given) in enumerate(answer.calls):
+            function = {
+                "name": name,
+                "arguments": given if isinstance(given, str) else json.dumps(given),
+            }
+            call = {"id": f"call-{number}", "type": "function", "function": function}
+            message.setdefault("tool_calls", []).append(call)
     elif "tools" in body and answer.text is not None:
         function = {"name": body["tools"][0]["function"]["name"], "arguments": answer.text}
         call = {"id": "call-1", "type": "function", "function": function}

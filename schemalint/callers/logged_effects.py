@@ -30,7 +30,8 @@ _REFUSED = {
 # The caller runs the first kinds, so a replay never does. The rest only read, or use a new sandbox.
 _HARMLESS_TOOL = re.compile(
     "function|custom|namespace|computer|local_shell|apply_patch|bash_|text_editor_|memory_"
-    "|(web|file|tool|x|browser)_search|web_fetch|code_(interpreter|execution)|image_generation"
+    "|(web|file|tool|x|browser|google)_search|web_fetch|url_context|google_maps"
+    "|code_(interpreter|execution)|image_generation"
 )
 
 

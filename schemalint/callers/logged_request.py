@@ -48,7 +48,7 @@ class LoggedRequest:
         schema = variant.json_schema
         if self.is_stand_in and slot.strict:
             schema = provider_for(f"{entry.wire.prefix}/").repair(schema)
-        tool = slot.name if slot.kind == "tool" else None
+        tool = slot.name if slot.kind == "tool" and not entry.has_tools else None
         return self.client.request(disarmed(slot.replace(entry.body, schema)), entry.url, tool)
 
     async def answer(self, variant: Variant, item: Item, send: Send) -> Answer:

@@ -15,7 +15,9 @@ from schemalint.data.tables import Table
 from schemalint.errors import SchemalintError
 from schemalint.llm.wire_formats import Body, SchemaSlot, WireFormat, format_of
 from schemalint.schema.json_tree import resolve
+from schemalint.schema.tool_lists import ToolList
 from schemalint.targets.target import Target
+from schemalint.targets.tools import ToolsTarget
 
 MOST_LISTED = 20
 
@@ -25,17 +27,18 @@ class LogEntry:
     body: Body
     url: str
     wire: WireFormat
+    has_tools: bool = False  # What is measured is all its tools together.
 
     @classmethod
-    def of(cls, body: Body | None, url: Any) -> "LogEntry | None":
+    def of(cls, body: Body | None, url: Any, has_tools: bool = False) -> "LogEntry | None":
         url = url if isinstance(url, str) else ""
         wire = format_of(body, url) or format_of(body)
-        return cls(body, url, wire) if body and wire else None
+        return cls(body, url, wire, has_tools) if body and wire else None
 
     @cached_property
     def slots(self) -> dict[str, SchemaSlot]:
         """Each under a text that is the same wherever the same schema is sent in the same way."""
-        found = self.wire.schemas(self.body)
+        found = (self.wire.tool_lists if self.has_tools else self.wire.schemas)(self.body)
         return {json.dumps([slot.name, slot.kind, slot.schema]): slot for slot in found}
 
 
@@ -55,12 +58,14 @@ class Log:
 
     def entry_of(self, item: Item) -> tuple[LogEntry, SchemaSlot]:
         url = item.cell(self.url_column) if self.url_column else ""
-        entry = LogEntry.of(request_body(item.cell(self.column)), url)
+        entry = LogEntry.of(request_body(item.cell(self.column)), url, self.entries[0].has_tools)
         assert entry is not None
         return entry, entry.slots[self.key]
 
 
-def read_log(data: Source, column: str | None, choice: str | None, target: Target | None) -> Log:
+def read_log(
+    data: Source, column: str | None, choice: str | None, target: Target | None, tools: bool = False
+) -> Log:
     """`choice` is a schema's name or number. Without one, the target's fields choose."""
     table = read_table(data, [column] if column else BODY_COLUMNS)
     column, bodies = logged_requests(table, column)
@@ -68,7 +73,8 @@ def read_log(data: Source, column: str | None, choice: str | None, target: Targe
     has_url = outer and "url" in paths.keys_of(table, outer)
     url_column = paths.require(table, f"{outer}.url") if has_url else table.find("url")
     urls = table.columns[url_column] if url_column else [""] * len(table.rows)
-    entries = [LogEntry.of(body, url) for body, url in zip(bodies, urls, strict=True)]
+    tools = tools or isinstance(target, ToolsTarget)
+    entries = [LogEntry.of(body, url, tools) for body, url in zip(bodies, urls, strict=True)]
     if not any(entries):
         raise SchemalintError(
             f"{table.name}: column {column!r} holds no request for OpenAI's, Anthropic's or "
@@ -88,6 +94,8 @@ def read_log(data: Source, column: str | None, choice: str | None, target: Targe
 def _choose(name: str, entries: list[LogEntry], choice: str | None, target: Target | None) -> str:
     counts = Counter(key for entry in entries for key in entry.slots)
     slots = {key: slot for entry in entries for key, slot in entry.slots.items()}
+    if not slots and entries[0].has_tools:
+        raise SchemalintError(f"no request in {name} has tools")
     if not slots:
         raise SchemalintError(
             f"no request in {name} has a schema, as a response format or a tool. "
@@ -98,11 +106,12 @@ def _choose(name: str, entries: list[LogEntry], choice: str | None, target: Targ
     fitting = named
     if target is not None:
         wanted = {field.wire_name for field in target.schema.root.fields if field.sent}
+        wanted = set(target.variant().shapes.tools) or wanted
         fitting = [key for key in named if set(_fields(slots[key])) == wanted]
     if len(fitting) == 1:
         return fitting[0]
     if fitting:
-        problem = f"{name} holds several schemas"
+        problem = f"{name} holds several {'lists of tools' if entries[0].has_tools else 'schemas'}"
     elif named and target is not None:
         problem = f"no schema that was chosen in {name} has the fields of {target.name}"
     else:
@@ -115,10 +124,14 @@ def _choose(name: str, entries: list[LogEntry], choice: str | None, target: Targ
     ]
     more = [f"  and {len(shown) - MOST_LISTED:,} more"] * (len(shown) > MOST_LISTED)
     advice = "Choose one by its name or number, with --replay-schema."
+    if not entries[0].has_tools and sum(slots[key].kind == "tool" for key in shown) > 1:
+        advice += " To measure the choice among an agent's tools, pass --tools."
     raise SchemalintError("\n".join([f"{problem}:", *lines, *more, advice]))
 
 
 def _fields(slot: SchemaSlot) -> list[str]:
+    if isinstance(slot.schema, list):
+        return [tool["name"] for tool in ToolList(slot.schema).tools]
     root = {"$defs": slot.schema.get("definitions", {})} | slot.schema
     reference = str(root.get("$ref", "")).replace("/definitions/", "/$defs/")
     return list(resolve({"$ref": reference} if reference else root, root).get("properties", ()))

@@ -10,8 +10,8 @@ from schemalint.compare.comparison import USUAL_LABELS
 from schemalint.compare.contest import Contest, Settings, digest_of
 from schemalint.compare.record import Labels
 from schemalint.compare.result import ItemPair
+from schemalint.data.calls import as_labels
 from schemalint.data.item import Item
-from schemalint.data.labels import as_label
 from schemalint.data.prose import compared_fields
 from schemalint.errors import SchemalintError
 from schemalint.runs.disagreement import differ
@@ -93,7 +93,7 @@ class Labelling:
             return None
         # Where the two agree, any label adds the same to both.
         known = (self.sample.differing[row].baseline.values or {}) | given
-        labels = {n: as_label(self.shapes, n, known.get(n)) for n in self.sample.fields}
+        labels = as_labels(self.shapes, {name: known.get(name) for name in self.sample.fields})
         return replace(item, labels=labels)
 
     def _open(self) -> list[str]:
@@ -181,6 +181,8 @@ class Labelling:
         dataset, standing = self.contest.task.dataset, self.contest.standing
         shared = [n for n in dataset.fields if n in (self.contest.challenger.names or {n})]
         scored = [name for name in shared if name in standing.holdout.baseline_fields]
+        if self.shapes.tools:
+            return shared
         if dataset.items or scored:
             return scored or shared
         return compared_fields(shared, (pair.baseline.values for pair in pairs))

@@ -7,9 +7,10 @@ from typing import Any
 from schemalint.compare.labelling import Labelling
 from schemalint.data.cells import as_text
 from schemalint.data.conversations import as_turns
+from schemalint.data.dataset import read_right_answers
 from schemalint.data.inputs import transcript
 from schemalint.data.item import Item
-from schemalint.data.labels import LabelColumns, read_labels
+from schemalint.data.labels import LabelColumns
 from schemalint.data.tables import Table, is_blank, listed
 from schemalint.errors import SchemalintError
 from schemalint.schema.vocabulary import fold
@@ -57,7 +58,7 @@ def take_sheet(labelling: Labelling, table: Table) -> list[str]:
     unknown = sum(bool(each) for each in ids) - len(known)
     table = table.select(known)
     columns = LabelColumns({(name,): title for name, title in titles.items()})
-    read, _ = read_labels(table, shapes, columns, blank_is_unlabelled=True)
+    (read, *_), _ = read_right_answers(table, shapes, columns, blank_is_unlabelled=True)
     properties = shapes.properties(shapes.root)
     found: dict[str, dict[str, Any]] = {}
     for index, labels in enumerate(read):
@@ -65,7 +66,8 @@ def take_sheet(labelling: Labelling, table: Table) -> list[str]:
             name: label
             for name, label in labels.items()
             if not is_blank(table.columns[titles[name]][index])
-            or label == []
+            or label in ([], {})
+            or shapes.tools
             or shapes.is_nullable(properties[name])
         }
         if given and found.setdefault(ids[known[index]], given) != given:
@@ -88,6 +90,8 @@ def empty_hint(labelling: Labelling) -> str | None:
     """How to say that there is nothing to find, where that is an answer."""
     shapes = labelling.shapes
     fields = [shapes.properties(shapes.root)[name] for name in labelling.sample.fields]
+    if shapes.tools:
+        return "Where no tool should be called, write none."
     if all(map(shapes.is_nullable, fields)):
         return "Where the right answer is no value, write null."
     is_list = [any(o.get("type") == "array" for o in shapes.options(each)) for each in fields]

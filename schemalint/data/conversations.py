@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import Any
 
 from schemalint.data.cells import as_structure, as_text
@@ -15,8 +16,8 @@ Part = dict[str, Any]  # of a turn's content
 
 _ROLES = {
     **dict.fromkeys(["system", "developer"], "system"),
-    **dict.fromkeys(["user", "human"], "user"),
-    **dict.fromkeys(["assistant", "ai", "gpt", "model"], "assistant"),
+    **dict.fromkeys(["user", "human", "user_input"], "user"),
+    **dict.fromkeys(["assistant", "ai", "gpt", "model", "model_output"], "assistant"),
     **dict.fromkeys(["tool", "function"], "tool"),
 }
 ROLES = frozenset(_ROLES.values())
@@ -25,7 +26,7 @@ _TURN_KEYS = ("messages", "contents", "input")
 _SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
 _REPLY_PATHS = (
     *("choices.*.message", "candidates.*.content", "generations.*.*.message"),
-    *("body", "output", "message", *_TURN_KEYS),
+    *("body", "output", "steps", "message", *_TURN_KEYS),
 )
 _TEXT_TYPES = {"text", "input_text", "output_text"}
 _IMAGE_TYPES = {"image", "image_url", "input_image"}
@@ -43,7 +44,8 @@ def as_turns(cell: Any) -> list[Turn] | None:
     value = as_structure(cell)
     if not isinstance(value, Mapping):
         return _read_turns(value)
-    if isinstance(value.get("input"), str) and "model" in value:  # the Responses API
+    is_content = isinstance(value.get("input"), str) or first(value, "input.*.text") is not None
+    if is_content and "model" in value:  # OpenAI's Responses and Gemini's Interactions allow this.
         value = {**value, "input": [{"role": "user", "content": value["input"]}]}
     key = _turns_key(value)
     if key is None:
@@ -105,14 +107,48 @@ def reply_of(cell: Any) -> Any:
     return as_structure(fenced[1] if (fenced := _FENCED.fullmatch(text)) else text)
 
 
+def calls_in(cell: Any) -> list[tuple[Any, Any]] | None:
+    """The name and arguments of each call in a reply, or in a list of calls. None for all else."""
+    value = as_structure(cell)
+    entries = value if isinstance(value, list) else [value]
+    if turns := _reply_turns(value):
+        calls = [call for turn in turns for call in turn.get("tool_calls", ())]
+    elif all(isinstance(e, Mapping) and first(e, "name", "function.name") for e in entries):
+        calls = list(map(_tool_call, entries))
+    else:
+        return None
+    return [(call["function"]["name"], call["function"]["arguments"]) for call in calls]
+
+
+def up_to_first_call(cell: Any) -> Any:
+    """A conversation that goes on after the calls that its last request led to, cut after them."""
+    value = as_structure(cell)
+    if isinstance(value, Mapping) and (key := _turns_key(value)):
+        return {**value, key: up_to_first_call(value[key])}
+    if _read_turns(value) is None or calls_in(value):
+        return cell
+    messages, end = _messages(value), None
+    for place in reversed(range(len(messages))):
+        roles = [turn["role"] for turn in _read_turn(messages[place], any_role=True) or []]
+        if "user" in roles:
+            break
+        end = place if "tool" in roles else end
+    return messages[:end]
+
+
 def _reply_turn(value: Any) -> Turn | None:
+    return next(reversed(_reply_turns(value)), None)
+
+
+def _reply_turns(value: Any) -> list[Turn]:
+    """The assistant's turns at the end. The Responses API has one for each call."""
     if isinstance(value, list):
         turns = _read_turns(value)
     elif not isinstance(value, Mapping):
-        return None
+        return []
     elif (turns := _read_turn(value)) is None:
-        return next(filter(None, (_reply_turn(first(value, path)) for path in _REPLY_PATHS)), None)
-    return turns[-1] if turns and turns[-1]["role"] == "assistant" else None
+        return next(filter(None, (_reply_turns(first(value, path)) for path in _REPLY_PATHS)), [])
+    return list(takewhile(lambda turn: turn["role"] == "assistant", reversed(turns or [])))[::-1]
 
 
 def _turns_key(body: Mapping[str, Any]) -> str | None:
@@ -142,11 +178,11 @@ def _read_turns(value: Any) -> list[Turn] | None:
 def _read_turn(message: Mapping[str, Any], *, any_role: bool = False) -> list[Turn] | None:
     """One message is several turns if it holds tool results, and none if it is only thinking."""
     match message:
-        case {"type": "reasoning", "summary": _}:
+        case {"type": "reasoning", "summary": _} | {"type": "thought"}:
             return []
         case {"type": "function_call", "arguments": _}:
             return [{"role": "assistant", "content": None, "tool_calls": [_tool_call(message)]}]
-        case {"type": "function_call_output"}:
+        case {"type": "function_call_output" | "function_result"}:
             return [_tool_result(message)]
         case {"lc": _, "id": [*_, str() as kind], "kwargs": dict() as fields}:  # LangChain
             return _read_turn(fields | {"role": kind.partition("Message")[0]})
@@ -216,7 +252,7 @@ def text_part(text: str) -> Part:
 
 def _tool_call(call: Mapping[str, Any]) -> Part:
     function = _either(call, "function") or call
-    arguments = first(function, "arguments", "args", "input") or {}
+    arguments = first(function, "arguments", "args", "input", "parameters") or {}
     return {
         "id": first(call, "call_id", "id", "toolUseId") or function.get("name"),
         "type": "function",
@@ -227,7 +263,7 @@ def _tool_call(call: Mapping[str, Any]) -> Part:
 def _tool_result(result: Mapping[str, Any]) -> Part:
     return {
         "role": "tool",
-        "content": json_text(first(result, "content", "output", "response") or ""),
+        "content": json_text(first(result, "content", "output", "response", "result") or ""),
         "tool_call_id": first(result, "tool_use_id", "call_id", "id", "name"),
     }
 

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from schemalint.data import prose
+from schemalint.data.calls import read_calls
 from schemalint.data.cells import as_structure, as_text, number_reader
 from schemalint.data.conversations import has_no_question
 from schemalint.data.formats import Source, read_table
 from schemalint.data.groups import find_groups
 from schemalint.data.inputs import build_inputs
 from schemalint.data.item import Item
-from schemalint.data.labels import DOES_NOT_FIT, choice_tables, read_labels
+from schemalint.data.labels import DOES_NOT_FIT, LabelColumns, choice_tables, read_labels
 from schemalint.data.mapping import ColumnChoices, ColumnMap, Parameters, answer_fields, map_columns
 from schemalint.data.paths import Row
 from schemalint.data.tables import Table, is_blank, listed, listed_rows
@@ -61,6 +62,7 @@ def load_dataset(
     unlabelled: KeepUnlabelled = False,
     compares_prose: Callable[[str], bool] = lambda path: False,
     unscored: Sequence[str] | None = None,
+    reads_labels: bool = True,
     **choices: Any,
 ) -> Dataset:
     """Read the rows of `source` as inputs, with labels typed by the fields in `shapes`.
@@ -78,6 +80,7 @@ def load_dataset(
         else read_table(source, wanted)
     )
     mapped = map_columns(table, shapes, said, needs_labels=not unlabelled)
+    mapped.labels = mapped.labels if reads_labels else LabelColumns()
     titles = mapped.input_titles
     empty = table.where(has_no_question if mapped.as_turns else is_blank, *titles)
     table.skip(dict.fromkeys(empty, f"no input in {listed(titles)}"))
@@ -86,19 +89,17 @@ def load_dataset(
 
     is_bare = len(table.where(is_blank, *mapped.labels.titles.values())) == len(table.rows)
     keeps_blank = unlabelled == "blank" or (is_bare and bool(unlabelled))
-    (whole, missing), *others = (
-        read_labels(
-            each, shapes, mapped.labels, blank_is_unlabelled=keeps_blank, tolerated=_BAD_SHARE
-        )
-        for each in choice_tables(table, mapped.labels)
+    (whole, *others), missing = read_right_answers(
+        table, shapes, mapped.labels, blank_is_unlabelled=keeps_blank, tolerated=_BAD_SHARE
     )
     labelled = set(label_paths(whole))
-    _report_unlabelled_fields(table, shapes, labelled)
+    if not shapes.tools:
+        _report_unlabelled_fields(table, shapes, labelled)
     if unscored is None:
         found = prose.prose_fields(shapes, whole, [table.columns[title] for title in titles])
         unscored = _leave_out_prose(table, [p for p in found if not compares_prose(p)], labelled)
     scored = [prose.without_fields(row, unscored) for row in whole] if unscored else whole
-    rows = list(zip(scored, whole, *(labels for labels, _ in others), strict=True))
+    rows = list(zip(scored, whole, *others, strict=True))
     if not unlabelled or (unlabelled == "if-all" and any(scored)):
         table.skip(
             {i: missing.get(i, "nothing to score") for i, row in enumerate(scored) if not row}
@@ -130,6 +131,16 @@ def load_dataset(
         path=table.path,
         read_like=partial(load_dataset, shapes=shapes, unscored=unscored, **alike),
     )
+
+
+def read_right_answers(
+    table: Table, shapes: Shapes, columns: LabelColumns, **leniency: Any
+) -> tuple[list[list[dict[str, Any]]], dict[int, str]]:
+    """As `read_labels`, but with a column of labels for each answer that is right."""
+    if shapes.tools:
+        return read_calls(table, shapes, columns, **leniency)
+    read = [read_labels(t, shapes, columns, **leniency) for t in choice_tables(table, columns)]
+    return [labels for labels, _ in read], read[0][1]
 
 
 def _items(
@@ -165,6 +176,7 @@ def _items(
             owner=owners[index],
             family=families[index],
             group=groups[index],
+            wants_calls=bool(shapes.tools),
         )
         for number, index in enumerate(sorted(range(len(rows)), key=lambda i: not scored[i]), 1)
     ]

@@ -307,6 +307,8 @@ def _read_json(name: str, text: str, wanted: Set[str]) -> Table:
         table = from_records(name, enumerate(every(document, "rows.*.row"), 1))
         features = {str(each.get("name")): each.get("type") for each in document["features"]}
         table.class_names = _class_names(features)
+        cut = (every(row, "truncated_cells.*") for row in document["rows"])
+        table.skip({i: f"{listed(x)} cut short by the viewer" for i, x in enumerate(cut) if x})
     else:
         table = from_records(name, enumerate(_unwrap(name, document, wanted), 1))
     check_height(name, len(table.rows))

@@ -29,6 +29,7 @@ class Item:
     owner: str = ""  # the row's cell in the `--group` column
     family: str = ""  # Near copies share this hash.
     group: str = ""  # Items that count as one share this hash. Without it, an item stands alone.
+    wants_calls: bool = False  # It is answered by calls to tools, and not by one object.
 
     def turns(self) -> list[Turn]:
         """The messages of a request for this item. Files are read here."""

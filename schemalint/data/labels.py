@@ -65,23 +65,15 @@ def read_labels(
     Raises `BadLabel`, unless the share of rows with a bad cell is at most `tolerated`.
     """
     titles, indexes = columns.titles, range(len(table.rows))
-    blank = dict.fromkeys(
-        table.where(is_blank, *titles.values()), f"no label in {listed(titles.values())}"
-    )
-    missing = (blank if blank_is_unlabelled else {}) | _unanswered(table, columns)
+    missing = unlabelled_rows(table, columns, blank_is_unlabelled)
     kept = [index for index in indexes if index not in missing]
-    reader = _LabelReader(shapes, table, columns.text)
+    reader = LabelReader(shapes, table, columns.text)
     values = {path: reader.read_column(columns, path, kept) for path in titles}
-    if len(reader.bad) > tolerated * len(kept):
-        raise reader.error()
-    missing |= {
-        i: f"a label in {bad[0][0]!r} {DOES_NOT_FIT}" for i, bad in sorted(reader.bad.items())
-    }
-    table.notices.extend(reader.notices)
+    missing |= reader.misfits(tolerated * len(kept))
     for path in titles:
         parents = (field_shape(shapes, path[:depth]) for depth in range(1, len(path)))
         if ".".join(path) in reader.cannot_be_empty and not any(map(shapes.is_nullable, parents)):
-            missing = blank | missing
+            missing = unlabelled_rows(table, columns, True) | missing
             empty = [i for i, value in zip(kept, values[path], strict=True) if value is None]
             if rows := [table.rows[index] for index in empty if index not in missing]:
                 table.notice(
@@ -112,8 +104,8 @@ def choice_tables(table: Table, columns: LabelColumns) -> list[Table]:
 
 def read_label(shapes: Shapes, name: str, cell: Any) -> Any:
     """One cell, as the type of a top-level field. Raises `BadLabel`."""
-    reader = _LabelReader(shapes, Table("", [1], {}), None)
-    [label] = reader.read(_Cells(name, name, [0], [cell]), field_shape(shapes, (name,)))
+    reader = LabelReader(shapes, Table("", [1], {}), None)
+    [label] = reader.read(Cells(name, name, [0], [cell]), field_shape(shapes, (name,)))
     if reader.bad:
         raise reader.error()
     return label
@@ -128,7 +120,7 @@ def as_label(shapes: Shapes, name: str, value: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class _Cells:
+class Cells:
     """Cells with the indexes of their rows. `path` is the field that they label."""
 
     title: str
@@ -137,12 +129,12 @@ class _Cells:
     cells: list[Any]
     class_names: Sequence[str] = ()
 
-    def select(self, indexes: list[int]) -> "_Cells":
+    def select(self, indexes: list[int]) -> "Cells":
         rows = [self.rows[index] for index in indexes]
         return replace(self, rows=rows, cells=[self.cells[index] for index in indexes])
 
 
-class _LabelReader:
+class LabelReader:
     """Turns cells into JSON data under attribute names. MISSING marks a field left unlabelled."""
 
     def __init__(self, shapes: Shapes, table: Table, text: str | None) -> None:
@@ -151,6 +143,13 @@ class _LabelReader:
         self.notices: dict[str, None] = {}  # a set, in order
         self.cannot_be_empty: set[str] = set()
         self.bad: dict[int, list[tuple[str, str]]] = {}  # each row's bad columns and their faults
+
+    def misfits(self, most: float) -> dict[int, str]:
+        """End the reading, and say why each bad row has no label. Raises if there are too many."""
+        if len(self.bad) > most:
+            raise self.error()
+        self._table.notices.extend(self.notices)
+        return {i: f"a label in {x[0][0]!r} {DOES_NOT_FIT}" for i, x in sorted(self.bad.items())}
 
     def error(self) -> BadLabel:
         """Every bad cell. Those with the same fault share a line."""
@@ -178,7 +177,7 @@ class _LabelReader:
         if is_single and not {title, *paths.ancestors(table, title)}.isdisjoint(columns.answers):
             # Tools put even a single choice in a list.
             given = [c[0] if isinstance(c, list) and len(c) == 1 else c for c in given]
-        column = _Cells(title, ".".join(path), rows, given, columns.class_names.get(path, ()))
+        column = Cells(title, ".".join(path), rows, given, columns.class_names.get(path, ()))
         if not column.class_names and title in table.class_names:
             # The file's names for its classes are used, unless the field takes only numbers.
             named = replace(column, class_names=table.class_names[title])
@@ -186,16 +185,16 @@ class _LabelReader:
                 column = named
         return self.read(column, shape)
 
-    def _fit(self, column: _Cells, shape: Shape) -> tuple[bool, bool, int] | None:
+    def _fit(self, column: Cells, shape: Shape) -> tuple[bool, bool, int] | None:
         """None if a cell does not fit the shape. Otherwise the greater, the better they do."""
-        trial = _LabelReader(self._shapes, self._table, self._text)
+        trial = LabelReader(self._shapes, self._table, self._text)
         with suppress(BadLabel):
             values = trial.read(column, shape)
             keys = sum(len(value) for value in values if isinstance(value, dict))
             return None if trial.bad else (not trial.notices, not _is_free_text(shape), keys)
         return None
 
-    def read(self, column: _Cells, shape: Shape) -> list[Any]:
+    def read(self, column: Cells, shape: Shape) -> list[Any]:
         options = self._shapes.options(shape)
         nullable = self._shapes.is_nullable(shape)
         null_words = _null_words(options) if nullable else set()
@@ -213,10 +212,10 @@ class _LabelReader:
             for index in range(len(column.cells))
         ]
 
-    def _empty(self, column: _Cells, index: int, shape: Shape, nullable: bool) -> Any:
+    def _empty(self, column: Cells, index: int, shape: Shape, nullable: bool) -> Any:
         """What an empty cell or an absent key stands for."""
         if column.cells[index] is ERROR:
-            self._bad(column, index, "is no value: mend the formula, or clear the cell")
+            self.refuse(column, index, "is no value: mend the formula, or clear the cell")
         if nullable or column.cells[index] is ERROR:
             return None
         options = self._shapes.options(shape)
@@ -229,11 +228,11 @@ class _LabelReader:
         self.cannot_be_empty.add(column.path)
         return MISSING if column.cells[index] is MISSING else None
 
-    def _read_given(self, column: _Cells, options: list[Shape]) -> list[Any]:
+    def _read_given(self, column: Cells, options: list[Shape]) -> list[Any]:
         if not column.cells:
             return []
         if column.path.count(".") > _MAX_DEPTH:
-            self._bad(column, 0, f"is nested over {_MAX_DEPTH} deep")
+            self.refuse(column, 0, f"is nested over {_MAX_DEPTH} deep")
             raise self.error()
         if len(options) > 1:
             return self._read_union(column, options)
@@ -248,11 +247,11 @@ class _LabelReader:
             texts = [self._span_text(column, i, c) or c for i, c in enumerate(column.cells)]
             column = replace(column, cells=texts)
         if not column.class_names:
-            return self._each(column, _cell_reader(column.cells, shape))
+            return self.each(column, _cell_reader(column.cells, shape))
         read = _cell_reader(list(column.class_names), shape)
-        return self._each(column, cells.class_reader(read, column.class_names))
+        return self.each(column, cells.class_reader(read, column.class_names))
 
-    def _read_union(self, column: _Cells, options: list[Shape]) -> list[Any]:
+    def _read_union(self, column: Cells, options: list[Shape]) -> list[Any]:
         """Give each cell to the option that fits it best, then read each option's cells."""
         groups = defaultdict(list)
         for index in range(len(column.cells)):
@@ -260,26 +259,26 @@ class _LabelReader:
             if fitting := {place: fit for place, fit in enumerate(fits) if fit}:
                 groups[max(fitting, key=fitting.__getitem__)].append(index)
             else:
-                self._bad(column, index, "fits none of the field's types")
+                self.refuse(column, index, "fits none of the field's types")
         values: dict[int, Any] = {}
         for place, indexes in groups.items():
             read = self._read_given(column.select(indexes), [options[place]])
             values.update(zip(indexes, read, strict=True))
         return [values.get(index) for index in range(len(column.cells))]
 
-    def _read_objects(self, column: _Cells, shape: Shape) -> list[Any]:
+    def _read_objects(self, column: Cells, shape: Shape) -> list[Any]:
         objects = self._with_span_texts(
-            column, self._each(column, lambda cell: _read_mapping(_as_span(cell)), {}), shape
+            column, self.each(column, lambda cell: _read_mapping(_as_span(cell)), {}), shape
         )
         keys = dict.fromkeys(key for entry in objects for key in entry)
         names = {key: self._shapes.find_field(shape, str(key)) for key in keys}
         unknown = [key for key, name in names.items() if name is None]
         if unknown and len(unknown) == len(names):
             index = next(index for index, entry in enumerate(objects) if entry)
-            self._bad(column, index, f"has none of the keys {listed(shape['properties'])}")
+            self.refuse(column, index, f"has none of the keys {listed(shape['properties'])}")
             raise self.error()
         if unknown:
-            self._notice(column, f"{listed(unknown)} not scored: no such field")
+            self.notice(column, f"{listed(unknown)} not scored: no such field")
         objects = [{names[key]: cell for key, cell in entry.items()} for entry in objects]
         fields = {}
         for name, inner_shape in shape["properties"].items():
@@ -290,7 +289,7 @@ class _LabelReader:
         # An object that labels no field says that there is nothing, not that anything will do.
         return [entry or Entries() for entry in _join_fields(fields, len(objects))]
 
-    def _with_span_texts(self, column: _Cells, objects: list[Any], shape: Shape) -> list[Any]:
+    def _with_span_texts(self, column: Cells, objects: list[Any], shape: Shape) -> list[Any]:
         """Give the text of each span to the field of free text that no key labels."""
         keys = {key for entry in objects for key in entry}
         labelled = {self._shapes.find_field(shape, str(key)) for key in keys}
@@ -309,7 +308,7 @@ class _LabelReader:
             {**e, named[0]: text} if text else e for e, text in zip(objects, texts, strict=True)
         ]
 
-    def _span_text(self, column: _Cells, index: int, cell: Any) -> str | None:
+    def _span_text(self, column: Cells, index: int, cell: Any) -> str | None:
         """The text of a cell that is a span: its own, or that of the input between its offsets."""
         span = _as_span(cell)
         if not isinstance(span, Mapping):
@@ -321,12 +320,12 @@ class _LabelReader:
                 if isinstance(span.get("text"), str) or not isinstance(text, str):
                     return span.get("text")
                 if not 0 <= start < end <= len(text):
-                    self._bad(column, index, "has offsets that lie outside the input")
+                    self.refuse(column, index, "has offsets that lie outside the input")
                 return text[start:end]
         return None
 
-    def _read_mappings(self, column: _Cells, shape: Shape) -> list[Any]:
-        mappings = self._each(column, _read_mapping, {})
+    def _read_mappings(self, column: Cells, shape: Shape) -> list[Any]:
+        mappings = self.each(column, _read_mapping, {})
         inner = held if isinstance(held := shape.get("additionalProperties"), dict) else {}
         values = self._read_entries(column, [list(each.values()) for each in mappings], inner)
         return [
@@ -334,21 +333,21 @@ class _LabelReader:
             for mapping, entries in zip(mappings, values, strict=True)
         ]
 
-    def _read_lists(self, column: _Cells, shape: Shape) -> list[Any]:
+    def _read_lists(self, column: Cells, shape: Shape) -> list[Any]:
         bare = "".join(c for c in column.cells if isinstance(c, str) and not _is_bracketed(c))
         separator = next((mark for mark in _LIST_SEPARATORS if mark in bare), None)
         if separator:
-            self._notice(column, f"cells were split into lists at {separator!r}")
-        lists = self._each(column, lambda cell: _read_list(cell, separator), [])
+            self.notice(column, f"cells were split into lists at {separator!r}")
+        lists = self.each(column, lambda cell: _read_list(cell, separator), [])
         return self._read_entries(column, lists, self._shapes.entries(shape))
 
-    def _read_entries(self, column: _Cells, lists: list[list[Any]], shape: Shape) -> list[Any]:
+    def _read_entries(self, column: Cells, lists: list[list[Any]], shape: Shape) -> list[Any]:
         rows = [row for row, entries in zip(column.rows, lists, strict=True) for _ in entries]
         flat = [entry for entries in lists for entry in entries]
         values = iter(self.read(replace(column, rows=rows, cells=flat), shape))
         return [list(islice(values, len(entries))) for entries in lists]
 
-    def _each(self, column: _Cells, read: Callable[[Any], Any], instead: Any = None) -> list[Any]:
+    def each(self, column: Cells, read: Callable[[Any], Any], instead: Any = None) -> list[Any]:
         """A bad cell is noted, and gives `instead`."""
         remembering = lru_cache(maxsize=4096, typed=True)(read)
         values: list[Any] = []
@@ -358,11 +357,11 @@ class _LabelReader:
                 values.append(remembering(cell) if simple else read(_plain(cell)))
             except (ValueError, RecursionError) as error:
                 is_deep = isinstance(error, RecursionError)
-                self._bad(column, index, "is nested too deeply" if is_deep else str(error))
+                self.refuse(column, index, "is nested too deeply" if is_deep else str(error))
                 values.append(instead)
         return values
 
-    def _bad(self, column: _Cells, index: int, reason: str) -> None:
+    def refuse(self, column: Cells, index: int, reason: str) -> None:
         try:
             shown = (
                 "an error such as #REF!" if (cell := column.cells[index]) is ERROR else repr(cell)
@@ -375,7 +374,7 @@ class _LabelReader:
         if len(self.bad) > _MOST_BAD_ROWS:
             raise self.error()
 
-    def _notice(self, column: _Cells, text: str) -> None:
+    def notice(self, column: Cells, text: str) -> None:
         self.notices[f"{self._table.name}, labels for {column.path}: {text}"] = None
 
 
@@ -496,9 +495,11 @@ def require_field(shapes: Shapes, name: str) -> FieldPath:
     return path
 
 
-def _unanswered(table: Table, columns: LabelColumns) -> dict[int, str]:
+def unlabelled_rows(table: Table, columns: LabelColumns, blank_too: bool) -> dict[int, str]:
     """Where a format marks a row as not labelled, it does not mean that the answer is null."""
-    missing: dict[int, str] = {}
+    titles = columns.titles.values()
+    blank = table.where(is_blank, *titles) if blank_too else []
+    missing = dict.fromkeys(blank, f"no label in {listed(titles)}")
     for path, title in columns.titles.items():
         if path in columns.class_names or title in table.class_names:  # as Hugging Face hides them
             hidden = table.where(lambda cell: as_number(cell) == -1, title)

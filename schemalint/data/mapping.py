@@ -9,14 +9,22 @@ from typing import Any
 from schemalint.data import exports, paths, templates
 from schemalint.data.attachments import IMAGE_WORDS, holds_files
 from schemalint.data.cells import as_object, as_structure, as_text
-from schemalint.data.conversations import is_conversation, is_reply, reply_of, without_reply
+from schemalint.data.conversations import (
+    calls_in,
+    is_conversation,
+    is_reply,
+    reply_of,
+    up_to_first_call,
+    without_reply,
+)
 from schemalint.data.exports import Roles
 from schemalint.data.labels import FieldPath, LabelColumns, field_shape, find_field, require_field
 from schemalint.data.paths import Unlabelled
-from schemalint.data.tables import INPUT_NAMES, Table, listed, mostly
+from schemalint.data.tables import INPUT_NAMES, MISSING, Table, listed, mostly
 from schemalint.errors import SchemalintError
 from schemalint.schema.vocabulary import fold, is_reasoning_column, words
 from schemalint.targets.shapes import Shapes
+from schemalint.targets.tools import ARGUMENTS, TOOL
 
 # For `Item.cell`: the text of several input columns, where it is one argument of a function.
 JOINED_INPUT = "<input>"
@@ -24,6 +32,7 @@ JOINED_INPUT = "<input>"
 _WHOLE_ANSWER = "*"
 # The only key of an answer, when it says no more than that this is the answer.
 _PLAIN_KEYS = {"output", "answer", "result", "label", "choice", "expected", "response", "text"}
+_CALLS = re.compile("(expected|reference|gold)?(tool|function)?calls?|expected(tools?)?")
 _ID_WORDS = {"id", "uid", "uuid", "guid", "idx", "index", "unnamed"}
 _QUESTION_NAMES = {"question", "prompt", "query", "instruction"}
 _CONTENT_WORDS = {
@@ -152,6 +161,8 @@ def _choose_labels(
 ) -> LabelColumns:
     """The chosen columns and those named like a field, or else what the file's format defines."""
     labels = LabelColumns()
+    if shapes.tools and not chosen and (title := _column_of_calls(table, roles)):
+        chosen = {_WHOLE_ANSWER: title}
     for name, column in sorted(chosen.items(), key=lambda pair: pair[0] == _WHOLE_ANSWER):
         title = paths.require(table, column)
         if name != _WHOLE_ANSWER:
@@ -185,6 +196,19 @@ def _choose_labels(
     return labels
 
 
+def _column_of_calls(table: Table, roles: Roles) -> str | None:
+    """A column named like `tool_calls` whose cells are whole calls, unless `tool` has names."""
+    named = [
+        title for title in table.own if _CALLS.fullmatch(fold(title)) and title not in roles.replies
+    ]
+    title = table.find(TOOL) or next(iter(named), None)
+    return title if title and _holds_calls(table, title) else None
+
+
+def _holds_calls(table: Table, title: str) -> bool:
+    return any(map(calls_in, table.sample(title)))
+
+
 def _add(labels: LabelColumns, found: Mapping[FieldPath, str]) -> None:
     """Add each field, unless it holds one that has a column already, or lies inside one."""
     for path, title in sorted(found.items(), key=lambda pair: len(pair[0])):
@@ -204,7 +228,7 @@ def _no_labels(table: Table, shapes: Shapes, roles: Roles) -> str:
     message = (
         f"{table.name} has no label column: its columns are {listed(table.own, 16)}, and none "
         f"is named like a field ({listed(fields)}); "
-        f"pass --label {fields[0] if len(fields) == 1 else 'FIELD'}=COLUMN"
+        f"pass --label {fields[0] if len(fields) == 1 or shapes.tools else 'FIELD'}=COLUMN"
     )
     replies = [t for t in table.own if t in roles.replies or _holds_replies(table, t)]
     if replies and roles.answer is None:
@@ -233,7 +257,7 @@ def _inside_answer(
     table: Table, shapes: Shapes, title: str, labels: LabelColumns
 ) -> dict[FieldPath, str]:
     """The labels in a column of whole answers: objects, replies, or values of the only field."""
-    title = _unwrapped(table, title)
+    title = _unwrapped(table, shapes, title)
     inner = paths.members(table, title)
     found = _named_like_fields(table, shapes, inner)
     fields = answer_fields(shapes)
@@ -256,7 +280,7 @@ def _chosen_column(
     """The column that the user named, or the field's part of it if it holds whole answers."""
     if _is_its_value(shapes, path, table.sample(title)):
         return title
-    inner = _unwrapped(table, title)
+    inner = _unwrapped(table, shapes, title)
     if inner != title and not exports.holds_assertions(table, title):
         labels.answers.append(inner)
     if any(find_field(shapes, key) == path for key in paths.keys_of(table, inner)):
@@ -264,8 +288,17 @@ def _chosen_column(
     return inner
 
 
-def _unwrapped(table: Table, title: str) -> str:
+def _unwrapped(table: Table, shapes: Shapes, title: str) -> str:
     """The column of what a column's replies say, or of what its assertions expect."""
+    if shapes.tools and (_holds_replies(table, title) or _holds_calls(table, title)):
+        table.columns[title] = list(map(up_to_first_call, table.columns[title]))
+        answers = [
+            MISSING
+            if calls is None
+            else {TOOL: [n for n, _ in calls], ARGUMENTS: [a for _, a in calls]}
+            for calls in map(calls_in, table.columns[title])
+        ]
+        return table.add(f"{title}.calls", answers, title)
     if exports.holds_assertions(table, title):
         return table.add(f"{title}.value", exports.read_assertions(table, title), title)
     if _holds_replies(table, title):

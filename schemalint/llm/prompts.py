@@ -23,6 +23,15 @@ def show_function(name: str, schema: Node) -> str:
     return f"Reply by calling this function, as JSON with its name and arguments:\n{function}"
 
 
+def show_tools(tools: Sequence[Node]) -> str:
+    functions = "\n".join(map(text_format.compact, tools))
+    return (
+        f"You can call these functions:\n{functions}\n"
+        "Reply with a JSON list of the calls that the request needs, each with its name and "
+        "arguments. If it needs none, reply with []."
+    )
+
+
 def instruction(mode: Mode, schema: Node) -> str | None:
     """What a mode must say in words. The others carry the schema beside the messages."""
     if mode in TEXT_MODES:

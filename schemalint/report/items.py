@@ -61,7 +61,8 @@ def _within(
 ) -> Iterator[WrongField]:
     for name, label in expected.items():
         path, answer = parent + name, got.get(name)
-        if scores.get(path, 0) >= 1 or answer == label:
+        # Only the arguments of a wrong tool have no mark at the top.
+        if scores.get(path, not parent) >= 1 or answer == label:
             continue
         inner = []
         if isinstance(label, dict) and isinstance(answer, dict):

@@ -26,7 +26,7 @@ _Row = tuple[str, Outcome, str | None]
 _COLUMNS = [
     *("item", "variant", "slice", "input", "expected", "got", "correct", "score", "change"),
     *("valid_json", "schema_valid", "failure", "cause", "error", "reply"),
-    *("input_tokens", "output_tokens", "seconds", "cost"),
+    *("input_tokens", "output_tokens", "seconds", "cost", "reasoning_tokens"),
 ]
 
 
@@ -76,6 +76,7 @@ def items_csv(rows: Iterable[_Row]) -> str:
             *(each.row, side, each.slice, each.input, expected_text(each), got_text(each), *marks),
             *(change, each.valid_json, each.schema_valid, each.failure, each.cause, each.error),
             *(reply.text, reply.input_tokens, reply.output_tokens, reply.seconds, reply.cost),
+            reply.reasoning_tokens,
         ]
         writer.writerow(map(inert, cells))
     return buffer.getvalue()

@@ -4,9 +4,8 @@ import difflib
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby, takewhile
-from typing import Any
 
 from schemalint.compare.result import EditEvidence, ItemPair, LeaderboardRow, OptimizeResult
 from schemalint.edits import Edit, Effect
@@ -35,8 +34,10 @@ from schemalint.report.items import change_in, differences, expected_text
 from schemalint.report.text import shorten
 from schemalint.rewrite.plan import RewritePlan
 from schemalint.schema.json_tree import references
+from schemalint.schema.tool_lists import tokens_of
 from schemalint.scoring.confusion import labels_to_check
 from schemalint.scoring.outcome import Diagnosis, Outcome
+from schemalint.targets.tools import ARGUMENTS, TOOL
 
 _LEADERS = 6
 _PLACES = 20
@@ -57,10 +58,21 @@ def the_rewrite(result: OptimizeResult) -> Section:
         Bullets(entries, [str(number) for number in range(1, len(entries) + 1)], media=LOCAL),
         Bullets(entries, media=PULL_REQUEST),
         *_diff(plan.patch if plan else schemas, bool(quoting(result))),
+        _tokens_of_tools(result),
         places(plan),
         *(Section("", k, [v], is_folded=True, media=Medium.PAGE) for k, v in folded.items()),
     ]
     return Section("rewrite", "The rewrite", blocks if result.edits or schemas else [])
+
+
+def _tokens_of_tools(result: OptimizeResult) -> Paragraph:
+    old, new = result.original_json_schema, result.json_schema
+    if not (isinstance(old, list) and isinstance(new, list)):
+        return Paragraph("")
+    return Paragraph(
+        f"The tools add about {tokens_of(new):,} tokens to every request, "
+        f"where they added {tokens_of(old):,}."
+    )
 
 
 def accepted(result: OptimizeResult) -> list[Edit]:
@@ -106,6 +118,9 @@ def edit_line(result: OptimizeResult, edit: Edit, is_accepted: bool) -> list[Spa
 def fields_of(edit: Edit, result: OptimizeResult) -> list[str]:
     """The scored fields that an edit is on. A nested class may be used in several places."""
     schema, found = result.original_json_schema, []
+    if isinstance(schema, list):
+        is_choice = not edit.field or edit.model == result.schema_name
+        return [TOOL if is_choice else f"{ARGUMENTS}.{edit.field}"]
     for path in result.holdout.baseline_fields:
         *parents, name = path.split(".")
         owner, node = result.schema_name, schema
@@ -131,11 +146,11 @@ def _diff(patch: str, quotes: bool) -> list[Block]:
     return [Listing(patch)]
 
 
-def _as_json(schema: Mapping[str, Any]) -> str:
+def _as_json(schema: object) -> str:
     return json.dumps(schema, indent=2, ensure_ascii=False) if schema else ""
 
 
-def schema_diff(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
+def schema_diff(old: object, new: object) -> str:
     """Empty if the schemas are the same, or if one of them is not known."""
     before, after = (_as_json(schema).split("\n") for schema in (old, new))
     lines = difflib.unified_diff(before, after, "a/schema.json", "b/schema.json", lineterm="")

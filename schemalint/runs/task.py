@@ -1,31 +1,40 @@
 """The task: all that defines a measurement. The command line and the API each build one."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from schemalint.callers.built_prompt import BuiltPrompt
 from schemalint.callers.caller import Caller
 from schemalint.callers.logged_request import LoggedRequest
 from schemalint.callers.logged_schemas import Log, read_log
-from schemalint.callers.own_function.caller import function_caller, open_program
+from schemalint.callers.own_function.caller import first_request, function_caller, open_program
+from schemalint.callers.own_function.program import Program
 from schemalint.data import templates
 from schemalint.data.dataset import Dataset, KeepUnlabelled, Parameters, load_dataset
-from schemalint.data.formats import Source
+from schemalint.data.formats import Source, read_table
 from schemalint.data.split import draw
+from schemalint.data.tables import Table, listed
 from schemalint.errors import SchemalintError
 from schemalint.llm.client import open_client
 from schemalint.llm.endpoint import Client
 from schemalint.llm.providers import usual_mode
+from schemalint.llm.records import Mode
 from schemalint.llm.replay import ReplayClient
+from schemalint.runs.flags import refuse_set
 from schemalint.runs.options import RunOptions
+from schemalint.schema.tool_lists import tokens_of, tools_in
 from schemalint.scoring.metrics import Metric, metric_for
 from schemalint.scoring.regressions import check_guards
 from schemalint.scoring.scorer import Scorer
 from schemalint.stored import digest
-from schemalint.targets.target import Schema, Target, logged_target, target_of
+from schemalint.targets.json_target import JsonTarget
+from schemalint.targets.target import Schema, Target, logged_target, target_of, tools_target
+from schemalint.targets.tools import TOOL, ToolsTarget
 
 Notify = Callable[[str], None]
 Load = Callable[..., Dataset]  # `load_dataset`, less what only the caller knows
@@ -82,13 +91,42 @@ class Task:
 
 def find_target(schema: Schema | None, data: Source, options: RunOptions) -> Target:
     """The target that the user named. With --replay, it is sent in the form that the log has."""
-    named = None if schema is None else target_of(schema)
+    named = None if schema is None else _named_target(schema, data, options)
     if options.replay:
         logged = _log(data, options, named).schema
-        return logged_target(logged.schema, logged.name, named)
+        if not isinstance(logged.schema, list):
+            return logged_target(logged.schema, logged.name, named)
+        path = named and named.path
+        target = tools_target(logged.schema, path or Path.cwd(), [str(path)] if path else [])
+        target.spec = named.spec if named else None
+        return target
+    if named is None and options.tools:
+        return _tools_of_function(data, options)
     if named is None:
         raise SchemalintError("name a schema, or take it from logged requests with --replay")
     return named
+
+
+def _named_target(schema: Schema, data: Source, options: RunOptions) -> Target:
+    """A list of one tool stands for its schema, unless the rows say whether to call it."""
+    target = target_of(schema, 1 if options.tools else 2)
+    if options.tools and not isinstance(target, ToolsTarget):
+        raise SchemalintError(f"--tools measures a list of tools, and {target.name} is none")
+    source = target.source if isinstance(target, JsonTarget) else None
+    if source and tools_in(source.wrapped.document) and TOOL not in target.schema.root.names:
+        return target_of(schema, 1) if read_table(data, [TOOL]).find(TOOL) else target
+    return target
+
+
+def _tools_of_function(data: Source, options: RunOptions) -> Target:
+    """Those in the first request that holds any. It is not sent."""
+    unknown = ToolsTarget([{"name": "unknown"}])  # This is enough to tell labels from inputs.
+    load = partial(_loader(data, unknown, options), unlabelled=True, reads_labels=False)
+    with _program(options, ignore, first_step=True) as program:
+        found = tools_in(first_request(program, _with_arguments(load, program))["body"])
+        if found is None:
+            raise SchemalintError(f"the request of {program.name} holds no tool of its own")
+        return tools_target(found[1], _file_of(options.call), program.files_used())
 
 
 @contextmanager
@@ -109,15 +147,7 @@ def open_task(
     scorer = Scorer(options.compare, options.scorer)
     log = _log(data, options, target) if options.replay else None
     load = partial(
-        load_dataset,
-        log.table if log else data,
-        target.variant().shapes,
-        inputs=options.inputs,
-        template=options.template,
-        labels=options.labels,
-        label_names=options.label_names,
-        slice_column=options.slice_column,
-        group=options.group,
+        _loader(log.table if log else data, target, options),
         compares_prose=scorer.compares_prose,
         unlabelled=unlabelled,
     )
@@ -129,13 +159,37 @@ def open_task(
         else:
             dataset = _with_prompt_columns(load, target, f"{options.prompt} {other_prompts}")
             client = client or stack.enter_context(client_for(options, notify))
-            caller, dataset = _built_prompt(client, dataset, options)
+            caller, dataset = _built_prompt(client, target, dataset, options)
+        if isinstance(target, ToolsTarget):
+            dataset.notices.extend(_about_tools(target))
         if dataset.items and unlabelled != "blank":
             scorer.check(dataset.items)
             dataset.notices.append(scorer.describe(dataset.items))
             check_guards(options.guard, dataset.items)
             metric_for(options.metric, dataset.items, scorer)
         yield Task(target, caller, dataset, scorer, options)
+
+
+def _loader(data: Source | Table, target: Target, options: RunOptions) -> Load:
+    return partial(
+        load_dataset,
+        data,
+        target.variant().shapes,
+        inputs=options.inputs,
+        template=options.template,
+        labels=options.labels,
+        label_names=options.label_names,
+        slice_column=options.slice_column,
+        group=options.group,
+    )
+
+
+def _about_tools(target: ToolsTarget) -> Iterator[str]:
+    tokens = tokens_of(target.tools)
+    yield f"The tools add about {tokens:,} tokens to every request. No tool is run."
+    if target.source and target.source.unfound:
+        names = listed(target.source.unfound)
+        yield f"The source of {names} was not found, so no edit is made there."
 
 
 def client_for(options: RunOptions, notify: Notify = ignore) -> AbstractContextManager[Client]:
@@ -163,8 +217,13 @@ def _with_prompt_columns(load: Load, target: Target, prompts: str) -> Dataset:
     return dataset
 
 
-def _built_prompt(client: Client, dataset: Dataset, options: RunOptions) -> tuple[Caller, Dataset]:
+def _built_prompt(
+    client: Client, target: Target, dataset: Dataset, options: RunOptions
+) -> tuple[Caller, Dataset]:
     effort, mode = options.reasoning_effort, options.mode or usual_mode(client.model)
+    if isinstance(target, ToolsTarget):
+        refuse_set(options, ["shots"], "a list of tools")
+        mode = mode if options.mode not in (None, RunOptions.mode) else Mode.TOOL
     settings = {
         "temperature": options.temperature,
         "shots": options.shots,
@@ -183,7 +242,9 @@ def _built_prompt(client: Client, dataset: Dataset, options: RunOptions) -> tupl
 
 
 def _log(data: Source, options: RunOptions, target: Target | None) -> Log:
-    return read_log(data, next(iter(options.inputs), None), options.replay_schema, target)
+    return read_log(
+        data, next(iter(options.inputs), None), options.replay_schema, target, options.tools
+    )
 
 
 def _logged_request(
@@ -201,14 +262,26 @@ def _logged_request(
     return LoggedRequest(client, log, target), load(inputs=(), request_column=log.column)
 
 
+def _file_of(call: Any) -> Path:
+    return Path(call.rpartition(":")[0] if isinstance(call, str) else inspect.getfile(call))
+
+
+def _program(
+    options: RunOptions, notify: Notify, first_step: bool
+) -> AbstractContextManager[Program]:
+    assert options.call is not None
+    return open_program(options.call, options.timeout, notify, options.agree, first_step=first_step)
+
+
+def _with_arguments(load: Load, program: Program) -> Dataset:
+    return load(parameters=Parameters(program.parameters.required, program.parameters.optional))
+
+
 def _own_function(
     stack: ExitStack, target: Target, load: Load, options: RunOptions, notify: Notify
 ) -> tuple[Caller, Dataset]:
-    assert options.call is not None
-    program = stack.enter_context(
-        open_program(options.call, options.timeout, notify, options.agree)
-    )
-    dataset = load(parameters=Parameters(program.parameters.required, program.parameters.optional))
+    program = stack.enter_context(_program(options, notify, isinstance(target, ToolsTarget)))
+    dataset = _with_arguments(load, program)
     caller = function_caller(
         program,
         target,

@@ -1,5 +1,7 @@
 """A list of tools, in the form of any API or of MCP, and the same tools in one plain form."""
 
+import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -44,6 +46,12 @@ class ToolList:
                 declared = with_value(declared, at, spell(new["parameters"]))
             listed = with_value(listed, place, declared)
         return listed
+
+
+def tokens_of(listed: list[Any]) -> int:
+    """Roughly, since each provider lays tools out in its own way: words and runs of symbols."""
+    text = json.dumps(ToolList(listed).tools, ensure_ascii=False, separators=(",", ":"))
+    return len(re.findall(r"[A-Za-z]{1,10}|\d{1,3}|[^\w\s]{1,4}|[^\W_]", text))
 
 
 def described(tool: Tool, description: str | None) -> Tool:

@@ -15,6 +15,7 @@ from schemalint.scoring.outcome import (
     classes_of,
     leaves,
 )
+from schemalint.targets.tools import TOOL
 
 _FEW = 12  # distinct values: so many are taken for labels even if some occur once
 _LONGEST_LABEL = 80
@@ -95,21 +96,25 @@ def labels_to_check(sides: Sequence[Sequence[Outcome]]) -> list[LabelToCheck]:
 def _by_field(outcomes: Iterable[Outcome]) -> dict[str, list[tuple[Any, Outcome]]]:
     fields = defaultdict(list)
     for outcome in outcomes:
-        for path, label in leaves(outcome.expected):
+        marked = {name: x for name, x in outcome.expected.items() if name in outcome.fields}
+        for path, label in leaves(marked):
             fields[path].append((label, outcome))
     return fields
 
 
 def _are_classes(path: str, labelled: Sequence[tuple[Any, Outcome]]) -> bool:
     labels = [label for label, _ in labelled if not is_empty(label)]
-    if any(isinstance(each, list | dict) or len(str(each)) > _LONGEST_LABEL for each in labels):
+    if any(isinstance(each, list | dict) for each in labels):
+        return False
+    if path != TOOL and any(len(str(each)) > _LONGEST_LABEL for each in labels):
         return False
     true = Counter(map(as_class, labels))
     # Free text and measurements are seldom answered with another item's label.
     wrong = [pair[1] for _, o in labelled if o.values and len(set(pair := classes_of(o, path))) > 1]
     recurs = len(true) <= len(labels) / 2 or len(true) <= min(_FEW, len(labels) - 1)
     is_text = all(isinstance(label, str) for label in labels)
-    return bool(true) and (recurs or (is_text and sum(w in true for w in wrong) > len(wrong) / 2))
+    is_closed = path == TOOL or sum(w in true for w in wrong) > len(wrong) / 2
+    return bool(true) and (recurs or (is_text and is_closed))
 
 
 def _cells(

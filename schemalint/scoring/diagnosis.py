@@ -15,6 +15,7 @@ from schemalint.scoring.outcome import Diagnosis, Outcome
 from schemalint.scoring.symptoms import Cause as Cause
 from schemalint.scoring.symptoms import Pattern, ReplyInspector, WrongValue, patterns
 from schemalint.targets.shapes import Shape, Shapes
+from schemalint.targets.tools import ARGUMENTS, TOOL, UNKNOWN, arguments_in
 from schemalint.targets.variant import Variant
 
 # A title and a remedy for each cause.
@@ -62,6 +63,18 @@ _ADVICE = {
         "Say in the field's description what form the value has and where it starts and ends, or "
         "allow for the difference with --compare.",
     ),
+    Cause.WRONG_TOOL: (
+        "The wrong tool",
+        "Say in each of these tools' descriptions when to use it, and when to use the other.",
+    ),
+    Cause.NO_CALL: (
+        "No call where one was wanted",
+        "Say in the tool's description which requests it serves, and what it can do without.",
+    ),
+    Cause.NEEDLESS_CALL: (
+        "A call where none was wanted",
+        "Say in the tool's description which requests it is not for.",
+    ),
     Cause.REFUSAL: (
         "The model refused",
         "Reword the prompt, or rename or remove a field that asks for its private reasoning.",
@@ -99,10 +112,10 @@ def _remedy(cause: Cause, paths: Sequence[str], shapes: Shapes) -> str:
     reasons = any(shapes.holds_thought(name, top[name]) for name in list(top)[:-1])
     return _ADVICE[cause][1].format(
         describe="sharpen its description" if "description" in field else "describe it",
-        null="" if is_list or shapes.is_nullable(field) else ", and let it be null",
+        null="" if is_list or shapes.tools or shapes.is_nullable(field) else ", and let it be null",
         entries=" Say what makes one entry, or bound the list's length." if is_list else "",
         default=", and drop its default" if "default" in field else "",
-        reasoning="" if reasons else "reasoning ahead of the answer, ",
+        reasoning="" if reasons or shapes.tools else "reasoning ahead of the answer, ",
     )
 
 
@@ -164,6 +177,8 @@ def _diagnosis(cause: Cause, group: list[tuple[Outcome, _Finding]], shapes: Shap
 
 def _explain(outcome: Outcome, variant: Variant, mistakes: list[WrongValue]) -> _Finding:
     shapes = variant.shapes
+    if shapes.tools:
+        return _explain_calls(outcome, mistakes)
     if positions := [m.path for m in mistakes if symptoms.gave_position(m, outcome.input)]:
         return _Finding(Cause.POSITION, positions)
     match outcome.failure:
@@ -179,6 +194,24 @@ def _explain(outcome: Outcome, variant: Variant, mistakes: list[WrongValue]) -> 
             return _Finding(Cause.OFF_SCHEMA, [_follow(shapes, each)[0] for each in steps])
         case failure:
             return _Finding(Cause(failure.value), [])
+
+
+def _explain_calls(outcome: Outcome, mistakes: list[WrongValue]) -> _Finding:
+    if outcome.values is None:
+        return _Finding(Cause(outcome.failure or Cause.OTHER), [])
+    if (wanted := outcome.expected.get(TOOL)) != (given := outcome.values.get(TOOL)):
+        if wanted and given:
+            return _Finding(Cause.WRONG_TOOL, [], f"{given} for {wanted}")
+        return _Finding(Cause.NO_CALL if wanted else Cause.NEEDLESS_CALL, [], wanted or given or "")
+    if outcome.failure:
+        return _Finding(Cause(outcome.failure), [m.path for m in mistakes])
+    unknown = [name for each in arguments_in(outcome.values) for name in each.get(UNKNOWN, ())]
+    signs = [
+        _Finding(Cause.OFF_SCHEMA, [f"{ARGUMENTS}.{name}" for name in unknown]),
+        _Finding(Cause.INVENTED_VALUE, [m.path for m in mistakes if is_empty(m.expected)]),
+        _Finding(Cause.MISSED_VALUE, [m.path for m in mistakes if is_empty(m.actual)]),
+    ]
+    return next((s for s in signs if s.paths), _Finding(Cause.OTHER, [m.path for m in mistakes]))
 
 
 def _explain_valid(outcome: Outcome, shapes: Shapes, mistakes: list[WrongValue]) -> _Finding:

@@ -8,6 +8,7 @@ from schemalint.data.item import Item
 from schemalint.scoring.outcome import Regression
 from schemalint.scoring.scorer import Scorer, require_fields
 from schemalint.scoring.statistics import ALPHA, paired
+from schemalint.targets.tools import ARGUMENTS
 
 # A guard errs on the side of the field: this two-sided p-value is 10% one-sided.
 _GUARD_P_VALUE = 0.2
@@ -49,18 +50,29 @@ def broken_guards(
 
 def check_guards(guards: Sequence[str], items: Iterable[Item]) -> None:
     """Refuse a guard on a field that has no score, before any call is paid for."""
-    require_fields("--guard", set(guards), (Scorer().score(item, None).fields for item in items))
+    require_fields("--guard", set(guards), (Scorer().score(i, i.labels).fields for i in items))
+
+
+def paired_marks(
+    name: str, baseline: Sequence[Marked], other: Sequence[Marked]
+) -> list[tuple[float, float, str]]:
+    """One field's two marks and the group, for each item on which they can be compared.
+
+    A scoring function's own fields are missing from a failed reply, which scores 0 in them.
+    Arguments are missing from a call to the wrong tool, which says nothing about them.
+    """
+    counts = all if name.partition(".")[0] == ARGUMENTS else any
+    return [
+        (before.fields.get(name, 0.0), after.fields.get(name, 0.0), after.group)
+        for before, after in zip(baseline, other, strict=True)
+        if counts([name in before.fields, name in after.fields])
+    ]
 
 
 def _regression(
     name: str, baseline: Sequence[Marked], other: Sequence[Marked]
 ) -> Regression | None:
-    # A scoring function's own fields are missing from a failed reply, which scores 0 in them.
-    pairs = [
-        (before.fields.get(name, 0.0), after.fields.get(name, 0.0), after.group)
-        for before, after in zip(baseline, other, strict=True)
-        if name in before.fields or name in after.fields
-    ]
+    pairs = paired_marks(name, baseline, other)
     before, after = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
     if not pairs or round(fmean(before) - fmean(after), 9) <= 0:
         return None

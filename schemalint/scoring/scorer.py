@@ -30,6 +30,7 @@ from schemalint.data.values import (
 from schemalint.errors import SchemalintError
 from schemalint.scoring.statistics import Array
 from schemalint.targets import loading
+from schemalint.targets.tools import ARGUMENTS, TOOL, UNKNOWN, arguments_in, names_in
 
 _EXACT_IN_A_FLOAT = 2**52
 _ROUNDING = 1e-9
@@ -207,16 +208,58 @@ class Scorer:
     def score(self, item: Item, values: dict[str, Any] | None) -> Score:
         """Score a reply's values. None stands for a reply that could not be validated."""
         try:
-            fields = dict(self._field_scores(item.labels, values, "", self._default))
-            for labels in item.alternatives:
-                others = dict(self._field_scores(labels, values, "", self._default))
-                fields = {path: max(score, others.get(path, 0.0)) for path, score in fields.items()}
+            right = [item.labels, *item.alternatives]
+            if item.wants_calls and item.labels:
+                fields = self._call_scores(right, values)
+            else:
+                fields = self._best_scores(right, values, "", self._default)
             if self._function is not None:
                 value, named = _score_by_function(self._function, item, values)
                 return Score(value, fields | named)
         except SchemalintError as error:
             raise SchemalintError(f"item {item.row}: {error}") from error
-        return Score(_mean([fields[name] for name in item.labels]), fields)
+        return Score(_mean([fields[name] for name in item.labels if name in fields]), fields)
+
+    def _best_scores(
+        self, right: Sequence[dict[str, Any]], values: Any, parent: str, how: Matching
+    ) -> dict[str, float]:
+        """Each field of the first labels, against whichever of the right ones suits it best."""
+        first, *others = (dict(self._field_scores(each, values, parent, how)) for each in right)
+        return {path: max([x, *(o.get(path, 0.0) for o in others)]) for path, x in first.items()}
+
+    def _call_scores(
+        self, right: Sequence[dict[str, Any]], values: dict[str, Any] | None
+    ) -> dict[str, float]:
+        """Arguments are marked only if the tool is right, and are right only if all of them are."""
+        labels, names = right[0], names_in(values)
+        is_right = values is not None and (TOOL not in labels or names == names_in(labels))
+        fields = {TOOL: float(is_right)} if TOOL in labels else {}
+        if not (values and is_right and names and ARGUMENTS in labels):
+            return fields
+        how, given = self._comparison(ARGUMENTS, self._default), arguments_in(values)
+        wanted = list(zip(*map(arguments_in, right), strict=True))
+        if len(wanted) != len(given):
+            return fields | {ARGUMENTS: 0.0}
+
+        def marks(choices: Sequence[dict[str, Any]], answer: dict[str, Any]) -> dict[str, float]:
+            if ARGUMENTS in self._settings and how.function:
+                return {ARGUMENTS: max(self.compare(c, answer, ARGUMENTS, how) for c in choices)}
+            own = self._best_scores(choices, answer, ARGUMENTS, how)
+            return {
+                ARGUMENTS: float(UNKNOWN not in answer and all(x >= 1 for x in own.values()))
+            } | own
+
+        table = [[marks(choices, answer) for answer in given] for choices in wanted]
+        worth = [
+            [
+                fmean(m.values()) + m[ARGUMENTS] if a == b else -3 * len(names)
+                for b, m in zip(names, row, strict=True)
+            ]
+            for a, row in zip(names, table, strict=True)
+        ]
+        for row, column in best_pairs(worth) if len(names) > 1 else [(0, 0)]:
+            fields |= {k: min(x, fields.get(k, x)) for k, x in table[row][column].items()}
+        return fields
 
     def right_entries(self, path: str, expected: list[Any], actual: list[Any]) -> int:
         """How many entries of the list at `path` are wholly right, each for a label of its own."""

@@ -35,6 +35,9 @@ class Cause(StrEnum):
     WRONG_SCALE = "wrong-scale"
     MISPLACED_VALUE = "misplaced-value"
     WRONG_FORM = "wrong-form"
+    WRONG_TOOL = "wrong-tool"
+    NO_CALL = "no-call"
+    NEEDLESS_CALL = "needless-call"
     OTHER = "other"
     REFUSAL = "refusal"
     EMPTY = "empty"
@@ -77,7 +80,15 @@ class ReplyInspector:
         values = outcome.values or self._shapes.by_attribute(outcome.parsed, self._shapes.root)
         if outcome.failure not in (None, Failure.OFF_SCHEMA) or not isinstance(values, dict):
             return []
-        found = self._mistakes(outcome.expected, values, self._shapes.root, "", [], [])
+        marked = {name: x for name, x in outcome.expected.items() if name in outcome.fields}
+        found = self._mistakes(
+            marked if self._shapes.tools else outcome.expected,
+            values,
+            self._shapes.root,
+            "",
+            [],
+            [],
+        )
         # The run's own scores know of tolerances and scoring functions.
         return [mistake for mistake in found if not _passed(mistake.path, outcome.fields)]
 

@@ -22,6 +22,7 @@ from schemalint.edits import (
     Rename,
     SetLabels,
 )
+from schemalint.edits import extended as extended
 from schemalint.llm.records import Mode
 from schemalint.schema.vocabulary import is_answer_name, words
 from schemalint.schema.wire import WireField
@@ -216,12 +217,6 @@ def _worked_example(
         edit = Describe(model.name, field, extended(description, text))
         reason = "A worked example from the search items shows the form."
         yield Option("example", reason, (edit,), title="a worked example", quotes=True)
-
-
-def extended(description: str | None, addition: str) -> str:
-    """The user's own words stay: they may hold what no label shows."""
-    own = (description or "").rstrip()
-    return f"{own}{'' if own.endswith(tuple('.!?:')) else '.'} {addition}" if own else addition
 
 
 def _names(model: LabelledObject, field: WireField) -> Iterator[Option]:

@@ -12,10 +12,10 @@ from schemalint.callers.built_prompt import BuiltPrompt
 from schemalint.callers.caller import Send
 from schemalint.callers.replies import Reading
 from schemalint.compare.result import TeacherLabels
+from schemalint.data.calls import as_labels
 from schemalint.data.inputs import read_turns
 from schemalint.data.item import Item
-from schemalint.data.labels import as_label
-from schemalint.data.prose import compared_fields
+from schemalint.data.prose import compared_fields, prose_fields, without_fields
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import Client, RequestRejected, UnsupportedMode
 from schemalint.llm.records import Mode, Price
@@ -65,6 +65,7 @@ class Teacher:
         self._variant = task.target.variant()
         self._fields = task.dataset.fields if task.dataset.items else None
         self._labelled: set[int] = set()
+        self._prose: list[str] = []
         self._checks: list[float] = []
         self._failures: dict[int, str] = {}
 
@@ -111,7 +112,8 @@ class Teacher:
                 f"({self._failures[min(self._failures)]})"
             )
         fields = self._task.dataset.fields
-        if prose := [name for name in fields if name not in (self._fields or fields)]:
+        unscored = (name for name in fields if name not in (self._fields or fields))
+        if prose := dict.fromkeys([*unscored, *self._prose]):
             yield f"Not scored, since prose is never worded twice alike: {', '.join(prose)}."
 
     async def _label(
@@ -120,15 +122,18 @@ class Teacher:
         results = await asyncio.gather(*map(ask, items), return_exceptions=True)
         answered = []
         for item, result in zip(items, results, strict=True):
-            if isinstance(result, Reading) and result.values is not None:
+            if isinstance(result, Reading) and result.values is not None and not result.failure:
                 answered.append((item, result.values))
             elif isinstance(result, Reading):
                 self._failures[item.row] = str(result.error)
         if answered and self._fields is None:
             self._fields = compared_fields(self._task.dataset.fields, (v for _, v in answered))
-        for item, values in answered:
-            for name in self._fields or ():
-                item.labels[name] = as_label(self._variant.shapes, name, values.get(name))
+        shapes = self._variant.shapes
+        labels = [as_labels(shapes, {n: v.get(n) for n in self._fields or ()}) for _, v in answered]
+        if shapes.tools:  # Each batch may bring other tools, with prose among their arguments.
+            self._prose += prose_fields(shapes, labels, [[item.input for item, _ in answered]])
+        for (item, _), own in zip(answered, labels, strict=True):
+            item.labels.update(without_fields(own, self._prose))
             self._labelled.add(item.row)
         if error := next((each for each in results if isinstance(each, BaseException)), None):
             raise error

@@ -29,7 +29,7 @@ class JsonObjects:
         for key, node in list(self._definitions.items()):
             self._definitions[key] = self._hoisted(node, key, is_named=True)
         top = self._hoisted(top, name, is_named=True)
-        self.schema = _wire_schema(
+        self.schema = wire_schema(
             top | ({"$defs": self._definitions} if self._definitions else {}), name
         )
         fields = [each.node for owner in self.schema.objects.values() for each in owner.fields]
@@ -126,7 +126,7 @@ def named_like(schema: WireSchema, like: WireSchema) -> WireSchema:
     return WireSchema(schema.json_schema, objects)
 
 
-def _wire_schema(top: Node, name: str) -> WireSchema:
+def wire_schema(top: Node, name: str) -> WireSchema:
     definitions = top.get("$defs", {})
     root = top.get("$ref", "").removeprefix(_DEFS) or None
     used = [key for key in reached(top, definitions) if "properties" in definitions.get(key, ())]

@@ -12,7 +12,7 @@ from schemalint.errors import SchemalintError
 from schemalint.rewrite.bindings import bound_names
 from schemalint.rewrite.files import SourceFile, read_source
 from schemalint.rewrite.literals import rewrite_json, rewrite_python
-from schemalint.schema.gemini import Spelling, json_schema_of
+from schemalint.schema.gemini import Spelling, is_gemini, json_schema_of
 from schemalint.schema.json_tree import Node
 from schemalint.schema.paths import Path as Place
 from schemalint.schema.paths import with_value
@@ -33,15 +33,11 @@ class Wrapped:
 
     @property
     def schema(self) -> Node:
-        return json_schema_of(self.written) if self._is_gemini else self.written
+        return json_schema_of(self.written) if is_gemini(self.written) else self.written
 
     def with_schema(self, schema: Node) -> Any:
-        written = Spelling(self.written).of(schema) if self._is_gemini else schema
+        written = Spelling(self.written).of(schema) if is_gemini(self.written) else schema
         return with_value(self.document, self.place, written)
-
-    @property
-    def _is_gemini(self) -> bool:
-        return str(self.written.get("type")).isupper() or "propertyOrdering" in self.written
 
 
 def unwrap(document: Any, what: str, name: str | None = None) -> Wrapped:
@@ -72,6 +68,20 @@ def _schemas_in(value: Any, at: Place, name: Any) -> Iterator[tuple[Place, str |
             yield from _schemas_in(entry, (*at, key), value.get("name", name))
 
 
+def read_json(path: Path) -> tuple[SourceFile, Any]:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"it is over {MAX_BYTES // 1_000_000} MB")
+        data = path.read_bytes()
+        encoding = json.detect_encoding(data)
+        file = SourceFile(path.resolve(), data.decode(encoding), encoding)
+        return file, json.loads(file.text)
+    except OSError as error:
+        raise LoadError(f"can't read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise LoadError(f"can't read {path} as JSON: {error}") from None
+
+
 @dataclass(frozen=True)
 class JsonSource:
     file: SourceFile
@@ -83,17 +93,7 @@ class JsonSource:
 
     @classmethod
     def of_file(cls, path: Path, name: str | None) -> "JsonSource":
-        try:
-            if path.stat().st_size > MAX_BYTES:
-                raise ValueError(f"it is over {MAX_BYTES // 1_000_000} MB")
-            data = path.read_bytes()
-            encoding = json.detect_encoding(data)
-            file = SourceFile(path.resolve(), data.decode(encoding), encoding)
-            document = json.loads(file.text)
-        except OSError as error:
-            raise LoadError(f"can't read {path}: {error.strerror}") from None
-        except (ValueError, RecursionError) as error:
-            raise LoadError(f"can't read {path} as JSON: {error}") from None
+        file, document = read_json(path)
         wrapped = unwrap(document, str(path), name)
         name = wrapped.name or path.name.partition(".")[0]
         return cls(

@@ -10,6 +10,7 @@ from schemalint.schema.wire import WireSchema
 Shape = dict[str, Any]
 MEMBER_NAMES = "x-member-names"
 SENT_LABELS = "x-sent-labels"  # It pairs each name that is sent with the label behind it.
+TOOLS = "x-tools"  # It has the shape of each tool's arguments, if the answer is a call to one.
 _ALIAS = "x-alias"
 _ADDED = "x-added"
 
@@ -32,6 +33,7 @@ class Shapes:
         if schema.root.names == ["root"] and not schema.root["root"].sent:  # It is no object.
             top = {"properties": {"root": top}}
         self.root = self.options(top)[0]
+        self.tools: dict[str, Shape] = top.get(TOOLS, {})
 
     def options(self, shape: Shape) -> list[Shape]:
         """The plain shapes that a value may take, null aside."""

@@ -76,6 +76,10 @@ class Target(ABC):
         """The target in the form that the project's source has."""
         return self
 
+    def objection_to(self, edit: Edit) -> str | None:
+        """Why no edit of this kind can be made there, if that is known without trying it."""
+        return None
+
     def variant(self, edits: Sequence[Edit] = ()) -> Variant:
         """Raises `EditRefused` unless the edits can be written as measured, and break nothing."""
         key = tuple(edits)

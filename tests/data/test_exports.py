@@ -357,6 +357,29 @@ def test_a_page_from_the_hugging_face_viewer(tmp_path):
     assert asked(load_dataset(tmp_path / "rows.json", Ticket)) == PLAIN
 
 
+def test_a_row_that_the_viewer_cut_short_is_left_out(tmp_path):
+    rows = [{"row": {"text": x, "label": n}} for n, (x, _) in enumerate(CASES)]
+    rows[1]["truncated_cells"] = ["text"]
+    page = {"features": [{"name": "label", "type": CLASS_LABEL}], "rows": rows}
+    (tmp_path / "rows.json").write_text(json.dumps(page))
+    dataset = load_dataset(tmp_path / "rows.json", Ticket)
+    assert asked(dataset) == PLAIN[:1]
+    assert "skipped row 2, with 'text' cut short by the viewer" in dataset.notices[0]
+
+
+@pytest.mark.parametrize("is_step", [False, True])
+def test_a_request_to_geminis_interactions(is_step):
+    def request(text):
+        parts = [{"type": "text", "text": text}]
+        return {
+            "model": "m",
+            "input": [{"type": "user_input", "content": parts}] if is_step else parts,
+        }
+
+    rows = [{"request": request(text), "team": team} for text, team in CASES]
+    assert [item.input for item in load_dataset(rows, Ticket).items] == [x for x, _ in CASES]
+
+
 def test_names_inside_an_export_match_however_they_are_spelt():
     chats = [{"messages": [user(x) | {"role": "User "}, said(y)]} for x, y in CASES]
     tasks = [

@@ -16,6 +16,7 @@ from schemalint.llm.records import Finish, Mode, Reply, Usage
 from schemalint.llm.secrets import without_secrets
 from schemalint.schema.json_tree import Node
 from schemalint.schema.paths import Path, find, first, with_value
+from schemalint.schema.tool_lists import tools_in
 
 Body = dict[str, Any]
 Event = dict[str, Any]  # a JSON object of a response, whole or streamed
@@ -38,7 +39,7 @@ class SchemaSlot:
     kind: Kind
     path: Path
     strict: bool
-    schema: Node  # as JSON Schema, however the body spells it
+    schema: Any  # as JSON Schema, however the body spells it, or else a list of tools
     spell: Callable[[Node], Any] = field(compare=False, repr=False)
 
     @property
@@ -75,7 +76,8 @@ class ReplyParts:
 
     def reply(self, max_tokens: int | None, tool: str | None = None) -> Reply:
         calls = [text for name, text in self.calls.values() if tool in (None, name)]
-        text = self.refusal or (calls[0] if calls else self.text)
+        others = ", ".join(f"{name}({text})" for name, text in self.calls.values())
+        text = self.refusal or (calls[0] if calls else self.text or others)
         ending = (self.ending or "").lower()
         early = (f for f, words in _ENDINGS.items() if re.fullmatch(words, ending))
         finish: Finish = next(early, "stop")
@@ -87,9 +89,13 @@ class ReplyParts:
             finish = "empty"
         elif finish == "stop" and tool and not calls:
             finish = "invalid"
-        # A lone surrogate, which JSON can spell, could not be stored.
-        text = text.encode(errors="replace").decode()
-        return Reply(text=text, finish=finish, **self.usage.model_dump())
+        made = [(_storable(name), _storable(text)) for name, text in self.calls.values()]
+        return Reply(text=_storable(text), calls=made, finish=finish, **self.usage.model_dump())
+
+
+def _storable(text: str) -> str:
+    """JSON can spell a lone surrogate, which could not be stored."""
+    return text.encode(errors="replace").decode()
 
 
 class WireFormat(ABC):
@@ -138,6 +144,12 @@ class WireFormat(ABC):
                     strict = first(around[:-1], "*.strict") is True
                     slots.append(SchemaSlot(str(name), kind, path, strict, schema, spell))
         return slots
+
+    def tool_lists(self, body: Body) -> list[SchemaSlot]:
+        """All the tools of a request as one slot, if it has any."""
+        if (found := tools_in(body)) is None:
+            return []
+        return [SchemaSlot("tools", "tool", found[0], False, found[1], lambda listed: listed)]
 
     def read(
         self,
