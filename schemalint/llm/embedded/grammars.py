@@ -1,6 +1,8 @@
 """The llguidance grammars that constrain the embedded model."""
 
 import json
+from collections.abc import Sequence
+from contextlib import suppress
 
 from schemalint.llm.records import Mode, Request
 from schemalint.llm.text_format import pattern_for
@@ -8,6 +10,8 @@ from schemalint.schema.json_tree import Node, transform
 
 _START = "%llguidance {}\nstart: "
 _CALL_END = ' arguments "}"\narguments: '
+_CALLS = "call: "
+_MOST_CALLS = 4
 _LARGEST_INTEGER = 10**15 - 1
 
 
@@ -31,6 +35,26 @@ def constraint(mode: Mode, schema: Node, name: str) -> Request:
 def _call(name: str, arguments: Node) -> str:
     """A forced call. llama.cpp ignores `tools` when, like SmolLM2's, a chat template has none."""
     return json.dumps(f'{{"name": "{name}", "arguments": ') + _CALL_END + _json(arguments)
+
+
+def any_calls(tools: Sequence[Node]) -> Request:
+    """A JSON list of calls to these tools, which may be empty."""
+    rules = [f'{_START}"[" (call (", " call){{0,{_MOST_CALLS - 1}}})? "]"']
+    openings = (json.dumps(f'{{"name": "{tool["name"]}", "arguments": ') for tool in tools)
+    rules.append(_CALLS + " | ".join(f'{x} a{n} "}}"' for n, x in enumerate(openings)))
+    for number, tool in enumerate(tools):
+        closed = {"type": "object", "additionalProperties": False} | tool["parameters"]
+        rules.append(f"a{number}: {_json(closed)}")
+    return {"extra_body": {"grammar": "\n".join(rules)}}
+
+
+def calls_made(text: str, request: Request) -> list[tuple[str, str]]:
+    """Each tool with its arguments, if the request offered tools and the reply is whole."""
+    with suppress(ValueError):
+        if f"\n{_CALLS}" in grammar_of(request):
+            calls = json.loads(text[text.index("[", text.rfind("</think>") + 1) :])
+            return [(x["name"], json.dumps(x["arguments"], ensure_ascii=False)) for x in calls]
+    return []
 
 
 def ending_with(grammar: str, end_token: int) -> str:
