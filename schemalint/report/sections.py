@@ -137,7 +137,7 @@ def _worth(evidence: EditEvidence | None) -> str:
     worth = f"{figures.points(evidence.effect)} points"
     if evidence.low is not None and evidence.high is not None:
         worth += f" ({figures.Scale().change_range(evidence.low, evidence.high)})"
-    return f"Worth {worth} on {figures.count(evidence.n, 'search item')}."
+    return f"Worth {worth} on {evidence.n} replies in the search."
 
 
 def _diff(patch: str, quotes: bool) -> list[Block]:

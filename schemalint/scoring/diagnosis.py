@@ -13,7 +13,7 @@ from schemalint.llm.records import Failure
 from schemalint.scoring import symptoms
 from schemalint.scoring.outcome import Diagnosis, Outcome
 from schemalint.scoring.symptoms import Cause as Cause
-from schemalint.scoring.symptoms import Pattern, ReplyInspector, WrongValue, patterns
+from schemalint.scoring.symptoms import Pattern, ReplyInspector, WrongValue, is_copied, patterns
 from schemalint.targets.shapes import Shape, Shapes
 from schemalint.targets.tools import ARGUMENTS, TOOL, UNKNOWN, arguments_in
 from schemalint.targets.variant import Variant
@@ -40,6 +40,10 @@ _ADVICE = {
     Cause.INVENTED_VALUE: (
         "A value or a list entry invented where the label has none",
         "Say in its description when to leave the field empty{null}.{entries}",
+    ),
+    Cause.COPIED_EXAMPLE: (
+        "An example from the description, given as the answer",
+        "Describe the value's form without an example, or say that the example is no answer.",
     ),
     Cause.MISSED_VALUE: (
         "Nothing given where the label has a value",
@@ -219,8 +223,11 @@ def _explain_valid(outcome: Outcome, shapes: Shapes, mistakes: list[WrongValue])
     late = list(symptoms.late_keys(shapes, arrived, shapes.root))
     reasoned = [m.path for m in mistakes if symptoms.answer_was_in_reasoning(m, outcome.input)]
     unfinished = [t.path for m in mistakes for t in m.thoughts if t.is_unfinished]
+    open_fields = (m for m in mistakes if not m.choices)
+    copied = [m.path for m in open_fields if is_copied(m.actual, m.description, outcome.input)]
     signs = [
         _Finding(Cause.KEY_ORDER, [path for path, is_reasoning in late if is_reasoning]),
+        _Finding(Cause.COPIED_EXAMPLE, copied),
         _Finding(Cause.INVENTED_VALUE, [m.path for m in mistakes if is_empty(m.expected)]),
         _Finding(Cause.ANSWER_IN_REASONING, reasoned),
         _Finding(Cause.REASONING_CUT_OFF, unfinished),

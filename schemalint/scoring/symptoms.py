@@ -30,6 +30,7 @@ class Cause(StrEnum):
     KEY_ORDER = "key-order"
     REASONING_CUT_OFF = "reasoning-cut-off"
     INVENTED_VALUE = "invented-value"
+    COPIED_EXAMPLE = "copied-example"
     MISSED_VALUE = "missed-value"
     CONFUSED_LABELS = "confused-labels"
     WRONG_SCALE = "wrong-scale"
@@ -67,6 +68,7 @@ class WrongValue:
     thoughts: list[Thought]
     lists: list[list[Any]]
     choices: list[Any]  # the field's labels, if it has a closed list
+    description: str = ""  # the field's
 
 
 class ReplyInspector:
@@ -113,7 +115,7 @@ class ReplyInspector:
                     label, actual.get(name), inner, dotted(path, name), thoughts, lists
                 )
         elif isinstance(expected, list) and isinstance(actual, list) and expected and actual:
-            inner = self._shapes.entries(shape)
+            inner = {"description": shape.get("description", ""), **self._shapes.entries(shape)}
             for label, entry in _aligned(expected, actual):
                 yield from self._mistakes(label, entry, inner, path, thoughts, lists)
         elif Scorer().compare(expected, actual, "", Matching()) < 1:
@@ -121,7 +123,8 @@ class ReplyInspector:
             offered = [labels for labels in closed if actual not in labels]
             allowed = [label for labels in closed for label in labels]
             allowed = allowed or ([True, False] if isinstance(actual, bool) else [])
-            yield WrongValue(path, expected, actual, thoughts, lists + offered, allowed)
+            described = shape.get("description", "")
+            yield WrongValue(path, expected, actual, thoughts, lists + offered, allowed, described)
 
     def _thoughts(self, values: dict[str, Any], fields: Shape, path: str) -> Iterator[Thought]:
         if path not in self._thought_fields:
@@ -184,6 +187,12 @@ def answer_was_in_reasoning(mistake: WrongValue, question: str) -> bool:
     if not isinstance(mistake.expected, str) or is_empty(mistake.expected):
         return False
     return _last_mention(mistake.expected, text) > _last_mention(str(mistake.actual), text)
+
+
+def is_copied(value: Any, description: str, question: str) -> bool:
+    """Whether a text is in the field's description, as an example is, and not in the input."""
+    is_text = isinstance(value, str) and not is_empty(value)
+    return is_text and _last_mention(value, description) >= 0 > _last_mention(value, question)
 
 
 def _holds(option: Any, expected: Any) -> bool:

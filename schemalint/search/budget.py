@@ -15,6 +15,7 @@ FAIR_SEARCH_ITEMS = 80  # to quote some, and score candidates on the others
 ENOUGH_FOR_A_FAIR_GAIN = 90  # So many held-out items confirm a gain of 25 points.
 JOINING_ANSWERS = 32  # The check does not grow so far that fewer are left for joining the winners.
 LIKELY_GAIN = 0.7  # in standard errors: from here on, the leader's gain sizes the check
+OUT_OF_REACH = 2  # A gain that needs so many times the largest check can't be confirmed.
 _Z_TEST, _Z_POWER = NormalDist().inv_cdf(0.975), NormalDist().inv_cdf(0.9)
 
 
@@ -131,6 +132,8 @@ class Budget:
         least, fields = self.check.least, posterior.field_count
         # The mean of many fields varies less, so even a small gain takes few items to confirm.
         most = least + round((self.check.most - least) / math.sqrt(fields))
+        if items_to_confirm(lead.mean, spread, fields) > OUT_OF_REACH * most:
+            return least  # The calls are better spent on finding a larger gain.
         return min(max(items_to_confirm(gain, spread, fields), least), most) if gain > 0 else most
 
     def _requests(self, candidate: Candidate | None) -> float:

@@ -18,8 +18,9 @@ from schemalint.edits import (
     NarrowToLabels,
     SetPattern,
 )
-from schemalint.search.field_data import MOST_LABELS, Example, FieldData, excerpt
-from schemalint.search.forms import conventions, form_of, pattern_of
+from schemalint.scoring.symptoms import is_copied
+from schemalint.search.field_data import MOST_LABELS, Example, FieldData, Mistake, excerpt
+from schemalint.search.forms import REPEATED, conventions, form_of, pattern_of
 from schemalint.search.history import History
 from schemalint.search.labelled import entries
 from schemalint.search.parameters import MAX_EXAMPLE_LENGTH, extended, quote_ahead
@@ -104,12 +105,19 @@ def _misses(data: FieldData) -> bool:
     return any(m.missed and not m.extra for m in data.mistakes)
 
 
+def _copies_an_example(data: FieldData, mistake: Mistake) -> bool:
+    described = "" if data.labels else data.field.description or ""
+    return any(is_copied(value, described, mistake.input) for value in mistake.extra)
+
+
 def _notes(data: FieldData, opening: str | None = None) -> str:
     field, notes = data.field, [opening]
     if not data.labels and (wrong := [m for m in data.mistakes if m.missed and m.extra]):
         values = [(e.input, value) for e in data.examples for value in entries(e.value)]
         slips = [(m.input, m.extra[0], m.missed[0]) for m in wrong]
         notes += [*conventions(slips, partial(_is_shared, data)), form_of(values)]
+    if sum(_copies_an_example(data, mistake) for mistake in data.mistakes) >= REPEATED:
+        notes.append("These examples show only the form. Take the value from the input.")
     if _invents(data):
         blank = "empty" if field.kind in ("list", "text") and not field.nullable else "null"
         notes.append(

@@ -104,7 +104,7 @@ class Deriver:
     def _adopt(self, derived: Derived) -> None:
         """New names and the less likely options come in only where there are calls for them."""
         history, space = self._history, self._history.space
-        every = self._times > 1 or len(history.facts()["weights"]) <= FEW_FIELDS
+        every = self._times > 1 or len(history.weights) <= FEW_FIELDS
         for each in (each for each in derived.suggestions if every or each.family != "proposed"):
             like = Option(
                 each.family, each.reason, title=each.title, origin=each.origin, quotes=each.quotes
@@ -112,7 +112,7 @@ class Deriver:
             space.adopt(each.edits, like)
         items = [history.items[index] for index in history.examples]
         for owner in space.objects.values() if derived.wrong else ():
-            for parameter, option in whole_options(owner, self._example, every=every):
+            for parameter, option in whole_options(owner, self._example, space.offers, every=every):
                 space.add(parameter, option)
         for model, name in derived.wrong:
             owner = space.objects[model]

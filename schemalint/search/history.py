@@ -19,6 +19,7 @@ from schemalint.search.space import Configuration, Space
 LEAST_ITEMS = 8  # to say anything about a candidate
 MOST_EXAMPLES = 150  # search items that edits are derived from
 EXAMPLES_A_LABEL = 8
+LEAST_THOUGHT = 16  # Fewer reasoning tokens than this are an empty thought.
 WHOLE_REPLY = ""  # the one mark, where the score is no mean of the fields' own
 
 
@@ -97,10 +98,23 @@ class History:
             return field_marks(self.space.objects.values(), outcome) | guarded
         return {WHOLE_REPLY: self.merit(outcome)} | guarded
 
+    @property
+    def weights(self) -> dict[str, float]:
+        """Each mark's part in the score."""
+        objects = self.space.objects.values()
+        return field_weights(objects) if self._is_by_field else {WHOLE_REPLY: 1.0}
+
+    @property
+    def model_thinks(self) -> bool:
+        """Whether most of the first replies came after hidden reasoning."""
+        outcomes = self.original.outcomes if self._by_request else {}
+        first = [outcomes[index].reply for index in sorted(outcomes)[:LEAST_ITEMS]]
+        return sum(reply.reasoning_tokens >= LEAST_THOUGHT for reply in first) > len(first) / 2
+
     def facts(self) -> SpaceFacts:
-        guards, objects = self.task.options.guard, self.space.objects.values()
-        weights = field_weights(objects) if self._is_by_field else {WHOLE_REPLY: 1.0}
-        facts = self.space.facts(dict.fromkeys(guards, 0.0) | weights, guards)
+        guards = self.task.options.guard
+        weights = dict.fromkeys(guards, 0.0) | self.weights
+        facts = self.space.facts(weights, guards, model_thinks=self.model_thinks)
         for options in () if self._is_by_field else facts["options"].values():
             for option in options.values():
                 option["fields"] = list(facts["weights"])

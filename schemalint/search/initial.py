@@ -10,6 +10,7 @@ from schemalint.data.item import Item
 from schemalint.data.split import Split
 from schemalint.edits import EditRefused, Effect
 from schemalint.errors import SchemalintError
+from schemalint.rules.profiles import refuses_reasoning_field
 from schemalint.runs.task import Task
 from schemalint.search.against import edits_towards
 from schemalint.search.asked import text_of
@@ -41,12 +42,13 @@ def start(task: Task, split: Split, search: SearchOptions) -> Start:
         named=named,
         unremovable=[(target.name, name) for name in templates.names(run.prompt or "")],
         may_quote=search.examples,
+        hides_thinking=refuses_reasoning_field(task.caller.client.model),
     )
     modes = [mode for mode in dict.fromkeys(search.try_modes) if mode != task.caller.mode]
     example = _quotable(task, split.example) if search.examples else None
     space = Space(target.schema, objects, restrictions)
     for owner in () if search.saves_tokens else objects:
-        for parameter, option in whole_options(owner, example, every=False):
+        for parameter, option in whole_options(owner, example, space.offers, every=False):
             space.add(parameter, option)
     first = list(_users(target, space, search))
     first += (
@@ -99,7 +101,8 @@ def _obvious(target: Target, space: Space) -> Iterator[tuple[Choices, str]]:
         if place == 0 or all(Effect.REMOVED_FIELD in edit.effects for edit in option.edits):
             yield {reasoning: label}, "obvious"
     findings = [f for f in target.findings() if f.edits] if target.path else []
-    fixes = [space.adopt(f.edits, Option("suggested", f"{f.rule}: {f.message}")) for f in findings]
+    options = (Option("suggested", f"{f.rule}: {f.message}", tuple(f.edits)) for f in findings)
+    fixes = [space.adopt(each.edits, each) for each in options if space.offers(each)]
     yield {name: label for fix in fixes for name, label in fix.items()}, "lint"
 
 

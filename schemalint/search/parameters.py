@@ -1,7 +1,7 @@
 """The stock options. Each parameter is one thing about a schema, with the ways to change it."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from textwrap import shorten
@@ -71,10 +71,10 @@ class Option:
 
 
 def whole_options(
-    model: LabelledObject, example: Item | None, *, every: bool
+    model: LabelledObject, example: Item | None, offers: Callable[[Option], bool], *, every: bool
 ) -> Iterator[tuple[Parameter, Option]]:
     """The options for a class as a whole. Unless `every`, only reasoning first, and none at all."""
-    plain, *others = _reasoning(model)
+    plain, *others = filter(offers, _reasoning(model))
     first = () if _is_removal(plain) else plain.edits
     others = [*others, *_guided(model, first, example)] if every else [*filter(_is_removal, others)]
     for option in (plain, *others):

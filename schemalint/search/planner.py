@@ -18,8 +18,9 @@ PERFECT_RUN = 40  # After so many right items in a row, there is no gain left to
 JOINING_SHARE = 0.3  # of the search's calls
 DERIVE_AGAIN = 120  # With so many answers left, and as many used, edits are derived once more.
 OWN_EVIDENCE = 1.5  # An edit needs this lead, in standard errors, to stay in the winner.
+FEW_OPTIONS, PER_DOUBLING = 10, 0.3  # That lead grows with each doubling of a field's options.
 SETTLED = 2.5  # An edit with a larger lead is no longer tested.
-JOINT_EVIDENCE = 2.0  # Several edits stay if they have this lead together.
+JOINT_EVIDENCE = 0.5  # Several edits stay if together they have so much more.
 FINALISTS = 5  # So many of the best schemas are trimmed, and one of them wins.
 CAUTION = 0.5  # in standard errors
 
@@ -85,6 +86,12 @@ class Planner:
             return self._look(answers)
         if not history.space.keys_sorted and history.shows_sorted_keys():
             return Round(stage=Stage.TEST, sorts_keys=True, leader=self.leader().number)
+        if history.model_thinks:
+            self.queue = [
+                trial
+                for trial in self.queue
+                if trial.origin == "user" or not history.space.adds_reasoning(trial.choices)
+            ]
         total = history.answers + answers
         batch = max(round(math.sqrt(total) / 4 * self._width), 4)
         batch = max(batch, LEAST_ITEMS) if history.original.accuracy == 1 else batch
@@ -116,14 +123,14 @@ class Planner:
     @property
     def _width(self) -> float:
         """A trial that tests several fields at once needs, and can afford, a larger batch."""
-        return min(math.sqrt(sum(self._history.facts()["weights"].values())), 2)
+        return min(math.sqrt(sum(self._history.weights.values())), 2)
 
     def _look(self, answers: int) -> Round:
         """The original answers until it shows which fields go wrong."""
         history, plan = self._history, Round(stage=Stage.LOOK)
         if not self.rounds:
             self._ask(plan, "original", {})
-            fields = sum(history.facts()["weights"].values())
+            fields = sum(history.weights.values())
             size = min(LEAST_LOOK + 3 * (fields - 1), MOST_LOOK) * max(answers / 200, 1) ** 0.5
             self._schedule(plan, max(round(min(size, answers / 4)), 4), max(answers, 4))
         elif sum(not o.correct for o in history.original.outcomes.values()) < 2:
@@ -198,6 +205,13 @@ class Planner:
         parts = filter(None, space.simpler(space.configure(choices)))
         return sorted(((posterior.lead(choices, p).z, p) for p in parts), key=lambda pair: pair[0])
 
+    @property
+    def _bar(self) -> float:
+        """The more options were tried on a field, the further luck can put one ahead."""
+        posterior = self._study.posterior
+        tried = posterior.is_own[:, posterior.replies > 0].sum(axis=1).max()
+        return OWN_EVIDENCE + PER_DOUBLING * math.log2(max(tried / FEW_OPTIONS, 1))
+
     def _trimmed(self, whole: Choices) -> Choices:
         """Drop the weakest edit while it lacks evidence. The last stays, for the check to test."""
         history, posterior, choices = self._history, self._study.posterior, whole
@@ -205,8 +219,8 @@ class Planner:
             doubtful = (
                 part
                 for evidence, part in self._parts(choices)
-                if evidence < OWN_EVIDENCE
-                and posterior.lead(whole, part).z < JOINT_EVIDENCE
+                if evidence < self._bar
+                and posterior.lead(whole, part).z < self._bar + JOINT_EVIDENCE
                 and history.is_possible(part)
             )
             if (simpler := next(doubtful, None)) is None:

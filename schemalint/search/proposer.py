@@ -1,6 +1,8 @@
 """Asks a model for the edits that counting can't give, and refines those that worked."""
 
+import json
 import re
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -89,6 +91,8 @@ class Proposer:
         if lines:
             describe(with_lines(text, lines), "new meanings" if parent else "its labels' meanings")
         if not parent:
+            if illustrated := _with_examples(lines, answers):
+                describe(with_lines(text, illustrated), "meanings and made-up examples")
             self._rename_labels(data, {x: answers[x].get("name", "") for x in answers})
             return
         rules: dict[str, str] = {}
@@ -189,7 +193,7 @@ class Proposer:
             raise SchemalintError(f"none of its first {MOST_UNUSABLE} replies could be used")
         for key, text in list(answer.items()):
             answer[key], quotes = self._quotations.usable_part(text)
-            if not answer[key] or (quotes and key == "name"):
+            if not answer[key] or (quotes and key in ("name", "example")):
                 del answer[key]
             elif quotes:
                 self._quoting.add(answer[key])
@@ -222,6 +226,22 @@ def _read(reply: str, question: Question) -> dict[str, str]:
         if text.isprintable() and (_NAME.fullmatch(text) if key == "name" else text):
             answer[key] = text
     return answer
+
+
+def _with_examples(
+    meanings: Mapping[str, str], answers: Mapping[Label, Mapping[str, str]]
+) -> dict[str, str]:
+    """The meanings, each followed by its made-up example. Empty if no label has one of its own."""
+    examples = {
+        as_text(x): answer["example"] for x, answer in answers.items() if "example" in answer
+    }
+    counts = Counter(examples.values())
+    shown = {
+        label: f"{meanings.get(label, '')} Example: {json.dumps(text, ensure_ascii=False)}".strip()
+        for label, text in examples.items()
+        if counts[text] == 1
+    }
+    return {**meanings, **shown} if shown else {}
 
 
 def _line_for(description: str | None, label: Label) -> str | None:

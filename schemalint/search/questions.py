@@ -47,9 +47,10 @@ def meaning(task: str | None, data: FieldData, label: Label, earlier: str | None
     instruction = (
         "You write definitions of labels. In one sentence, say what the inputs that have the label "
         f"are about. Go by the inputs, since a label's name can mislead. {_GENERAL} "
-        "Then give a short snake_case name that fits those inputs."
+        "Then make up a short new input that is typical of the label, in your own words and with "
+        "no real names or numbers. Then give a short snake_case name that fits those inputs."
     )
-    return Question("Meaning", instruction, "\n".join(parts), ("meaning", "name"))
+    return Question("Meaning", instruction, "\n".join(parts), ("meaning", "example", "name"))
 
 
 def contrast(task: str | None, data: FieldData, pair: tuple[Label, Label]) -> Question:

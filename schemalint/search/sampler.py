@@ -26,9 +26,10 @@ from schemalint.search.posterior import (
 )
 
 CHANGES_AT_ONCE = 2  # to one field, beyond those that are thought best so far
-FAIR_TRIAL = (
-    16  # An option that is expected to help gets a head start until it has so many replies.
-)
+# An option that is expected to help gets a head start until it has so many replies.
+FAIR_TRIAL = 16
+# A fix that the linter or the user asks for is not pruned on fewer items than this.
+FAIR_HEARING = 12
 HEAD_START = 0.6  # in log-odds
 PLANNED_REPLIES = 8  # A trial that has just been asked for is counted as so many.
 LEAST_CHANCE = 0.25  # Each change needs this chance of being the better one for its trial to go on.
@@ -118,6 +119,9 @@ class FieldPruner(BasePruner):
 
     def prune(self, study: Study, trial: FrozenTrial) -> bool:
         posterior, best, own = posterior_of(study), best_guess(study), trial.user_attrs["changes"]
+        is_asked_for = trial.user_attrs["origin"] in ("obvious", "lint", "user")
+        if is_asked_for and len(trial.user_attrs.get("marks", ())) < FAIR_HEARING:
+            return not posterior.passes_guards(own)
         bar = posterior.chances(posterior.odds(best)) @ posterior.weights
         for name in (name for name in {*best, *own} if best.get(name) != own.get(name)):
             swapped = {key: label for key, label in best.items() if key != name}

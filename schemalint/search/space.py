@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from schemalint.edits import Edit, EditRefused, Effect, Rename
 from schemalint.llm.records import Mode
+from schemalint.rules.profiles import asks_for_thinking
 from schemalint.schema.wire import WireSchema
 from schemalint.search.catalog import catalog
 from schemalint.search.labelled import LabelledObject
@@ -40,6 +41,7 @@ class Restrictions:
     named: Collection[tuple[str, str]] = ()
     unremovable: Collection[tuple[str, str]] = ()
     may_quote: bool = False  # A description may hold text from an input.
+    hides_thinking: bool = False  # The model may refuse a field that asks for its thinking.
 
     def allow(self, edit: Edit) -> bool:
         place = edit.model, edit.field
@@ -62,9 +64,18 @@ class Space:
         self._parameters: dict[str, Parameter] = {}
         self._edited: dict[tuple[Edit, ...], WireSchema] = {(): schema}
 
+    def offers(self, option: Option) -> bool:
+        """Whether the search may try an option that the user did not ask for."""
+        asks = (
+            asks_for_thinking(edit.new_key or "", getattr(edit, "description", None))
+            for edit in option.edits
+        )
+        return not (self.restrictions.hides_thinking and any(asks))
+
     def add(self, parameter: Parameter, option: Option) -> Choices:
         """The choice that picks this option. It is empty if the option is not allowed."""
-        if not all(map(self.restrictions.allow, option.edits)):
+        is_offered = option.family == "suggested" or self.offers(option)
+        if not (is_offered and all(map(self.restrictions.allow, option.edits))):
             return {}
         self._parameters[name := str(parameter)] = parameter
         options = self.options.setdefault(name, {})
@@ -106,6 +117,15 @@ class Space:
         options = self.options.get(str(parameter), {})
         return any(option.family == family for option in options.values())
 
+    def adds_reasoning(self, choices: Choices) -> bool:
+        edited = self.edited(self.configure(choices).edits)
+        return any(self._reasoning_gained(owner, edited) > 0 for owner in self.objects.values())
+
+    def _reasoning_gained(self, owner: LabelledObject, edited: WireSchema) -> int:
+        """1 if reasoning comes first only in the edited schema, and -1 if only in the original."""
+        now, before = (owner.reasons_first(s, self.keys_sorted) for s in (edited, self.edited(())))
+        return now - before
+
     def sort_keys(self) -> Iterator[Choices]:
         """Take it that the provider sorts keys, and add reasoning whose name sorts first."""
         self.keys_sorted = True
@@ -123,11 +143,13 @@ class Space:
                         edits = (*option.edits, Rename(owner.name, found.name, name))
                         yield self.add(parameter, Option("reasoning", reason, _merged(edits)))
 
-    def facts(self, weights: Mapping[str, float], guards: Collection[str]) -> SpaceFacts:
+    def facts(
+        self, weights: Mapping[str, float], guards: Collection[str], *, model_thinks: bool
+    ) -> SpaceFacts:
         """`weights` has each field that is scored apart, by its path."""
         options = {
             name: {
-                label: self._facts(self._parameters[name], label, option, weights)
+                label: self._facts(self._parameters[name], label, option, weights, model_thinks)
                 for label, option in each.items()
             }
             for name, each in self.options.items()
@@ -135,7 +157,12 @@ class Space:
         return SpaceFacts(weights=dict(weights), guards=list(guards), options=options)
 
     def _facts(
-        self, parameter: Parameter, label: str, option: Option, weights: Mapping[str, float]
+        self,
+        parameter: Parameter,
+        label: str,
+        option: Option,
+        weights: Mapping[str, float],
+        model_thinks: bool,
     ) -> OptionFacts:
         owner, start = self.objects.get(parameter.model), ""
         if owner:
@@ -151,14 +178,11 @@ class Space:
         if prior.shared:
             terms.append(Term(f"{parameter} {option.family}", 0, prior.shared * share))
         if owner and parameter.aspect == "reasoning":
-            schemas = self.edited(option.edits), self.edited(())
-            now, before = (owner.reasons_first(each, self.keys_sorted) for each in schemas)
-            prior, share = (
-                catalog().priors["thinks-first"],
-                share * (NESTED_WEIGHT if owner.path else 1),
-            )
-            first = Term(f"{owner.name} reasons", prior.mean * share, prior.shared * share)
-            terms += [first._replace(sign=now - before)] if now != before else []
+            prior = catalog().priors["thinks-twice" if model_thinks else "thinks-first"]
+            share *= NESTED_WEIGHT if owner.path else 1
+            sign = self._reasoning_gained(owner, self.edited(option.edits))
+            first = Term(f"{owner.name} reasons", prior.mean * share, prior.shared * share, sign)
+            terms += [first] if sign else []
         return OptionFacts(fields=fields, terms=terms, edits=max(len(option.edits), 1))
 
     def option_of(self, config: Configuration) -> list[Option]:

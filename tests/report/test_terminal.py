@@ -45,7 +45,7 @@ def test_an_improvement_shows_its_evidence():
         "Improved: Answer",
         "+50.0 points of field score 95% interval +29.0 to +66.0, p < 0.001",
         "Confirmed on 50 held-out items: 30 fixed, 5 broken.",
-        "Worth +33.0 points (+10.0 to +52.0) on 24 search items",
+        "Worth +33.0 points (+10.0 to +52.0) on 24 replies in the search",
         "+ reasoning: str",
         "check.py:12 constructs it Answer(final_choice=3)",
         "#2 scored 62.5% on 48 search items with 171 tokens a call, unconfirmed",

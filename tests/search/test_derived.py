@@ -5,7 +5,7 @@ import re
 from typing import Literal
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from schemalint.edits import (
     BoundLength,
@@ -262,3 +262,38 @@ def test_a_new_line_takes_the_place_of_the_old_one_and_the_users_words_stay():
 def test_a_mistake_that_recurs_becomes_a_convention(mistakes, sentence):
     found = " ".join(conventions(mistakes, lambda _: True))
     assert sentence in found if sentence else not found
+
+
+@pytest.mark.slow
+def test_made_up_examples_are_tried_by_default_and_a_copied_one_is_not(tmp_path):
+    world = jargon(0)
+    plain = world.propose
+
+    def propose(question, dice):
+        label = re.search("^Label: queue_(.)", question, re.MULTILINE)
+        copied = re.search(r"Case \d+", question)[0]
+        example = f"Please see to my {label[1] * 2}." if label and label[1] != "a" else copied
+        return plain(question, dice) | {"example": example}
+
+    world.propose = propose
+    result = search(quick_subject_of(world, tmp_path), world.rows(), DirectClient(world.answer))
+    texts = "\n".join(edit.description for edit in tried(result) if type(edit) is Describe)
+    assert 'queue_b: The sense of queue_b. Example: "Please see to my bb."' in texts
+    assert not cases_in(texts)
+
+
+@pytest.mark.slow
+def test_an_example_that_is_copied_into_answers_is_named_as_the_cause_and_warned_of():
+    class Order(BaseModel):
+        town: str = Field(description="The town, such as Springfield")
+
+    def answer(request):
+        text, schema = user_text(request), json.dumps(schema_in(request))
+        is_right = "only the form" in schema or int(text.split()[-1]) % 2
+        town = text.split()[1] if is_right else "Springfield"
+        return dict.fromkeys(schema_in(request)["properties"], town)
+
+    rows = [{"text": f"To Town{n} case {n}", "town": f"Town{n}"} for n in range(200)]
+    result = search(target_of(Order), rows, DirectClient(answer), SearchOptions(proposer="none"))
+    assert [each.cause for each in result.baseline_diagnosis] == ["copied-example"]
+    assert (result.verdict, result.holdout.best) == ("improved", 1)
