@@ -12,6 +12,7 @@ from schemalint.search.optimizer import run_search
 from schemalint.search.options import SearchOptions
 from schemalint.targets.target import load_target
 from schemalint.targets.variant import Variant
+from tests.simulated import offers_tools
 
 
 class DirectClient:
@@ -42,9 +43,10 @@ class DirectClient:
 
     async def send(self, request):
         self.requests.append(request)
-        text = json.dumps(self.answer(request))
+        text = json.dumps(answer := self.answer(request))
+        calls = [(name, json.dumps(x)) for name, x in answer] if offers_tools(request) else []
         tokens = len(json.dumps(request)) // 8
-        return Reply(text=text, input_tokens=tokens, output_tokens=len(text) // 4)
+        return Reply(text=text, calls=calls, input_tokens=tokens, output_tokens=len(text) // 4)
 
 
 def search(target, rows, client, search=None, **options):

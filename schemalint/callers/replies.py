@@ -18,6 +18,7 @@ from schemalint.llm import text_format
 from schemalint.llm.prompts import TEXT_MODES
 from schemalint.llm.records import Failure, Mode, Reply
 from schemalint.schema.json_tree import Node, resolve, transform, without
+from schemalint.targets.tools import ToolsVariant
 from schemalint.targets.variant import Variant
 
 # Many chat templates put the opening tag into the prompt, so a reply may have only the closing one.
@@ -27,6 +28,7 @@ _FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.S | re.I)
 # Where JSON starts, unlike the brackets of prose such as "{name}" or "[see below]".
 _OBJECT_START = re.compile(r"""\{\s*(?:["'}]|\w+\s*:)""")
 _ARRAY_START = re.compile(r"""\[\s*["'{\[\]\d-]""")
+_INVALID = "(invalid)"
 _MAX_DEPTH = 64
 _MAX_ERROR = 500
 
@@ -45,6 +47,12 @@ def read_reply(reply: Reply, mode: Mode, variant: Variant) -> Reading:
     if reply.finish == "refusal":
         return Reading(failure=Failure.REFUSAL, error="the model refused to answer")
     cut_off = Reading(failure=Failure.CUT_OFF, error="the reply reached the token limit")
+    if isinstance(variant, ToolsVariant) and (reply.calls or reply.text.strip()):
+        is_cut = reply.finish == "length" and (reply.calls or not reply.text.strip()[0].isalpha())
+        return cut_off if is_cut else _read_calls(reply, variant)
+    if reply.finish == "invalid" and reply.calls and reply.text != reply.calls[0][1]:
+        why = f"the model called another tool, {reply.calls[0][0]}: to measure that, pass --tools"
+        return Reading(failure=Failure.OFF_SCHEMA, error=why)
     if not reply.text.strip():
         empty = Reading(failure=Failure.EMPTY, error="the reply is empty")
         return cut_off if reply.finish == "length" else empty
@@ -61,6 +69,38 @@ def read_reply(reply: Reply, mode: Mode, variant: Variant) -> Reading:
     # and cut text shows no sign of what is missing.
     whole = reading.failure is None and bool(parsed) and mode not in TEXT_MODES
     return cut_off if reply.finish == "length" and not whole else reading
+
+
+def _read_calls(reply: Reply, variant: ToolsVariant) -> Reading:
+    """The choice of tool is scored even if its arguments are at fault. Those match no label."""
+    if reply.finish == "invalid" and not reply.calls:
+        return Reading(failure=Failure.OFF_SCHEMA, error="the provider rejected the model's call")
+    calls, faults = [], dict[Failure, str]()
+    for name, text in reply.calls:
+        try:
+            given = load_json(text.strip() or "{}") or {}
+        except ValueError as error:
+            faults[Failure.INVALID_JSON], given = f"{name}: it is not valid JSON: {error}", text
+        arguments = given if isinstance(given, dict) else {_INVALID: given}
+        if problems := _faults_in(variant, name, given):
+            faults.setdefault(Failure.OFF_SCHEMA, next(iter(problems.values())))
+            arguments = {k: {_INVALID: v} if k in problems else v for k, v in arguments.items()}
+        calls.append({"name": name, "arguments": arguments})
+    failure, why = next(iter(faults.items()), (None, None))
+    is_json = Failure.INVALID_JSON not in faults
+    return Reading(calls, variant.validate(calls), is_json, not faults, failure, why)
+
+
+def _faults_in(variant: ToolsVariant, name: str, given: Any) -> dict[Any, str]:
+    """What is wrong with a call, by argument. One that is null counts as absent."""
+    if name not in variant.by_wire_name:
+        return {None: f"there is no tool called {name}"}
+    errors = _validator(variant, name).iter_errors(given)
+    return {
+        next(iter(each.path), None): _located([name, *each.path], each.message)
+        for each in errors
+        if each.instance is not None
+    }
 
 
 def check(parsed: Any, variant: Variant) -> Reading:
@@ -161,7 +201,9 @@ def validator_for(schema: Node) -> Validator:
 
 
 @lru_cache(maxsize=256)
-def _validator(variant: Variant) -> Validator:
+def _validator(variant: Variant, tool: str = "") -> Validator:
+    if isinstance(variant, ToolsVariant):
+        return validator_for({"type": "object"} | variant.by_wire_name[tool][1]["parameters"])
     return validator_for(variant.json_schema)
 
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from schemalint.scoring.metrics import ACCURACY, Metric
 from schemalint.scoring.outcome import Outcome, Regression
-from schemalint.scoring.regressions import broken_guards, regressions
+from schemalint.scoring.regressions import broken_guards, paired_marks, regressions
 from schemalint.scoring.resampling import Observation
 from schemalint.scoring.statistics import ALPHA
 
@@ -109,8 +109,8 @@ def compare(
         baseline=metric.value(old),
         best=metric.value(new),
         confidence=1 - alpha,
-        baseline_fields=field_means(before),
-        best_fields=field_means(after),
+        baseline_fields=field_means(before, after),
+        best_fields=field_means(after, before),
         regressions=fallen,
         **vars(metric.compare(old, new, alpha, groups)),
     )
@@ -120,16 +120,12 @@ def compare_field(
     name: str, before: Sequence[Marks], after: Sequence[Marks], alpha: float = ALPHA
 ) -> Comparison:
     """As `compare`, with one field's score in the place of the metric."""
-    pairs = [
-        p for p in zip(before, after, strict=True) if name in p[0].fields or name in p[1].fields
-    ]
-
-    def alone(each: Marks) -> Marks:
-        # A scoring function's own fields are missing from a failed reply, which scores 0 in them.
-        seen = None, each.fields.get(name, 0.0)
-        return Marks.model_construct(metric=seen, fields={}, group=each.group)
-
-    return compare([alone(p[0]) for p in pairs], [alone(p[1]) for p in pairs], ACCURACY, alpha)
+    pairs = paired_marks(name, before, after)
+    old, new = (
+        [Marks.model_construct(metric=(None, p[side]), fields={}, group=p[2]) for p in pairs]
+        for side in (0, 1)
+    )
+    return compare(old, new, ACCURACY, alpha)
 
 
 def compare_disagreements(
@@ -180,9 +176,11 @@ def count_groups(groups: Sequence[str]) -> int | None:
     return count if count < len(groups) else None
 
 
-def field_means(side: Sequence[Marks]) -> dict[str, float]:
+def field_means(side: Sequence[Marks], other: Sequence[Marks] = ()) -> dict[str, float]:
+    """Over the items on which the side can be compared with the other."""
     names = dict.fromkeys(name for each in side for name in each.fields)
-    return {name: fmean(m.fields[name] for m in side if name in m.fields) for name in names}
+    pairs = {name: paired_marks(name, side, other or side) for name in names}
+    return {name: fmean(own for own, *_ in each) for name, each in pairs.items() if each}
 
 
 def level(look: int) -> float:

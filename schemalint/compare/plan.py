@@ -129,6 +129,8 @@ def open_grid(
         refuse_set(grid, _OF_A_BUILT_PROMPT, "--call: your function builds the request")
     if options.replay:
         refuse_set(grid, _OF_A_BUILT_PROMPT, "--replay: each request is sent as it was logged")
+    if targets[0].variant().shapes.tools:
+        refuse_set(grid, ("shots", "repair", "coerce", "reasks"), "a list of tools")
     prompts = " ".join(filter(None, grid.prompts))
     keep: KeepUnlabelled = grid.unlabelled or "if-all"
     with (

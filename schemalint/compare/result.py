@@ -22,6 +22,7 @@ from schemalint.scoring.outcome import Diagnosis, MetricInfo, Outcome, Regressio
 Interval = tuple[float, float]  # at 95%
 
 RESULT = "result.json"
+Sent = dict[str, Any] | list[Any]  # It is a JSON Schema, or a list of tools.
 _FORMAT_VERSION = 1
 
 
@@ -104,7 +105,7 @@ class Cell(Rates):
     cost: float | None = None  # of the first replies together; None if the price is unknown
     comparison: CellLead | None = None  # with the first cell that ran, like the last three
     diagnosis: list[Diagnosis] = []
-    json_schema: dict[str, Any] = {}
+    json_schema: Sent = {}
     outcomes: list[Outcome] = []
     names: dict[str, str] = {}  # this schema's field for each that the first is judged on
     difference: Difference | None = None
@@ -314,9 +315,9 @@ class OptimizeResult(BaseModel):
     new_mode: Mode | None = None  # a change that the user must make at the call
     new_model: str | None = None  # likewise
     new_reasoning_effort: str | None = None  # likewise
-    json_schema: dict[str, Any] = {}  # as measured, for the schema that is recommended
-    original_json_schema: dict[str, Any] = {}
-    challenger_json_schema: dict[str, Any] = {}  # the one that was checked, whatever the verdict
+    json_schema: Sent = {}  # as measured, for the schema that is recommended
+    original_json_schema: Sent = {}
+    challenger_json_schema: Sent = {}  # the one that was checked, whatever the verdict
     rewrite: RewritePlan | None = None  # None on "keep", and for a class with no source
     evidence: list[EditEvidence] = []
     leaderboard: list[LeaderboardRow] = []

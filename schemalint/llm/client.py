@@ -15,7 +15,7 @@ from typing import Any
 from pydantic import AnyHttpUrl
 
 from schemalint.errors import SchemalintError
-from schemalint.llm.embedded.grammars import without_call
+from schemalint.llm.embedded.grammars import calls_made, without_call
 from schemalint.llm.embedded.model_files import is_local
 from schemalint.llm.embedded.server import LocalModel
 from schemalint.llm.endpoint import (
@@ -296,7 +296,7 @@ class ModelClient:
         settings = self._settings[effort]
         if (mode, effort) not in self._objections:
             lack = server.provider.lacks_while_thinking.get(mode)
-            if not (lack and likely_thought(self.model, settings)):
+            if not (lack and "tool_choice" in arguments and likely_thought(self.model, settings)):
                 lack = server.objection_to(mode, **_asking_for(effort), **arguments)
             self._objections[mode, effort] = lack
         if objection := self._objections[mode, effort]:
@@ -346,6 +346,7 @@ class ModelClient:
                     raise
                 raise TransientError(f"{where} does not take {setting}", 0.0) from None
             reply.seconds = time.perf_counter() - started
+        reply.calls = reply.calls or calls_made(reply.text, request)
         reply.text = without_call(reply.text, request)
         if self._tariff:
             reply.cost = self._tariff.bill(reply, request, limit)

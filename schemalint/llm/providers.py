@@ -17,6 +17,7 @@ from schemalint.llm.endpoint import Input, Shot, UnsupportedMode
 from schemalint.llm.records import Mode, Request
 from schemalint.llm.text_format import pattern_for
 from schemalint.schema.json_tree import Node, choices, resolve, transform, without
+from schemalint.schema.tool_lists import Tool, ToolList
 
 TOOL_MODES = (Mode.TOOL, Mode.STRICT_TOOL)
 _STRICT_MODES = (Mode.JSON_SCHEMA, Mode.STRICT_TOOL)
@@ -50,14 +51,17 @@ class Provider:
 
     def arguments(
         self,
-        schema: Node,
+        schema: Node | list[Any],
         name: str,
         mode: Mode,
         prompt: str | None,
         input: Input,
         shots: Sequence[Shot] = (),
     ) -> Request:
-        """The messages, and the arguments that hold the reply to the schema."""
+        """The messages, and the arguments that hold the reply to a schema or offer it tools."""
+        if isinstance(schema, list):
+            instruction, constraint = self._offering(ToolList(schema), mode)
+            return self._asking(constraint, mode, [prompt, instruction], shots, input)
         if reason := self.lacks.get(mode):
             raise UnsupportedMode(f"mode {mode} is unsupported: {reason}")
         if mode in _STRICT_MODES:
@@ -72,7 +76,42 @@ class Provider:
         elif self.grammar_only and mode in TOOL_MODES:
             instruction = prompts.show_function(name, schema)
             shots = [(asked, {"name": name, "arguments": answer}) for asked, answer in shots]
-        messages = prompts.messages(mode, [prompt, instruction], shots, input)
+        return self._asking(constraint, mode, [prompt, instruction], shots, input)
+
+    def _offering(self, listed: ToolList, mode: Mode) -> tuple[str | None, Request]:
+        """The model may call any of the tools, or none, so no provider has to force a call."""
+        if mode not in TOOL_MODES:
+            raise UnsupportedMode(f"mode {mode} is unsupported for tools: use tool or strict-tool")
+        if mode is Mode.STRICT_TOOL and (reason := self.lacks.get(mode)):
+            raise UnsupportedMode(f"mode {mode} is unsupported: {reason}")
+        if self.grammar_only:
+            return prompts.show_tools(listed.tools), grammars.any_calls(listed.tools)
+        pairs = zip(listed.tools, listed.declarations, strict=True)
+        is_strict, can_be = mode is Mode.STRICT_TOOL, Mode.STRICT_TOOL not in self.lacks
+        return None, {
+            "tools": [
+                self._offer(t, is_strict or (can_be and x.get("strict"))) for t, (_, x) in pairs
+            ]
+        }
+
+    def _offer(self, tool: Tool, is_strict: Any) -> Tool:
+        """In the shape of a forced call's tool, which is known to reach the provider whole."""
+        mode, schema = Mode.STRICT_TOOL if is_strict else Mode.TOOL, tool["parameters"]
+        schema = self.repair(schema) if is_strict else schema
+        offered: Tool = self.asks.get(mode, _usual)(mode, schema, tool["name"])["tools"][0]
+        declared = offered.get("function", offered)
+        declared |= without(tool, "parameters")
+        return offered
+
+    def _asking(
+        self,
+        constraint: Request,
+        mode: Mode,
+        system: Sequence[str | None],
+        shots: Sequence[Shot],
+        input: Input,
+    ) -> Request:
+        messages = prompts.messages(mode, system, shots, input)
         if unread := prompts.part_types(messages).intersection(self.cannot_read):
             what = " or ".join(sorted(_PART_NAMES[kind] for kind in unread))
             raise SchemalintError(

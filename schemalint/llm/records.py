@@ -72,6 +72,7 @@ class Reply(Usage):
     """What a provider answered. `text` is the content, or a tool call's arguments."""
 
     text: str
+    calls: list[tuple[str, str]] = []  # It has each tool that was called, with its arguments.
     finish: Finish = "stop"
     cost: float | None = None
     seconds: float = 0.0
