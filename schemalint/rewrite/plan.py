@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
@@ -34,6 +34,8 @@ class RewritePlan(BaseModel):
     patch: str
     keeps_names: bool = True  # False where a new name on the wire reaches the user's code too
     described: dict[str, str] = {}  # by Class.field, each description that an edit adds to
+    tools: list[dict[str, Any]] | None = None  # Only a request shows what a program's tools are.
+    files: list[str] = []  # These define such tools, unless `class_name` names their list.
     usages: list[AffectedPlace] = []
 
 

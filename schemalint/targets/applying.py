@@ -21,6 +21,8 @@ from schemalint.rewrite.repository import Use
 from schemalint.rules.linter import Linter
 from schemalint.targets.pydantic_class import PydanticTarget
 from schemalint.targets.target import load_target
+from schemalint.targets.tool_source import ListSource, ToolSource, load_tools
+from schemalint.targets.tools import ToolsTarget
 from schemalint.targets.variant import BrokenUse, Changes, Target
 
 
@@ -44,9 +46,10 @@ class MeasuredClass:
     def __init__(self, run_dir: Path, confirmed: RewritePlan) -> None:
         self.directory = _project_directory(run_dir.resolve(), confirmed)
         self._confirmed = confirmed
-        self.name = f"{confirmed.class_name} in {relative(self.directory / confirmed.path)}"
+        what = "the set of tools" if confirmed.files else confirmed.class_name
+        self.name = f"{what} in {relative(self.directory / confirmed.path)}"
         with chdir(self.directory):  # The class may read a file by a relative path.
-            self._target = load_target(f"{confirmed.path}:{confirmed.class_name}")
+            self._target = _opened(confirmed)
         if self._target.path is None:
             raise SchemalintError(f"{self.name} is no longer a class statement")
 
@@ -91,6 +94,17 @@ class MeasuredClass:
         return [e.reworded(then[e.path], now(e).strip()) if e.path in then else e for e in edits]
 
 
+def _opened(plan: RewritePlan) -> Target:
+    if plan.tools is None:
+        return load_target(f"{plan.path}:{plan.class_name}")
+    if plan.files:
+        files = [Path(file).resolve() for file in plan.files]
+        return ToolsTarget(plan.tools, ToolSource(plan.tools, files))
+    if listed := load_tools(Path(plan.path), plan.class_name):
+        return ToolsTarget(*listed)
+    raise SchemalintError(f"{plan.class_name} in {plan.path} is no longer a list of tools")
+
+
 def _rewrite(target: Target, edits: Sequence[Edit], *, is_confirmed: bool) -> Rewrite:
     """Only the rewrite that was confirmed may overrule the linter."""
     changes = target.changes(edits)
@@ -110,8 +124,11 @@ def _plan(target: Target, edits: Sequence[Edit], changes: Changes, uses: list[Us
     for use in uses:
         reasons[shown(use.path), use.line, use.text][use.reason] = None
     described = ((edit, target.schema.description_at(edit).strip()) for edit in edits)
+    source = target.source if isinstance(target, ToolsTarget) else None
     return RewritePlan(
-        class_name=target.qualified_name,
+        class_name=source.name if source else target.qualified_name,
+        tools=source.tools if source else None,
+        files=[*map(shown, source.files)] if source and not isinstance(source, ListSource) else [],
         path=shown(target.path),
         directory=str(directory),
         fingerprint=target.source_fingerprint,
@@ -149,6 +166,7 @@ def _has_class(path: Path, plan: RewritePlan) -> bool:
     name = re.escape(plan.class_name.partition(":")[0].rpartition(".")[2])
     return path.is_file() and (
         path.suffix != ".py"
+        or bool(plan.files)
         or bool(re.search(f"class {name}|{name} *[:=]", read_source(path).text))
     )
 

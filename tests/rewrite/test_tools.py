@@ -3,17 +3,23 @@
 import ast
 import asyncio
 import json
+import re
 import runpy
 from copy import deepcopy
 from textwrap import dedent
 
 import pytest
 
-from schemalint.edits import EditRefused
+from schemalint.edits import Describe, DescribeClass, EditRefused
+from schemalint.errors import SchemalintError
 from schemalint.rewrite.files import write_sources
+from schemalint.rewrite.plan import RewritePlan
 from schemalint.schema.json_tree import update
 from schemalint.schema.tool_lists import ToolList, described
+from schemalint.targets.applying import MeasuredClass, final_plan
+from schemalint.targets.target import load_target
 from schemalint.targets.tool_source import ToolSource, load_tools
+from schemalint.targets.tools import ToolsTarget
 from tests.calls.test_frameworks import require
 
 LONG = "The order's number, as on the receipt. " * 4 + "Never guess one."
@@ -433,3 +439,25 @@ def test_a_source_that_differs_from_the_request_is_not_edited(tmp_path):
     logged = agent.edited(order="An older text.")[:1]
     with pytest.raises(EditRefused):
         ToolSource.find(logged, agent.path).rewritten(agent.edited(order="New.")[:1])
+
+
+@pytest.mark.parametrize("is_listed", [False, True])
+def test_a_plan_is_applied_until_a_tool_changes(is_listed, tmp_path, monkeypatch):
+    agent = Agent(tmp_path, DICTS)
+    monkeypatch.chdir(tmp_path)
+    target = load_target("agent.py:TOOLS") if is_listed else ToolsTarget(agent.tools, agent.source)
+    edits = [DescribeClass("track", "Find a parcel."), Describe("arguments", "order", "As A-17.")]
+    plan = RewritePlan.model_validate_json(final_plan(target, edits).model_dump_json())
+    monkeypatch.chdir(tmp_path.parent)
+    agent.path.write_text(DICTS.replace('ABOUT = "Refund an', 'ABOUT = "Refund any'))
+    with pytest.raises(SchemalintError, match="has changed since the run"):
+        MeasuredClass(tmp_path, plan).check_unchanged()
+    agent.path.write_text("# A comment.\n" + DICTS.replace("\nTOOLS", "    return order\n\nTOOLS"))
+    measured = MeasuredClass(tmp_path, plan)
+    measured.check_unchanged()
+    assert "Find a parcel" not in "".join(
+        re.findall(r"\n\+.*", measured.step(edits[:1], edits[1]).patch)
+    )
+    measured.rewrite(edits).write()
+    assert agent.sent() == target.variant(edits).tools
+    assert MeasuredClass(tmp_path, plan).has(plan)
