@@ -32,11 +32,12 @@ class SourceFile:
         return replace(self, text=encoded.decode(self.encoding))
 
 
-def read_source(path: Path) -> SourceFile:
+def read_source(path: Path, data: bytes | None = None) -> SourceFile:
+    """`data` stands in for the bytes of the file."""
     if path.suffix == SUFFIX:
-        return _read_notebook(path)
+        return _read_notebook(path, data)
     try:
-        data = path.read_bytes()
+        data = path.read_bytes() if data is None else data
         if path.suffix == ".json":
             encoding: str = json.detect_encoding(data)
         else:
@@ -95,9 +96,9 @@ class NotebookFile(SourceFile):
         return replace(self, text=text)
 
 
-def _read_notebook(path: Path) -> NotebookFile:
+def _read_notebook(path: Path, data: bytes | None) -> NotebookFile:
     try:
-        raw = path.read_bytes()
+        raw = path.read_bytes() if data is None else data
         encoding = json.detect_encoding(raw)
         return NotebookFile(path, joined(code_cells(raw)), encoding, raw.decode(encoding))
     except (OSError, ValueError) as error:

@@ -57,10 +57,16 @@ class Fixes:
                 self.fixed = [each for each in self.fixed if each.path != old.path]
 
 
-def plan_fixes(findings: Sequence[Finding], lint: Lint, unsafe: bool) -> Fixes:
-    """Each file is read once, and linted again as it was read, so a fix fits what it replaces."""
+def plan_fixes(
+    findings: Sequence[Finding], lint: Lint, unsafe: bool, unsaved: Sequence[SourceFile] = ()
+) -> Fixes:
+    """Each file is read once, and linted again as it was read, so a fix fits what it replaces.
+
+    `unsaved` stand in for the files on disk.
+    """
     changed = sorted({finding.path for finding in findings if finding.edits})
-    fixes = Fixes({path: read_source(path) for path in changed})
+    given = {file.path: file for file in unsaved}
+    fixes = Fixes({path: read_source(path) for path in changed if path not in given} | given)
     fixes.texts = {path: old.text for path, old in fixes.old.items()}
     for _ in range(MOST_PASSES):
         before = dict(fixes.texts)
