@@ -1,6 +1,7 @@
 """Read an annotation as a type tree."""
 
 import ast
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -102,6 +103,19 @@ def keywords_of(values: Values, call: Site) -> dict[str, Any]:
     return found
 
 
+def string_in(statement: ast.stmt | None) -> str | None:
+    match statement:
+        case ast.Expr(ast.Constant(str() as text)):
+            return inspect.cleandoc(text)
+    return None
+
+
+def comment_after(statement: Site) -> str | None:
+    node = statement.node
+    rest = statement.module.line(node.end_lineno)[node.end_col_offset :].lstrip(b", \t")
+    return rest[1:].decode(errors="replace").strip() if rest.startswith(b"#") else None
+
+
 class TypeReader:
     """Reads one annotation. `link` is told of each class that it names."""
 
@@ -171,11 +185,24 @@ class TypeReader:
     def _class(self, owner: Site) -> Type:
         name = owner.node.name
         if is_enum(self._values, owner):
-            return Type("enum", labels=self._members(owner), name=name)
+            return self._enum(owner)
         if kind_of(self._values, owner) is None:
             return Type("unknown", name=name)
         self._link(owner)
         return Type("schema", name=name, schema=owner.place)
+
+    def _enum(self, enum: Site) -> Type:
+        pairs = zip(enum.body, [*enum.body[1:], None], strict=True)
+        members = [(site, after) for site, after in pairs if isinstance(site.node, ast.Assign)]
+        docstrings = (string_in(after and after.node) for _, after in members)
+        return Type(
+            "enum",
+            labels=self._members(enum),
+            name=enum.node.name,
+            docstring=ast.get_docstring(enum.node),
+            member_docstrings=tuple(filter(None, docstrings)),
+            member_comments=tuple(filter(None, (comment_after(site) for site, _ in members))),
+        )
 
     def _members(self, enum: Site) -> tuple[Label, ...]:
         labels: list[Any] = []

@@ -1,15 +1,21 @@
 """Read a class, or a call that makes one, as a schema: its fields, settings and validators."""
 
 import ast
-import inspect
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from schemalint.discovery.annotations import TypeReader, constraints_in, keywords_of, refined
+from schemalint.discovery.annotations import (
+    TypeReader,
+    comment_after,
+    constraints_in,
+    keywords_of,
+    refined,
+    string_in,
+)
 from schemalint.discovery.json_schemas import entries
-from schemalint.discovery.module import Site
+from schemalint.discovery.module import Site, followed_by
 from schemalint.discovery.names import parameters
 from schemalint.discovery.syntax import last_name, source_of
 from schemalint.discovery.values import Values, has_unknown_base, kind_of, type_arguments, unquoted
@@ -23,6 +29,7 @@ from schemalint.schema.model import (
     Type,
     Validator,
 )
+from schemalint.schema.vocabulary import ends_in
 
 _SCHEMA_HOOKS = ("model_json_schema", "__get_pydantic_json_schema__", "schema", "__modify_schema__")
 
@@ -30,6 +37,10 @@ _FIELD_CALLS = ("Field", "field")
 _NOT_SHOWN = ("ClassVar", "SkipJsonSchema", "KW_ONLY")
 
 _DECORATORS = ("field_validator", "validator", "model_validator", "root_validator")
+
+_MAX_READERS = 12  # A class that more files name is only sought in its own.
+_LONGEST_STUB = 2  # statements, with the docstring
+_IS_TESTED = followed_by(r"""["']?[\])]?(?:\.\w+\(\))*\s*(?:[=!]=|in\b|not in\b|:\s*case\b)""")
 
 
 class Declaration(NamedTuple):
@@ -46,7 +57,8 @@ class ClassReader:
         self._link = link
 
     def read(self, site: Site) -> Schema | None:
-        return self._class(site) if site.is_class else self._made(site)
+        schema = self._class(site) if site.is_class else self._made(site)
+        return schema and with_tests(self._values, schema, site)
 
     def _class(self, owner: Site) -> Schema | None:
         kind = kind_of(self._values, owner)
@@ -244,7 +256,7 @@ def declarations(owner: Site) -> list[Declaration]:
             statement = owner.child(node)
             annotation = statement.child(node.annotation) if hasattr(node, "annotation") else None
             value = statement.child(node.value) if node.value else None
-            found.append(Declaration(target.id, statement, annotation, value, _text(following)))
+            found.append(Declaration(target.id, statement, annotation, value, string_in(following)))
     return found
 
 
@@ -269,7 +281,8 @@ def read_field(
     )
     field_type = refined(declared_type, {"discriminator": keywords.get("discriminator")})
     limits = {**field_type.core.constraints, **field_type.constraints, **constraints_in(keywords)}
-    return Field(
+    description = _description(keywords)
+    field = Field(
         name=declared.name,
         wire_name=_alias(values, calls) or declared.name,
         type=field_type,
@@ -279,12 +292,16 @@ def read_field(
         annotation=source_of(annotation.node) if annotation else "",
         required=default is None,
         default=default,
-        description=_description(keywords),
+        description=description,
+        description_source=_description_source(calls) if description == "" else "",
         docstring=declared.docstring,
-        comment=_comment(declared.statement),
+        comment=comment_after(declared.statement),
         constraints=limits,
         keywords=keywords,
     )
+    function = declared.statement.parent.parent
+    is_parameter = isinstance(declared.statement.node, ast.arg) and function.is_function
+    return _as_parameter(values, field, function) if is_parameter else field
 
 
 def generated_alias(generator: str, name: str) -> str:
@@ -294,13 +311,6 @@ def generated_alias(generator: str, name: str) -> str:
 
         return str(getattr(alias_generators, f"to_{case[0]}")(name))
     return name.upper() if re.search(r"\.upper\b", generator) else name
-
-
-def _text(statement: ast.stmt | None) -> str | None:
-    match statement:
-        case ast.Expr(ast.Constant(str() as text)):
-            return inspect.cleandoc(text)
-    return None
 
 
 def _type_of(values: Values, value: Site | None) -> Type:
@@ -343,10 +353,62 @@ def _description(keywords: dict[str, Any]) -> str | None:
     return None
 
 
-def _comment(statement: Site) -> str | None:
-    node = statement.node
-    rest = statement.module.line(node.end_lineno)[node.end_col_offset :].lstrip(b", \t")
-    return rest[1:].decode(errors="replace").strip() if rest.startswith(b"#") else None
+def _description_source(calls: list[Site]) -> str:
+    given = filter(None, (call.keyword("description") for call in reversed(calls)))
+    return next((source_of(site.node) for site in given), "")
+
+
+def with_tests(values: Values, schema: Schema, origin: Site) -> Schema:
+    """Note the strings that a schema's labels are compared with, in the files that may get them."""
+    if not any(map(_may_be_tested, schema.fields)):
+        return schema
+    project, modules = values.names.project, [origin.module]
+    if origin.is_class and project.is_rare(schema.name, _MAX_READERS):
+        modules = list(map(project.module, project.files_with(schema.name)))
+    # Elsewhere, a variable of the same name may hold anything.
+    kinds = (ast.Attribute,) if origin.is_class else (ast.Name, ast.Constant)
+
+    def tested(field: Field) -> tuple[str, ...]:
+        reads = (site for module in modules for site in module.sites(field.name, where=_IS_TESTED))
+        return _compared(values, (site for site in reads if isinstance(site.node, kinds)))
+
+    fields = (replace(f, tested=tested(f)) if _may_be_tested(f) else f for f in schema.fields)
+    return replace(schema, fields=tuple(fields))
+
+
+def _may_be_tested(field: Field) -> bool:
+    return field.type.core.kind == "str" and ends_in(field.name, "label")
+
+
+def _compared(values: Values, reads: Iterable[Site]) -> tuple[str, ...]:
+    found: list[Any] = []
+    for site in reads:
+        is_key = isinstance(site.node, ast.Constant)
+        while last_name(site.parent.node) in ("lower", "upper", "strip") or is_key:
+            site, is_key = site.parent, False
+        match site.parent.node:
+            case ast.Compare(left, [ast.Eq() | ast.NotEq() | ast.In() | ast.NotIn()], [right]):
+                value = values.constant(site.parent.child(right)) if left is site.node else None
+                found += value if isinstance(value, list | dict) else [value]
+            case ast.Match(_, cases):
+                nodes = (node for case in cases for node in ast.walk(case.pattern))
+                found += (node.value for node in nodes if isinstance(node, ast.Constant))
+    return tuple(dict.fromkeys(value for value in found if value and isinstance(value, str)))
+
+
+def _as_parameter(values: Values, field: Field, function: Site) -> Field:
+    """Note what a tool's body does with a parameter. A stub is expected to read none."""
+
+    def reads(name: str) -> list[Site]:
+        sites = function.module.sites(name, function)
+        return [site for site in sites if isinstance(site.node, ast.Name)]
+
+    own = reads(field.name)
+    if own:
+        return replace(field, tested=_compared(values, own)) if _may_be_tested(field) else field
+    others = (p.arg for p in parameters(function) if p.arg not in ("self", "cls"))
+    is_written = len(function.node.body) > _LONGEST_STUB and any(map(reads, others))
+    return replace(field, is_unread=is_written and not reads("locals"))
 
 
 def validators_of(values: Values, owner: Site) -> Iterator[Validator]:

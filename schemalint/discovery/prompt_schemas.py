@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path, PurePath
 
 from schemalint.discovery.json_schemas import JsonSchemaReader, literal_name
 from schemalint.discovery.module import Module, Site
@@ -24,6 +25,10 @@ _KEY = re.compile(rf"(?:{_QUOTED}|(?P<bare>[A-Za-z_]\w*+))\??[ \t]*+:\s*+")
 _OPENING = re.compile(rf"(\{{\{{?){_GAP}(?={_KEY.pattern})")
 _AFTER_VALUE = re.compile(rf"[ \t]*+(?P<comma>,?)(?P<note>[ \t]*+(?://|#)[^\n]*+)?{_GAP}")
 _ELLIPSIS = re.compile(rf"(?:\.\.\.|…),?{_GAP}")
+_JINJA_TAG = re.compile(
+    r"\{%.{0,300}?%\}|\{#.{0,2000}?#\}|\{\{[-#/^]? *+[A-Za-z_][\w.]*+(?! *:)[^{}\n]{0,200}\}\}",
+    re.DOTALL,
+)
 _ITEMS = re.compile(rf"\[{_GAP}")
 _TOKEN = re.compile(r""""(?:[^"\\]|\\.){0,2000}+"|<[^<>\n]{0,300}+>|\w++|.""", re.DOTALL)
 _LEAD = re.compile(
@@ -198,6 +203,19 @@ class Text:
         self.site = site
         self.value = ("\n" if _is_joined(site) else "").join(map(_text_of, _parts(site.node)))
 
+    @property
+    def name(self) -> str:
+        return literal_name(self.site, "")
+
+    @property
+    def start(self) -> Place:
+        return self.site.place
+
+    def declares(self, key: str) -> bool:
+        """Say whether its file has a field or a variable of this name."""
+        nodes = (site.node for site in self.site.module.sites(key))
+        return any(isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store) for n in nodes)
+
     @cached_property
     def source(self) -> str:
         node = self.site.node
@@ -216,9 +234,45 @@ class Text:
         return self.place_of(self.offset(at, word))
 
     def place_of(self, offset: int) -> Place:
-        start, lines = self.site.place, self.source[:offset].split("\n")
+        start, lines = self.start, self.source[:offset].split("\n")
         column = len(lines[-1]) + (1 if lines[1:] else start.column)
         return Place(start.path, start.line + len(lines) - 1, column)
+
+
+class TemplateText(Text):
+    """The text of a template file. Jinja's tags are blanked, so that every offset holds."""
+
+    def __init__(self, path: Path, source: str) -> None:
+        self._path, self.source = path, source
+        self.value = _JINJA_TAG.sub(_blanked, source)
+
+    @property
+    def name(self) -> str:
+        return self._path.name.partition(".")[0]
+
+    @property
+    def start(self) -> Place:
+        return Place(self._path, 1)
+
+    def declares(self, key: str) -> bool:
+        return False
+
+    def offset(self, at: int, word: str) -> int:
+        return at
+
+
+def _blanked(tag: re.Match[str]) -> str:
+    blank = re.sub(r"[^\n]", " ", tag[0])
+    return f"{{{blank[2:]}}}" if tag[0].startswith("{{") else blank
+
+
+def is_prompt_file(path: PurePath) -> bool:
+    """Say whether a file may be one prompt, by its path from the project's root."""
+    if path.suffix in (".txt", ".md"):
+        names = [name.lower() for name in (*path.parts[:-1], path.stem)]
+        is_named = any(re.search(r"prompts?(?:[_-]templates)?$", name) for name in names)
+        return is_named and {"docs", "doc", "readme"}.isdisjoint(names) and path.parts[0][0] != "."
+    return path.suffix not in (".yaml", ".yml", ".toml")
 
 
 def _is_sum(node: ast.AST) -> bool:
@@ -253,6 +307,10 @@ def _text_of(node: ast.AST) -> str:
                 else _text_of(part)
                 for part in parts
             )
+    return placeholder(node)
+
+
+def placeholder(node: ast.AST) -> str:
     shown = source_of(node.value if isinstance(node, ast.FormattedValue) else node)
     return "{" + "".join(c if c.isalnum() or c in "_." else " " for c in shown) + "}"
 
@@ -290,9 +348,7 @@ def _is_asked_for(text: Text, shape: Shape, before: str) -> bool:
         len(text.value.replace(own, "").strip("`[], .\n").removeprefix("json")) < 4
     ):  # it stands alone
         is_filled = any(_COMPUTED.fullmatch(entry.value) for entry in shape.entries)
-        return not is_filled and (
-            is_outline or bool(_SHAPE_NAME.search(literal_name(text.site, "")))
-        )
+        return not is_filled and (is_outline or bool(_SHAPE_NAME.search(text.name)))
     lead = before.rstrip("`[ \n\t").removesuffix("```json").rstrip().rpartition("\n")[2]
     if _GIVEN.search(lead) and not re.search(rf"(?i)\b(?:{_ASKING})\b", lead):
         return False
@@ -301,12 +357,7 @@ def _is_asked_for(text: Text, shape: Shape, before: str) -> bool:
         return bool(_CUE.search(before))
     # A worked example is the only shape there is, unless the file declares the same fields.
     is_reply = re.fullmatch(rf"(?i)\W*(?:\w+ )?(?:{_ASKING})\W*", lead)
-    return bool(is_reply) and not all(_is_declared(text, entry.key) for entry in shape.entries)
-
-
-def _is_declared(text: Text, key: str) -> bool:
-    names = (site.node for site in text.site.module.sites(key) if isinstance(site.node, ast.Name))
-    return any(isinstance(name.ctx, ast.Store) for name in names)
+    return bool(is_reply) and not all(text.declares(entry.key) for entry in shape.entries)
 
 
 def _loaded(shape: str) -> object:

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 
 from schemalint.edits import Describe, Edit, MakeRequired
-from schemalint.rules import roles, wording
+from schemalint.rules import prose, roles, wording
 from schemalint.rules.context import Context, Hit
 from schemalint.schema.model import Field, Schema, Validator
-from schemalint.schema.vocabulary import ends_in, mentions, words
+from schemalint.schema.vocabulary import mentions, words
 
 _DEVELOPER_NOTE = re.compile(
-    r"\b(?:TODO|FIXME|HACK|XXX)\b(?=\s*[:(]|\s+[a-z]+ [a-z]+)|^\s*>>> |\bnoqa\b|\bpylint:"
+    r"\b(?:TODO|FIXME|HACK|XXX)\b(?=\s*[:(]|\s+[a-z]+ [a-z]+)|^\s*>>> |# ?noqa\b|\bpylint:"
     r"|^\s*\.\. (?:deprecated|versionadded|versionchanged|code-block|todo)::"
     r"|(?i:\b(?:note (?:to|for) (?:self|devs?|developers|maintainers)|internal note|dev note)\b)"
     r"|\bNOTE\(\w+\)|\b[Ss]ee (?:ticket|issue|PR) (?:[A-Z]+-|#)?\d+\b",
@@ -41,6 +41,26 @@ def description_dropped(schema: Schema, context: Context) -> Iterator[Hit]:
                 field,
                 edits=_describe(schema, field, text) if where == "docstring" else (),
             )
+
+
+def label_notes_dropped(schema: Schema, context: Context) -> Iterator[Hit]:
+    for field in () if schema.custom_json_schema else schema.fields:
+        enum = roles.item_type(field)
+        notes = [n for n in enum.member_docstrings or enum.member_comments if len(words(n)) > 1]
+        if 2 * len(notes) < max(len(enum.labels), 3) or field.description == "":
+            continue
+        told = (field.description, enum.docstring, *(each.text for each in context.surroundings))
+        text = " ".join(filter(None, told))
+        if 2 * sum(prose.names(text, str(label)) for label in enum.labels) > len(enum.labels):
+            continue
+        is_opaque = all(len(str(label)) < 3 for label in enum.labels)
+        yield Hit(
+            f"the {'docstrings' if enum.member_docstrings else 'comments'} on the members of "
+            f"`{enum.name}` are not sent, so the model sees only the values of `{field.wire_name}`",
+            "Explain the labels in the field's description, or in the enum's own docstring",
+            field,
+            opt_in=not (enum.member_docstrings or is_opaque or context.prompts),
+        )
 
 
 def _lost_description(field: Field, schema: Schema) -> tuple[str, str] | None:
@@ -142,23 +162,6 @@ def docstring_about_code(schema: Schema, context: Context) -> Iterator[Hit]:
             f'`{schema.name}` is described to the model with a note on the code ("{phrase}")',
             "Say there what the model should write, and move the rest into a comment",
         )
-
-
-def choices_in_description(schema: Schema, context: Context) -> Iterator[Hit]:
-    checked = {name for validator in schema.validators for name in validator.fields}
-    for field in filter(roles.is_text, schema.fields):
-        is_restricted = field.name in checked or {"enum", "json_schema_extra"} & set(field.keywords)
-        if is_restricted or schema.custom_json_schema or roles.is_reasoning(field):
-            continue
-        is_label = ends_in(field.wire_name, "answer", "score", "confidence", "category", "sorting")
-        if values := wording.choices(field.description or "", is_label=is_label):
-            declaration = f'"enum": {values}' if schema.json else f"Literal{values}"
-            yield Hit(
-                f"only its description lists the choices of `{field.wire_name}`, "
-                "so any other spelling is accepted too",
-                f"Declare them: `{declaration}`",
-                field,
-            )
 
 
 def hidden_constraint(schema: Schema, context: Context) -> Iterator[Hit]:

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 
 from schemalint.edits import MakeNullable, MakeRequired, SetLabels
-from schemalint.rules import roles
+from schemalint.rules import prose, roles
 from schemalint.rules.context import Context, Hit
 from schemalint.rules.profiles import routes
 from schemalint.schema.model import DYNAMIC, Field, Schema
 from schemalint.schema.vocabulary import ends_in, group, mentions, stems
 
+MOST_PARTS = 3  # A class with more optional fields is a form to be filled in as far as it goes.
 _PRESENT = (
     r"any|available|present|known|given|provided|stated|mentioned|specified|applicable|listed"
     r"|shown|found|included|printed"
@@ -23,7 +24,8 @@ _MAY_BE_ABSENT = re.compile(
     re.IGNORECASE,
 )
 _ASKS_FOR_NULL = re.compile(
-    r"\b(?:or|else|otherwise|return|use|leave) (?:null|None)\b|\b(?:null|None) (?:if|when)\b"
+    r"\b(?<!not )(?<![Nn]ever )(?:or|else|otherwise|[Rr]eturn|[Uu]se|leave|[Ss]et to)"
+    r" (?:null|None)\b|\b(?:[Nn]ull|None) (?:if|when)\b"
 )
 _NAMES_A_STAND_IN = re.compile(
     r"empty|blank|unknown|n/a|otherwise|else|default|\b0\b|-1|''|\"\"", re.I
@@ -36,17 +38,37 @@ def _must_have_a_value(field: Field) -> bool:
 
 
 def absent_but_required(schema: Schema, context: Context) -> Iterator[Hit]:
-    for field in filter(_must_have_a_value, schema.fields):
-        text = field.description or ""
+    for field in schema.fields:
+        text = (field.description or "").partition("\n-")[0]  # A list may be about its parts.
         has_no_way_out = _MAY_BE_ABSENT.search(text) and not _NAMES_A_STAND_IN.search(text)
-        if has_no_way_out or _ASKS_FOR_NULL.search(text):
-            yield Hit(
-                f"`{field.wire_name}` is described as possibly absent, "
-                "but its type makes the model write a value",
-                "Allow null, and say when to use it",
-                field,
-                edits=(MakeNullable(schema.name, field.name),),
-            )
+        if _must_have_a_value(field) and has_no_way_out:
+            problem = f"`{field.wire_name}` is described as possibly absent"
+        elif _refuses_null(field) and (source := _asker_of_null(field, context)):
+            problem = f"{source} asks for null in `{field.wire_name}`"
+        else:
+            continue
+        yield Hit(
+            f"{problem}, but its type makes the model write a value",
+            "Allow null, and say when to use it",
+            field,
+            edits=(MakeNullable(schema.name, field.name),),
+        )
+
+
+def _refuses_null(field: Field) -> bool:
+    has_its_own = "none" in (str(label).lower() for label in field.type.labels)
+    is_discrete = field.required and not field.type.nullable and roles.is_discrete(field.type)
+    return _must_have_a_value(field) or (is_discrete and not has_its_own)
+
+
+def _asker_of_null(field: Field, context: Context) -> str | None:
+    is_set = rf"""(?i)\b(?:set|leave) (?:the )?\W?{prose.spellings(field.wire_name)}\W? """
+    is_set += r"(?:field )?(?:to |as )?(?:null|none)\b"
+    for passage in context.passages(field):
+        pattern = _ASKS_FOR_NULL if passage.is_own else is_set
+        if passage.source != "comment" and re.search(pattern, passage.text):
+            return passage.name
+    return None
 
 
 def required_fact(schema: Schema, context: Context) -> Iterator[Hit]:
@@ -153,6 +175,35 @@ def _rulings(schema: Schema, context: Context) -> Iterator[Field]:
         # Without a telling name, it has to be the only thing that the reasoning can lead to.
         elif has_reasons and len(decisions) == 1:
             yield field
+
+
+def empty_reply_passes(schema: Schema, context: Context) -> Iterator[Hit]:
+    if schema.parents or schema.kind == "signature" or not (context.is_reply and context.is_whole):
+        return
+    payload = [field for field in schema.fields if not roles.is_reasoning(field)]
+    if not payload or any(field.required or _has_unknown_default(field) for field in payload):
+        return
+    if any(v.raises and not v.fields for v in schema.validators):
+        return  # A validator of the whole reply may refuse an empty one.
+    if not _may_be_left_out(payload[0], context) or any(default_verdict(schema, context)):
+        return
+    # A record of facts that may each be absent is optional on purpose.
+    are_facts = all(f.type.nullable and not roles.is_list(f) for f in payload)
+    is_a_wrapper = len(schema.fields) == 1 and payload[0].type.core.kind == "schema"
+    is_meant = are_facts and not is_a_wrapper
+    names = ", ".join(f"`{field.wire_name}`" for field in payload[:3]) + ", ..." * bool(payload[3:])
+    yield Hit(
+        f"a reply that leaves out all that `{schema.name}` is for ({names}) is valid",
+        "Make it required; the model can still answer with null or `[]` where the type allows",
+        payload[0] if len(payload) == 1 else None,
+        edits=tuple(MakeRequired(schema.name, field.name) for field in payload),
+        opt_in=is_meant or (len(payload) > MOST_PARTS and schema.kind != "json"),
+    )
+
+
+def _has_unknown_default(field: Field) -> bool:
+    """Such a default may be a call of `Field` under another name."""
+    return bool(field.default and field.default.value is DYNAMIC and not field.default.factory)
 
 
 def optional_list(schema: Schema, context: Context) -> Iterator[Hit]:

@@ -4,7 +4,7 @@ import contextlib
 import io
 import re
 import tokenize
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from schemalint.rules.registry import Rule
@@ -40,12 +40,21 @@ class IgnoreComments:
         self._by_line: dict[int, set[str]] = {}
         if "schemalint:" not in source:
             return
+        for number, line in enumerate(source.split("\n"), 1):
+            self._note([number], "".join(line.partition("{#")[1:]))  # as in Jinja
         tokens = tokenize.generate_tokens(io.StringIO(source, newline=None).readline)
+        first = 1  # A string or a backslash joins lines, and the comment after them covers all.
         with contextlib.suppress(tokenize.TokenError, SyntaxError):
             for token in tokens:
-                if token.type == tokenize.COMMENT and (match := _IGNORE.search(token.string)):
-                    names = "all" if match[1] is None else match[1].lower()
-                    self._by_line[token.start[0]] = set(names.replace(",", " ").split())
+                if token.type in (tokenize.NL, tokenize.NEWLINE):
+                    first = token.start[0] + 1
+                elif token.type == tokenize.COMMENT:
+                    self._note(range(first, token.start[0] + 1), token.string)
+
+    def _note(self, lines: Iterable[int], comment: str) -> None:
+        if match := _IGNORE.search(comment):
+            names = "all" if match[1] is None else match[1].lower()
+            self._by_line |= {line: set(names.replace(",", " ").split()) for line in lines}
 
     def cover(self, rule: Rule, lines: set[int]) -> bool:
         names = {"all", rule.code.lower(), rule.name}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from schemalint.schema.model import Call, Place, Schema, Type
+from schemalint.schema.model import Call, Field, Place, Schema, Type
 
 
 class Graph:
@@ -39,6 +39,36 @@ class Graph:
         """Whether the type of one of a schema's fields contains that schema, at any depth."""
         own = self._components[schema.place]
         return any(self._components[inner.place] == own for inner in self.nested(type_))
+
+    def described_as(self, path: Path, description: str) -> list[tuple[Schema, Field]]:
+        """The fields of a file that have a description."""
+        return self._by_description.get((path, description), [])
+
+    def restates(self, shape: Schema) -> bool:
+        """Whether a shape in a prompt only shows the keys of a schema that is sent with it."""
+        keys = [field.wire_name for field in shape.fields]
+        return any(
+            all(f'"{key}"' in call.prompt for key in keys)
+            for schema in self._by_keys.get(frozenset(keys), ())
+            for call in schema.calls
+        )
+
+    @cached_property
+    def _by_description(self) -> dict[tuple[Path, str], list[tuple[Schema, Field]]]:
+        found = defaultdict(list)
+        for schema in self.by_place.values():
+            for field in schema.fields if schema.kind not in ("prompt", "function") else ():
+                if field.description and len(field.description.split()) >= 4:
+                    found[field.place.path, field.description].append((schema, field))
+        return found
+
+    @cached_property
+    def _by_keys(self) -> dict[frozenset[str], list[Schema]]:
+        found = defaultdict(list)
+        for schema in self.by_place.values():
+            if schema.kind != "prompt":
+                found[frozenset(field.wire_name for field in schema.fields)].append(schema)
+        return found
 
     def sent_at(self, place: Place) -> list[Schema]:
         """The outermost schemas that reach the call at a place."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from schemalint.edits import Edit, Rename
-from schemalint.rules import roles
+from schemalint.rules import prose, roles
 from schemalint.rules.context import Context, Hit
 from schemalint.schema.model import Field, Schema
 from schemalint.schema.vocabulary import ends_in, group, head, mentions, stems
@@ -114,12 +114,20 @@ def score_without_scale(schema: Schema, context: Context) -> Iterator[Hit]:
         bounds = {*field.constraints, *item.constraints}
         if bounds & {"le", "lt"} or _STATES_A_SCALE.search(f"{name} {field.description or ''}"):
             continue
-        if not re.search(rf"{re.escape(name)}\b.*\d", schema.docstring or "", re.IGNORECASE):
-            yield Hit(
-                f"`{name}` has no scale: it may come back out of 1, 10 or 100",
-                "Bound it, and say in its description what each end means",
-                field,
-            )
+        if any(_STATES_A_SCALE.search(each.text) for each in context.passages(field)):
+            continue
+        # A prompt may give the scale in words of its own, and one that was not found may too.
+        has_scale = any(any(prose.limits(prompt)) for prompt in context.prompts)
+        is_asked = any(each.source == "prompt" for each in context.passages(field))
+        is_sure = is_asked and not (
+            has_scale or schema.kind == "signature" or roles.is_copied(field)
+        )
+        yield Hit(
+            f"`{name}` has no scale: it may come back out of 1, 10 or 100",
+            "Bound it, and say in its description what each end means",
+            field,
+            opt_in=not (is_sure and ends_in(name, "score")),
+        )
 
 
 def unnamed_labels(schema: Schema, context: Context) -> Iterator[Hit]:

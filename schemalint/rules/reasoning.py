@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from schemalint.edits import AddField, BoundLength, MakeRequired, Move
-from schemalint.rules import roles, wording
+from schemalint.rules import prose, roles, wording
 from schemalint.rules.context import Context, Hit
 from schemalint.schema.model import Field, Schema
 from schemalint.schema.vocabulary import ends_in, group, head, mentions, stems
@@ -13,7 +13,9 @@ TIGHT_CAP = 500  # characters; the largest cap that is reported to have cost acc
 REACH = 40  # how many fields on each side a reasoning field may be about
 
 # Unlike `reason` and `explanation`, these are never plain content.
-_WORKING_OUT = frozenset({"reasoning", "rationale", "thought", "thinking", "cot", "scratchpad"})
+_WORKING_OUT = frozenset(
+    {"reasoning", "rationale", "thought", "thinking", "cot", "scratchpad", "calculation"}
+)
 _FILLER = frozenset({"is", "has", "for", "of", "the", "final", "overall", "brief", "short"})
 _OUTRIGHT_ANSWERS = ("answer", "verdict", "decision", "judgement", "judgment", "winner")
 
@@ -67,7 +69,7 @@ def _answer_left_unreasoned(
     ):
         return None
     position = fields.index(reasoning)
-    if roles.is_for_one_outcome(reasoning) or _is_answer_key(reasoning, fields[:position]):
+    if roles.is_for_one_outcome(reasoning):
         return None
     earlier = [field for field in fields[:position] if not _has_own_reasoning(field, context)]
     answers = _answers_explained_by(reasoning, earlier, fields, schema)
@@ -93,14 +95,6 @@ def _answer_left_unreasoned(
     return None if thoughts else answer
 
 
-def _is_answer_key(reasoning: Field, earlier: Sequence[Field]) -> bool:
-    """Whether it explains a quiz question that the model has just written, for the reader."""
-    names = [field.wire_name for field in earlier]
-    has_question = any("question" in stems(name) for name in names)
-    has_options = any(ends_in(name, "options") for name in names)
-    return head(reasoning.wire_name) == "explanation" and has_question and has_options
-
-
 def _has_own_reasoning(field: Field, context: Context) -> bool:
     return any(
         roles.is_reasoning(f) for item in context.graph.nested(field.type) for f in item.fields
@@ -116,22 +110,15 @@ def _answers_explained_by(
         if roles.is_support(reasoning):
             return [f for f in earlier if roles.is_verdict(f) and not _is_written_answer(f)]
         return [field for field in earlier if _is_worked_answer(field)]
-    if head(reasoning.wire_name) == "reason" and _records_a_cause(schema):
-        return [field for field in earlier if roles.is_verdict(field)]
     decisions = [field for field in earlier if roles.is_decision(field)]
     if schema.kind == "prompt" and _is_a_record(fields):
         # With no types to go by, its `type` or `action` is a tag that the reason is not about.
         decisions = [f for f in decisions if roles.is_verdict(f) or not roles.is_text(f)]
-    payloads = [field for field in earlier if _is_only_payload(field, reasoning)]
-    return decisions or payloads or [f for f in earlier if _is_explained_number(f, fields)]
+    return decisions or [field for field in earlier if _is_only_payload(field, reasoning)]
 
 
 def _is_a_record(fields: Sequence[Field]) -> bool:
     return sum(not (roles.is_decision(f) or roles.is_reasoning(f)) for f in fields) >= 2
-
-
-def _records_a_cause(schema: Schema) -> bool:
-    return mentions(schema.name, "causes") and not mentions(schema.name, "task")
 
 
 def _is_written_answer(field: Field) -> bool:
@@ -159,16 +146,6 @@ def _is_only_payload(field: Field, reasoning: Field) -> bool:
     return not ends_in(name, "locator") if is_number else ends_in(name, "reply", "computed")
 
 
-def _is_explained_number(field: Field, fields: Sequence[Field]) -> bool:
-    """Whether it is a figure such as `total_price`, or the only thing there is to explain."""
-    name = field.wire_name
-    if not roles.is_number(field.type.core) or roles.is_copied(field) or roles.is_limit(field):
-        return False
-    if any(head(other.wire_name) == "reason" for other in fields):
-        return False  # beside an amount, that is usually what it was for
-    return mentions(name, "computed") or (len(fields) == 2 and not ends_in(name, "locator"))
-
-
 def _topic(field: Field) -> frozenset[str]:
     """The words that pair `accuracy_reason` with `accuracy_score`."""
     return _topic_of(field.wire_name)
@@ -178,6 +155,77 @@ def _topic(field: Field) -> frozenset[str]:
 def _topic_of(name: str) -> frozenset[str]:
     general = group("reasoning") | group("reasoning_tails") | group("support") | _FILLER
     return frozenset(stems(name)) - general - {"score", "chain", "by"}
+
+
+def depends_on_later_field(schema: Schema, context: Context) -> Iterator[Hit]:
+    if schema.kind == "function" or not (context.is_reply or mentions(schema.name, "judging")):
+        return
+    for position, field in enumerate(schema.fields):
+        later = schema.fields[position + 1 : position + REACH]
+        found = ((other, _dependence(field, other, context)) for other in later)
+        source, relation = next(((other, how) for other, how in found if how), (None, None))
+        if source is None:
+            continue
+        told = (*answer_before_reasoning(schema, context), *missing_reasoning(schema, context))
+        if any(hit.field in (field, None) and not hit.opt_in for hit in told):
+            return
+        is_prompted = _prompt_spells_order(field, source, context)
+        yield Hit(
+            f"`{field.wire_name}` is generated before `{source.wire_name}`, {relation}",
+            f"Put `{source.wire_name}` before `{field.wire_name}`"
+            + ", here and in the prompt, which spells out the order" * is_prompted,
+            field,
+            edits=() if is_prompted else (Move(schema.name, source.name, field.name),),
+            opt_in=context.model_thinks,
+        )
+        return
+
+
+def _dependence(field: Field, later: Field, context: Context) -> str | None:
+    """How a field follows from a later one, if it does."""
+    if _adds_up(field, later, context):
+        return "which it should sum up"
+    if roles.is_list(later) and _points_into(field, later, context):
+        return "whose entries it refers to"
+    is_ruling = field.type.core.kind == "bool" or (
+        roles.is_verdict(field) and roles.is_discrete(field.type.core)
+    )
+    if is_ruling and roles.is_list(later) and mentions(later.wire_name, "findings"):
+        fields = context.schema.fields
+        has_thought = any(roles.holds_thought(f, context) for f in fields[: fields.index(field)])
+        return None if has_thought or roles.is_copied(field) else "from which it should follow"
+    return None
+
+
+def _adds_up(field: Field, later: Field, context: Context) -> bool:
+    name, said = field.wire_name, field.description or ""
+    if not (roles.is_discrete(field.type.core) and mentions(name, "aggregate")):
+        is_derived = roles.is_number(field.type.core) and wording.is_derived(said)
+        return is_derived and prose.names(said, later.wire_name)
+    if roles.is_copied(field):
+        return False
+    if ends_in(later.wire_name, "parts"):
+        return True
+    if wording.is_derived(said) and prose.names(said, later.wire_name):
+        return True
+    # An overall score follows from the scores of the parts, which may lie in a nested object.
+    inner = [each for nested in context.graph.nested(later.type) for each in nested.fields]
+    parts = (f for f in (later, *inner) if ends_in(f.wire_name, "score"))
+    is_overall = roles.is_verdict(field) or ends_in(name, "aggregate")
+    return is_overall and any(roles.is_number(roles.item_type(f)) for f in parts)
+
+
+def _points_into(field: Field, later: Field, context: Context) -> bool:
+    """Whether it, or a field inside it, must name an entry of a list."""
+    inner = [each for nested in context.graph.nested(field.type) for each in nested.fields]
+    if any(wording.refers_to(f.description or "", later.wire_name) for f in (field, *inner)):
+        return True
+    entry = head(later.wire_name)
+    if any(stems(f.wire_name)[-2:] in ((entry, "id"), (entry, "index")) for f in inner):
+        return True
+    is_a_pick = mentions(field.wire_name, "picked", "best") and not roles.is_list(field)
+    is_other = mentions(later.wire_name, "picked", "best", "rest")
+    return is_a_pick and not (inner or is_other) and entry in stems(field.wire_name)
 
 
 def optional_reasoning(schema: Schema, context: Context) -> Iterator[Hit]:
@@ -245,20 +293,19 @@ def _sets_key_order(schema: Schema) -> bool:
 
 
 def missing_reasoning(schema: Schema, context: Context) -> Iterator[Hit]:
-    if not schema.complete or schema.custom_json_schema or context.thinks_first:
+    if context.thinks_first or not context.is_whole:
         return
     if schema.kind == "function" or any(call.library == "mcp" for call in schema.calls):
         return  # its parameters are what the program needs, and no answer
-    is_free_text = schema.sent and all(call.channel == "prompt" for call in schema.calls)
     prompts = (*context.prompts, schema.docstring or "")
-    if is_free_text and any(map(wording.asks_to_think_first, prompts)):
+    if context.is_free_text and any(map(wording.asks_to_think_first, prompts)):
         return
     if any(roles.is_reasoning(field) or roles.is_support(field) for field in schema.fields):
         return
     answers = [field for field in schema.fields if _needs_thought(field, schema)]
     if not answers or not _is_the_point(answers, schema, context):
         return
-    hard = [field for field in answers if not roles.is_plain_label(field, schema)]
+    hard = [f for f in answers if not (roles.is_plain_label(f, schema) or _is_routine(f, context))]
     first = answers[0]
     ahead = schema.fields[: schema.fields.index(first)]
     if any(roles.holds_thought(field, context) for field in ahead):
@@ -276,6 +323,14 @@ def missing_reasoning(schema: Schema, context: Context) -> Iterator[Hit]:
         edits=() if is_prompted else (AddField(schema.name, name, before.name),),
         opt_in=not hard or context.model_thinks,
     )
+
+
+def _is_routine(field: Field, context: Context) -> bool:
+    """Whether it tests the connection, or asks for something that is seen at a glance."""
+    schema = context.schema
+    names = [schema.name, field.wire_name, *(call.function or "" for call in schema.calls)]
+    texts = (field.description or "", schema.docstring or "", *context.prompts)
+    return any(mentions(name, "routine") for name in names) or any(map(wording.is_routine, texts))
 
 
 def _needs_thought(field: Field, schema: Schema) -> bool:

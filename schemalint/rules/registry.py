@@ -8,7 +8,7 @@ from typing import Literal
 from schemalint.config import suggestion
 from schemalint.errors import SchemalintError
 from schemalint.finding import Severity
-from schemalint.rules import descriptions, doubt, names, providers, reasoning, validity
+from schemalint.rules import agreement, descriptions, doubt, names, providers, reasoning, validity
 from schemalint.rules.context import Context, Hit
 from schemalint.schema.model import Schema
 
@@ -28,8 +28,8 @@ class Rule:
     measurable: bool = False  # `optimize` searches the remedy
 
     def applies_to(self, schema: Schema, context: Context) -> bool:
-        if schema.kind == "prompt" and self.code not in _FOR_SHAPES:
-            return False
+        if schema.kind == "prompt":
+            return self.code in _FOR_SHAPES and not context.graph.restates(schema)
         has_target = self.scope == "provider" and bool(context.calls)
         return schema.sent or self.scope == "any" or has_target
 
@@ -64,8 +64,10 @@ RULES = (
     Rule("SCL006", "keys-reordered", reasoning.keys_reordered, scope="provider", measurable=True),
     Rule("SCL007", "reasoning-may-be-refused", providers.reasoning_may_be_refused,
          scope="provider", fixable=True, measurable=True),
+    Rule("SCL008", "depends-on-later-field", reasoning.depends_on_later_field,
+         fixable=True, measurable=True),
 
-    Rule("SCL101", "score-without-scale", names.score_without_scale, default=False),
+    Rule("SCL101", "score-without-scale", names.score_without_scale),
     Rule("SCL102", "description-dropped", descriptions.description_dropped, fixable=True),
     Rule("SCL103", "description-as-default", descriptions.description_as_default, fixable=True),
     Rule("SCL104", "comment-not-sent", descriptions.comment_not_sent, default=False, fixable=True),
@@ -78,8 +80,9 @@ RULES = (
     Rule("SCL110", "unnamed-labels", names.unnamed_labels, default=False),
     Rule("SCL111", "duplicate-name", names.duplicate_name, severity="error"),
     Rule("SCL112", "unexplained-validator", descriptions.unexplained_validator, default=False),
-    Rule("SCL113", "choices-in-description", descriptions.choices_in_description),
+    Rule("SCL113", "choices-in-description", agreement.choices_in_description),
     Rule("SCL114", "docstring-about-code", descriptions.docstring_about_code),
+    Rule("SCL115", "label-notes-dropped", descriptions.label_notes_dropped),
 
     Rule("SCL201", "absent-but-required", doubt.absent_but_required, fixable=True),
     Rule("SCL202", "required-fact", doubt.required_fact, default=False, fixable=True),
@@ -89,6 +92,7 @@ RULES = (
     Rule("SCL205", "optional-list", doubt.optional_list, default=False, fixable=True),
     Rule("SCL206", "null-default-not-nullable", doubt.null_default_not_nullable,
          scope="provider", fixable=True),
+    Rule("SCL207", "empty-reply-passes", doubt.empty_reply_passes, fixable=True),
 
     _refusal("SCL301", "open-object"),
     _refusal("SCL302", "closed-object"),
@@ -111,12 +115,20 @@ RULES = (
     _refusal("SCL317", "unsupported-model"),
     _refusal("SCL318", "undescribed-tool"),
 
+    Rule("SCL401", "steps-without-field", agreement.steps_without_field, measurable=True),
+    Rule("SCL402", "label-not-in-type", agreement.label_not_in_type),
+    Rule("SCL403", "field-not-in-schema", agreement.field_not_in_schema),
+    Rule("SCL404", "pasted-description", agreement.pasted_description),
+    Rule("SCL405", "limit-in-prose", agreement.limit_in_prose),
+    Rule("SCL406", "text-contradicts-schema", agreement.text_contradicts_schema),
+    Rule("SCL407", "unread-parameter", agreement.unread_parameter),
+
     UNREADABLE,
 )
 # fmt: on
 
-# A shape in a prompt has names and an and no types or defaults that anything enforces.
-_FOR_SHAPES = ("SCL001", "SCL002", "SCL003", "SCL101", "SCL111")
+# A shape in a prompt has names and an order, and no types or defaults that anything enforces.
+_FOR_SHAPES = ("SCL001", "SCL002", "SCL003", "SCL008", "SCL111", "SCL101", "SCL401", "SCL402")
 
 
 def find_rule(name: str) -> Rule:

@@ -2,9 +2,10 @@
 
 import re
 
+from schemalint.rules.prose import spellings
 from schemalint.schema.vocabulary import mentions
 
-LONGEST_LIST = 2000  # characters in a description that is searched for choices
+LONG_DOCSTRING = 400  # characters
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -88,9 +89,37 @@ def asks_to_think_first(prompt: str) -> bool:
     return _THINK_FIRST.search(prompt) is not None
 
 
+_ROUTINE = _any_of(
+    r"\b(?:connection|connectivity|health|smoke)[- ](?:test|check)",
+    r"\btest(?:s|ing)? (?:the |a |an )?(?:\w+ )?(?:connection|connectivity|API key)",
+    r"\b(?:is|are) (?:written )?in (?:English|\{\w*lang)",
+    r"\b(?:the (?:expected|target|requested|same|correct|right)|which|what) language\b",
+)
+SHORTEST_TASK = 400  # characters; a longer text that speaks of a routine check does more than that
+
+
+def is_routine(text: str) -> bool:
+    return len(text) < SHORTEST_TASK and _ROUTINE.search(text) is not None
+
+
+def is_derived(description: str) -> bool:
+    """Whether it says that a figure is worked out from others."""
+    pattern = r"(?i)\b(?:sum|total|average|mean|count|number) of\b|\b(?:computed|derived) from\b"
+    return re.search(pattern, description) is not None and not mentions(description, "quoted")
+
+
+def refers_to(description: str, name: str) -> bool:
+    """Whether it says that the value is taken from the list with this name."""
+    cue = r"one of|match\w*|ind(?:ex|ices) (?:of|in|into)|ids? (?:of|from|in)|names? (?:of|from|in)"
+    cue += "|refer\\w*|chosen from|selected from|from the|listed in|appear in"
+    pattern = rf"(?i)\b(?:{cue})\b[^.]{{0,50}}?\b{spellings(name)}\b"
+    is_given = re.search(r"(?i)\b(?:provided|given|input|above|existing)\b", description)
+    return bool(description and not is_given and re.search(pattern, description))
+
+
 def position_as_key(prompt: str, name: str) -> int | None:
     """Where a prompt first lists a field: as a JSON key, or at the start of a line or an item."""
-    word = _spellings(name)
+    word = spellings(name)
     match = re.search(
         rf"""["']{word}["']\s*:|^[\W\d]{{0,16}}{word}[`*"']*\s*[:(-]""", prompt, re.I | re.M
     )
@@ -99,95 +128,45 @@ def position_as_key(prompt: str, name: str) -> int | None:
 
 def orders_in_words(prompt: str, answer: str, reasoning: str) -> bool:
     """Whether it says something like "give the score first, then explain it"."""
-    later = rf"(?:{_spellings(reasoning)}|explain|explanation|justif|reason)"
+    later = rf"(?:{spellings(reasoning)}|explain|explanation|justif|reason)"
     between = r"\b(?:then|followed by|and after|afterwards?|before)\b"
-    pattern = rf"\b{_spellings(answer)}\b[^.\n]{{0,60}}[.]? ?{between}[^.\n]{{0,40}}\b{later}"
+    pattern = rf"\b{spellings(answer)}\b[^.\n]{{0,60}}[.]? ?{between}[^.\n]{{0,40}}\b{later}"
     return re.search(pattern, prompt, re.IGNORECASE) is not None
 
 
-def _spellings(name: str) -> str:
-    return "[ _]".join(map(re.escape, name.split("_")))
-
-
-_QUOTED = r"""'[^'\n]{1,30}'|"[^"\n]{1,30}"|`[^`\n]{1,30}`"""
-_WORD = r"[^\W\d][\w-]{0,29}"
-_GLOSS = r"(?: ?\([^()]{1,80}\))?"
-_COMMA = r"(?:,? or |, | ?[|/] ?)"
-_OPEN_LIST = _any_of(
-    r"\be\.? ?g\b|\betc\b|\bsuch as\b|\blike\b|\bexamples?\b|\bfor instance\b|\binclud|\.\.\.|…",
-    r"\bor (?:an? |any )?(?:other \w|another|custom|similar)|\band so on\b|\btypically\b",
-    r"\busually\b|\bfree[- ]?(?:form|text)\b|\bcomma[- ]separated\b|\bex[.:]|\bcommon(?:ly)?\b",
-)
-_ANNOUNCED = re.compile(
-    r"(?:\b(?:one of(?: the following| these)?|(?:allowed|valid|possible|permitted) \w+s(?: are)?"
-    r"|choose (?:from|between))\b:?|\b(?:options|choices|values):|\beither:)\s*[\[({]?"
-    rf"(?P<list>(?:{_QUOTED}|{_WORD}){_GLOSS}(?:{_COMMA}(?:{_QUOTED}|{_WORD}){_GLOSS})+)"
-    r"(?! \w)(?![\w-])",
-    re.IGNORECASE,
-)
-# Without an announcement, the list must stand alone: after a colon, in brackets, or in quotes.
-_UNANNOUNCED = (
-    re.compile(
-        rf"(?:^(?=[^:]*\|)|[:(-] ?|\b[Ee]ither )(?P<list>{_WORD}(?:{_COMMA}{_WORD})+)\)?\.?\s*$"
-    ),
-    re.compile(
-        rf"(?:^|[:(,.-] ?|\b(?:[Ee]ither|be|score|[Aa]nswer|as) )(?P<list>(?:{_QUOTED}){_GLOSS}"
-        rf"(?:{_COMMA}(?:{_QUOTED}){_GLOSS})+)\)?(?:[.,;]|\s*$)"
-    ),
-)
-_CHOICE = re.compile(rf"({_QUOTED}|{_WORD}){_GLOSS}(?:{_COMMA}|$)")
-_PLACEHOLDER = re.compile(r"[<{]|YY|MM\b|DD\b|HH\b|^(?:null|None|empty)$")
-
-
-def choices(description: str, *, is_label: bool) -> list[str]:
-    """The closed list of values that it spells out, if any.
-
-    Unless the field's name is that of a label, bare words count only after "one of" or the like:
-    "Contact: phone or email" lists topics.
-    """
-    text = " ".join(description.split())
-    if len(text) > LONGEST_LIST or _OPEN_LIST.search(text):
-        return []
-    bare, quoted = _UNANNOUNCED
-    match = _ANNOUNCED.search(text) or quoted.search(text)
-    if match is None and (match := bare.search(text)):
-        listed = match["list"]
-        is_closed = re.search(r" or |[|/]", listed) or listed.count(",") > 1
-        if not (is_label and is_closed) and "|" not in listed:
-            return []
-    found = [choice.strip("'\"`") for choice in _CHOICE.findall(match["list"] if match else "")]
-    values = [choice for choice in found if not _PLACEHOLDER.search(choice)]
-    return values if len(values) > 1 else []
-
-
 _ABOUT_THE_CODE = _any_of(
-    r"\b(?:for|(?:keep|preserve|maintain)s?) (?:backwards?|back)[- ]compat\w*",
-    r"\bkept (?:\w+ ){0,3}(?:so that|because|for (?:compat|legacy|old|the old))",
-    r"\bfor historical reasons\b",
+    r"\b(?:backwards?|back)[- ]compat\w*|\bhistorical(?:ly| reasons)\b|^\W*deprecated\b",
     r"\b(?:circular|cyclic) imports?\b|\bsubclass(?:es)? (?:should|must|can|override)\b",
-    r"\b(?:mirrors|maps (?:1:1 |directly )?(?:on)?to) the [^.]{0,30}\b(?:table|ORM|DTO)\b",
-    r"\b(?:so that|because|used by|consumed by) ``?\w+[_.][\w.]+|\bthis used to\b",
-    r"\b(?:since|after|during|in) the (?:[\w.-]+ ){0,2}(?:refactor|rewrite)\b",
-    r"\b(?:supersedes|replaces|replacement for|mirrors|ported from) the (?:old|legacy|former"
-    r"|previous|earlier|deprecated)\b[^.]{0,40}"
-    r"\b(?:class|model|schema|parser|format|version|field|code)",
-    r"\b(?:renamed|refactored|moved here|split out) from\b|\b(?:added|introduced|removed|changed"
-    r"|deprecated) (?:in|since) (?:v(?:ersion)? ?\d|\d+\.\d|PR\b|#\d)|^\W*deprecated\b",
-    r"\bthis (?:class|model|schema|field) (?:used to|was (?:previously|originally|added))\b",
+    r"\b(?:supersedes|replaces|mirrors|ported from) the (?:old|legacy|former|previous|deprecated)\b"
+    r"[^.]{0,40}\b(?:class|model|schema|parser|format|version|field|code)",
+    r"\b(?:renamed|refactored) from\b|\bthis (?:class |model |schema |field )?used to\b",
+    r"\b(?:added|introduced|removed|changed|deprecated) (?:in|since) (?:v(?:ersion)? ?\d|\d+\.\d)",
     r":(?:class|func|meth|attr|mod|data):`|\b(?:keep|kept|stay) in sync with\b",
-    r"\b(?:used|called|consumed|parsed|imported|returned|rendered|read) (?:only )?(?:by|in|from)"
+    r"\b(?:used|called|consumed|parsed|imported|rendered|read) (?:only )?(?:by|in|from)"
     r" (?:the )?(?:`+[\w.]*(?:\(\)|\.py)`+|``\w*[_.][\w.]+``|\w+\(\)|[\w/]+\.py\b)",
     r"\b(?:with_structured_output|model_validate|model_dump|model_json_schema|response_format"
     r"|response_model|isinstance)\b",
-    r"\b(?:downstream|existing|legacy) (?:code|callers|parsers?|consumers)\b|\bcall[- ]sites?\b",
-    r"\bunit tests? (?:rely|depend|expect)|\bwork-?around for\b",
-    r"\b(?:do not|don't) (?:rename|reorder) (?:this|these|the) (?:class|fields?)\b",
+    r"\b(?:downstream|existing|legacy) (?:code|callers|parsers?|consumers)\b|\bwork-?around for\b",
     r"\b(?:openai|gemini|anthropic|pydantic|strict mode)\b[^.]{0,40}"
     r"\b(?:rejects|requires|refuses|does not support|doesn't support|can(?:no|')t handle)\b",
 )
+# Each of these is innocent alone. A long docstring with several kinds is written for developers.
+_DEVELOPERS_TALK = [
+    _any_of(r"\b(?:we|our)\b"),
+    _any_of(
+        r"\b(?:previously|originally|formerly|used to be|no longer|earlier versions?|legacy)\b"
+    ),
+    _any_of(r"\b(?:the|an?) (?:LLM|model) (?:would|kept|tend|often|sometimes|emit|return|sees?)"),
+    _any_of(r"\b(?:validators?|pydantic|parser|callers?|call[- ]sites?|downstream|front-?end)\b"),
+    _any_of(r"\b(?:refactor\w*|regression|migration|deliberately|intentionally|on purpose)\b"),
+    _any_of(r"(?:\bPR|\bissue|\() ?#\d+|\bADR\b|\b\w+\.py\b|``\w+[_.(][\w.()]+``"),
+]
 
 
 def about_the_code(docstring: str) -> str | None:
     """The first phrase that speaks of the program's history or workings."""
-    match = _ABOUT_THE_CODE.search(" ".join(docstring.split()))
-    return match and match[0]
+    text = " ".join(docstring.split())
+    if match := _ABOUT_THE_CODE.search(text):
+        return match[0]
+    signs = [sign[0] for talk in _DEVELOPERS_TALK if (sign := talk.search(text))]
+    return '", "'.join(signs) if len(signs) >= (2 if len(text) > LONG_DOCSTRING else 3) else None

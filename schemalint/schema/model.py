@@ -71,6 +71,9 @@ class Type:
     schema: Place | None = None  # a key of `Discovery.by_place`
     constraints: Mapping[str, Any] = field(default_factory=dict, hash=False)
     discriminator: str | None = None  # on a union that is sent as `oneOf`
+    docstring: str | None = None  # of an enum
+    member_docstrings: tuple[str, ...] = ()  # the string literals under an enum's members
+    member_comments: tuple[str, ...] = ()  # the comments that end their lines
 
     @property
     def nullable(self) -> bool:
@@ -120,6 +123,8 @@ class Field:
     comment: str | None = None  # the comment that ends its line
     constraints: Mapping[str, Any] = field(default_factory=dict, hash=False)  # as on `Type`
     keywords: Mapping[str, Any] = field(default_factory=dict, hash=False)  # all of `Field(...)`
+    tested: tuple[str, ...] = ()  # the strings that the program compares a free string with
+    is_unread: bool = False  # it is a parameter that the tool's body never reads
 
 
 @dataclass(frozen=True)
@@ -183,7 +188,7 @@ class Call:
     as_json: bool = False  # it goes as JSON Schema, and not as a class or a function
     client: str = ""  # the dotted names of the callee and of the objects in its settings
     options: tuple[tuple[str, Label], ...] = ()  # settings that are given; "?" if computed
-    prompt: str = ""  # the literal text of the prompts that reach the call
+    prompt: str = ""  # the words sent with the schema, where `{name}` is computed
     toolset: Place | None = None  # the server, agent or list whose tools are sure to go together
     function: str | None = None  # the plain top-level function that makes it and returns a value
 

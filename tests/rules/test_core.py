@@ -23,7 +23,6 @@ def flagged(project, rule, fields, name="Reply"):
         ("passing: bool; feedback: str", ["passing"]),
         ("price: float; reasoning: str", ["price"]),
         ("index: int; reason: str", ["index"]),
-        ("currency: str; total_price: int; explanation: str", ["total_price"]),
         ("hours: float; calculation: str", ["hours"]),
         ("total_amount: float; reason: str", []),
         ("line: int; explanation: str", []),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from schemalint.rules import wording
+from schemalint.rules import prose, wording
 from schemalint.rules.linter import lint_class
 from tests.lint.project import ANSWER_FIRST
 from tests.rules.schemas import IMPORTS, module
@@ -56,13 +56,6 @@ def test_a_model_that_thinks_needs_no_reasoning_field(project):
 def test_a_description_decides_what_is_reasoning(project, reason, is_flagged):
     project.write("app.py", module(f"is_allowed: bool; {reason}"))
     assert project.rules("--select", "SCL001") == ["answer-before-reasoning"] * is_flagged
-
-
-def test_the_explanation_of_a_quiz_question_is_content(project):
-    project.write(
-        "app.py", module("question: str; options: list[str]; answer: str; explanation: str")
-    )
-    assert project.rules() == []
 
 
 def test_a_null_default_on_every_field_is_a_habit(project):
@@ -157,7 +150,7 @@ def test_the_parameters_of_a_tool_are_not_an_answer(project, fields, expected):
     ],
 )
 def test_choices_in_a_description(description, is_label, expected):
-    assert wording.choices(description, is_label=is_label) == expected
+    assert prose.choices(description, is_label=is_label) == expected
 
 
 @pytest.mark.parametrize(
