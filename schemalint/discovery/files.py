@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -180,38 +180,48 @@ class Tree:
                 self._roots.add(str(path.parent))
             return self._is_skipped(path) or (name[0] == "." and not name.endswith(_WALKED))
 
-        is_in_git = any(map(_has_git, (top, *top.parents)))
-        walk = partial(
-            rignore.walk,
-            ignore_hidden=False,
-            read_ignore_files=False,
-            read_git_ignore=respect_gitignore,
-            read_global_git_ignore=False,
-            read_git_exclude=False,
-            require_git=is_in_git,
-        )
-        # An ignored folder that is asked for by name is read all the same.
-        obeys_parents = False
-        with suppress(OSError, ValueError):
-            if not _has_git(top) and (is_in_git or project_root(top) != top):
-                obeys_parents = top in walk(top.parent, max_depth=1)
-        walker = walk(top, read_parents_ignores=obeys_parents, should_exclude_entry=is_left_out)
-        while True:
-            try:
-                files = (file for file in map(str, walker) if file.endswith(_LISTED))
-                yield from filter(os.path.isfile, files)
-                return
-            except OSError as error:  # The walker goes on after an error.
-                folder, *_, reason = str(error).split(": ")
-                self._unlisted[folder] = reason.partition(" (os error")[0]
-            except ValueError:
-                continue  # A name that is not Unicode can't be imported.
+        files = walk_folder(top, is_left_out, respect_gitignore, self._unlisted.__setitem__)
+        return filter(os.path.isfile, (file for file in files if file.endswith(_LISTED)))
 
     def _is_skipped(self, path: Path) -> bool:
         if path.name in _SKIPPED_FOLDERS or (self._config.exclude and self._config.excludes(path)):
             return True
         signs = () if path.name.endswith(_WALKED) else ("pyvenv.cfg", "conda-meta")
         return any(os.access(f"{path}/{sign}", os.F_OK) for sign in signs)
+
+
+def walk_folder(
+    top: Path,
+    is_left_out: Callable[[Path], bool],
+    respect_gitignore: bool = True,
+    unlisted: Callable[[str, str], None] = lambda folder, reason: None,
+) -> Iterator[str]:
+    """Yield the files and folders under a folder. `unlisted` hears of one that can't be read."""
+    is_in_git = any(map(_has_git, (top, *top.parents)))
+    walk = partial(
+        rignore.walk,
+        ignore_hidden=False,
+        read_ignore_files=False,
+        read_git_ignore=respect_gitignore,
+        read_global_git_ignore=False,
+        read_git_exclude=False,
+        require_git=is_in_git,
+    )
+    # An ignored folder that is asked for by name is read all the same.
+    obeys_parents = False
+    with suppress(OSError, ValueError):
+        if not _has_git(top) and (is_in_git or project_root(top) != top):
+            obeys_parents = top in walk(top.parent, max_depth=1)
+    walker = walk(top, read_parents_ignores=obeys_parents, should_exclude_entry=is_left_out)
+    while True:
+        try:
+            yield from map(str, walker)
+            return
+        except OSError as error:  # The walker goes on after an error.
+            folder, *_, reason = str(error).split(": ")
+            unlisted(folder, reason.partition(" (os error")[0])
+        except ValueError:
+            continue  # A name that is not Unicode can't be imported.
 
 
 def _has_git(folder: Path) -> bool:
