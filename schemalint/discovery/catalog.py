@@ -91,7 +91,7 @@ def known_calls(configured: Sequence[Mapping[str, Any]]) -> list[KnownCall]:
 
 
 @cache
-def rulebook(name: Literal["calls", "providers"]) -> dict[str, Any]:
+def rulebook(name: Literal["calls", "providers", "units"]) -> dict[str, Any]:
     return tomllib.loads((RULEBOOK / f"{name}.toml").read_text("utf-8"))
 
 

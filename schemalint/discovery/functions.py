@@ -8,7 +8,8 @@ from dataclasses import replace
 from schemalint.discovery.catalog import words
 from schemalint.discovery.classes import Declaration, declarations, read_field
 from schemalint.discovery.json_schemas import literal_name
-from schemalint.discovery.module import Module, Site
+from schemalint.discovery.module import Module, Site, is_assigned
+from schemalint.discovery.names import parameters
 from schemalint.discovery.prompt_schemas import Text
 from schemalint.discovery.syntax import last_name, parse
 from schemalint.discovery.values import Values, type_arguments, unquoted
@@ -24,10 +25,18 @@ class FunctionReader:
         """`types` is a dict of names and types that stands in for its parameters."""
         summary, described = _documentation(function)
         fields = []
-        for declared in _entries(types) if types else parameters_of(function):
-            if not self._is_injected(declared) and (field := self._field(declared, function)):
-                noted = self._annotated_text(declared) or described.get(field.name)
-                fields.append(replace(field, description=field.description or noted))
+        listed = list(_entries(types) if types else parameters_of(function))
+        for declared in listed:
+            field = None if self._is_injected(declared) else self._field(declared, function)
+            if field and not _is_context(field):
+                entry = described.get(field.name)
+                noted = self._annotated_text(declared) or entry
+                description = noted if field.description is None else field.description
+                fields.append(replace(field, description=description, docstring=entry))
+        names = {each.arg for each in parameters(function)} | {d.name for d in listed}
+        stale = () if function.node.args.kwarg else (n for n in described if n not in names)
+        if summary is None and function.module.sites("__doc__", where=is_assigned):
+            summary = ""  # Code may give it one.
         return Schema(
             name=function.node.name,
             kind="function",
@@ -35,6 +44,8 @@ class FunctionReader:
             end_line=function.node.body[0].lineno,
             fields=tuple(fields),
             docstring=summary,
+            stale_parameters=tuple(stale),
+            false_docstring=_is_computed_text(function.node.body[0]),
         )
 
     def signature(self, owner: Site) -> Schema:
@@ -92,8 +103,7 @@ class FunctionReader:
         nodes = (node for part in parts for node in ast.walk(self._values.literal(part).node))
         names = [last_name(node) for node in nodes if isinstance(node, ast.Name | ast.Attribute)]
         is_own = declared.annotation and self._values.literal(declared.annotation).is_class
-        by_type = not is_own and any(name in words("injected-types") for name in names)
-        return by_type or declared.name in words("injected-names")
+        return not is_own and any(name in words("injected-types") for name in names)
 
     def _annotated_text(self, declared: Declaration) -> str | None:
         annotation = declared.annotation and unquoted(declared.annotation)
@@ -101,6 +111,25 @@ class FunctionReader:
             return None
         extras = type_arguments(annotation)[1:] if last_name(annotation.node) == "Annotated" else ()
         return next((t for t in map(self._values.constant, extras) if isinstance(t, str)), None)
+
+
+def _is_context(field: Field) -> bool:
+    """A framework fills in a parameter of such a name, unless its type is plain data."""
+    is_plain = all(
+        node.kind in ("str", "int", "float", "bool", "none", "literal", "union")
+        or (node.kind == "list" and node.args)
+        for node in field.type.walk()
+    )
+    return field.name in words("injected-names") and not (field.annotation and is_plain)
+
+
+def _is_computed_text(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Expr(ast.JoinedStr() | ast.BinOp()):
+            return True
+        case ast.Expr(ast.Call(ast.Attribute(ast.Constant(str()) | ast.JoinedStr()))):
+            return True
+    return False
 
 
 def parameters_of(function: Site) -> Iterator[Declaration]:
@@ -161,5 +190,11 @@ def _documentation(function: Site) -> tuple[str | None, dict[str, str | None]]:
         parsed = parse(text or "")
     except (ParseError, IndexError):
         return text, {}
-    described = {each.arg_name: each.description for each in parsed.params}
+    # The parser also takes attributes for parameters, and may take a line of prose for one.
+    entries = (each for each in parsed.params if each.args[0] not in ("attribute", "ivar"))
+    described = {
+        e.arg_name: e.description
+        for e in entries
+        if re.fullmatch(r"(?![A-Z][a-z]+$)\w+", e.arg_name)
+    }
     return (parsed.description or "").strip() or text, described

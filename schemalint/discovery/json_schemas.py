@@ -15,6 +15,7 @@ from schemalint.discovery.module import Site
 from schemalint.discovery.names import External
 from schemalint.discovery.syntax import last_name, source_of
 from schemalint.discovery.values import Values, as_option
+from schemalint.schema.json_tree import schemas_in
 from schemalint.schema.model import (
     DYNAMIC,
     Call,
@@ -26,6 +27,8 @@ from schemalint.schema.model import (
     Type,
     TypeKind,
 )
+from schemalint.schema.paths import Path as Steps
+from schemalint.schema.tool_lists import ToolList, parameters_in, tools_in
 
 SUBSCHEMA_KEYS = {"properties", "items", "prefixItems", "anyOf", "oneOf", "allOf", "$defs"}
 SUBSCHEMA_KEYS |= {"definitions", "additionalProperties", "patternProperties", "any_of"}
@@ -234,6 +237,8 @@ class JsonSchemaReader:
             self._field(key, member, name, not is_known or bool(required and key in required.value))
             for key, member in (properties.members if properties else {}).items()
         ]
+        if isinstance(order := _value(node, "propertyOrdering"), list):  # Gemini writes in this.
+            fields.sort(key=lambda f: order.index(f.name) if f.name in order else len(order))
         closed = _value(node, "additionalProperties")
         extra = (
             {} if closed in (None, DYNAMIC) else {"extra": "forbid" if closed is False else "allow"}
@@ -326,30 +331,42 @@ class JsonSchemaReader:
         return node
 
 
-def schemas_in_document(node: JsonNode, call: Call) -> Iterator[tuple[JsonNode, Call]]:
+def schemas_in_document(document: JsonNode, call: Call) -> Iterator[tuple[JsonNode, Call]]:
     """A .json file holds a schema, or tools or a response format that wrap one."""
-    for item in node.items:
-        yield from schemas_in_document(item, call)
-    members = node.members
-    if not members.keys().isdisjoint(
-        ("properties", "patternProperties", "items", "anyOf", "oneOf", "$ref")
-    ):
-        yield node, call
-        return
-    strict, name = members.get("strict"), members.get("name")
-    for key, member in members.items():
-        if key in ("schema", "json", *words("tool-schema-keys")) and key != "json_schema":
-            inner = replace(call, channel="response" if key == "schema" else "tool")
-            if strict and isinstance(strict.value, bool):
-                inner = replace(inner, strict=strict.value, misplaced_strict=None)
-            stated = [(k, members[k].value) for k in ("strict", "description") if k in members]
-            inner = replace(inner, options=tuple((k, as_option(value)) for k, value in stated))
-            if name and isinstance(name.value, str):
-                inner = replace(inner, name=name.value, name_place=name.place)
-            yield from schemas_in_document(member, inner)
-        elif key in words("wrapper-keys"):
-            misplaced = strict.place if strict and strict.value is True else None
-            yield from schemas_in_document(member, replace(call, misplaced_strict=misplaced))
+    at, listed = tools_in(document.value) or ((), [])
+    tools = set()
+    for place, declared in ToolList(listed).declarations:
+        if found := parameters_in(declared):
+            tools.add(path := (*at, *place, *found[0]))
+            yield schema_at(document, path, replace(call, channel="tool", toolset=call.place))
+    for path, _, _ in schemas_in(document.value):
+        if path not in tools:
+            is_a_tool = not {*path[-2:]}.isdisjoint({*words("tool-schema-keys")} - {"json_schema"})
+            yield schema_at(document, path, replace(call, channel="tool") if is_a_tool else call)
+
+
+def schema_at(document: JsonNode, path: Steps, call: Call) -> tuple[JsonNode, Call]:
+    """Return a schema, and its call with what the objects around it say of it."""
+    node, around = document, []
+    for step in path:
+        around.insert(0, node.members)
+        node = node.items[step] if isinstance(step, int) else node.members[step]
+    # Bedrock puts one more object between a tool's name and its schema.
+    labels = next((members for members in around[:2] if "name" in members), next(iter(around), {}))
+    name, strict = labels.get("name"), labels.get("strict")
+    if name and isinstance(name.value, str):
+        call = replace(call, name=name.value, name_place=name.place)
+    if strict and isinstance(strict.value, bool):
+        call = replace(call, strict=strict.value)
+    else:
+        stray = (members["strict"] for members in around if "strict" in members)
+        call = replace(
+            call, misplaced_strict=next((s.place for s in stray if s.value is True), None)
+        )
+    stated = (
+        (key, as_option(labels[key].value)) for key in ("strict", "description") if key in labels
+    )
+    return node, replace(call, options=(*call.options, *stated))
 
 
 def _value(node: JsonNode, key: str) -> Any:

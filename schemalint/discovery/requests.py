@@ -11,15 +11,16 @@ from schemalint.discovery.callgraph import Callee, CallGraph, Key
 from schemalint.discovery.catalog import KnownCall, matches, rulebook, words
 from schemalint.discovery.json_schemas import entries
 from schemalint.discovery.module import Site, followed_by
-from schemalint.discovery.names import External, parameters
+from schemalint.discovery.names import External, Variable, parameters
 from schemalint.discovery.sinks import prompt_call
 from schemalint.discovery.syntax import last_name
 from schemalint.discovery.trace import Demand, Tracer
-from schemalint.discovery.values import COMPUTED, Values, as_option
-from schemalint.schema.model import DYNAMIC, Call, Label, Repair
+from schemalint.discovery.values import COMPUTED, Values, as_option, assigned_value
+from schemalint.schema.model import DYNAMIC, Call, Label, Place, Repair
 from schemalint.schema.paths import plain
 
 MAX_PROMPT = 8000  # characters
+_WRITTEN_TOOLS = (ast.Dict, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 _MAX_SETTINGS_DEPTH = 5
 _MAX_PROMPT_USES = 12  # A prompt is followed through so many expressions to its model.
 
@@ -45,8 +46,13 @@ def describe(
     provider, options = settings.provider(known, callee.names), settings.options
     repair, strict = known.repair, known.strict
     channel = known.channels.get(argument, "response")
+    toolset = None
     if channel == "tool" and demand.depth <= 0:
         demand = named_by(values, call, demand)
+        toolset = takers[0].place if takers else _server(known, call, callee)
+    elif channel == "tool":
+        given = filter(None, [call.keyword(argument), *call.arguments])
+        toolset = call.place if any(_is_fixed_list(values, site) for site in given) else None
     method = options.get("method", "json_schema")
     channel = "tool" if method == "function_calling" else channel
     is_native = provider and provider == known.native_with and method == "json_schema"
@@ -69,6 +75,7 @@ def describe(
         strict=strict,
         channel=channel,
         in_prompt=channel == "prompt" or "JSON" in str(options.get("mode")),
+        toolset=toolset,
         client=" ".join((*callee.names, *settings.objects)),
         options=tuple((options | dict(demand.options)).items()),
         prompt=_prompt_text(tracer, takers[-1] if takers else call),
@@ -101,17 +108,71 @@ def _makers(values: Values, site: Site) -> list[Site]:
 
 
 def named_by(values: Values, call: Site, demand: Demand) -> Demand:
-    """A call that makes one tool may give it a name, a description and a schema of its own."""
-    for keyword in getattr(call.node, "keywords", ()):
-        site = call.child(keyword).child(keyword.value)
-        if keyword.arg in words("name-keywords"):
-            if isinstance(name := values.constant(site), str):
-                demand = demand._replace(name=name, name_place=site.parent.place)
-        elif keyword.arg in words("description-keywords"):
-            demand = demand.noting("description", as_option(values.constant(site)))
-        elif keyword.arg in words("own-schema-keywords"):
-            demand = demand.noting("schema", keyword.arg)
+    """A call or a class that makes one tool may give it a name, a description and a schema."""
+    for key, place, site in _tool_settings(values, call):
+        value = values.constant(site)
+        if key in words("name-keywords") and isinstance(value, str):
+            demand = demand._replace(name=value, name_place=place)
+        elif key in words("name-keywords"):
+            demand = demand.noting("name", COMPUTED)
+        elif key is None or key in words("description-keywords"):
+            demand = demand.noting("description", as_option(value))
+        elif key in words("own-schema-keywords"):
+            demand = demand.noting("schema", key)
     return demand
+
+
+def _tool_settings(values: Values, maker: Site) -> Iterator[tuple[str | None, Place, Site]]:
+    """Yield each with its place. An argument that may be the description has the key None."""
+    if maker.is_call:
+        inner = maker.child(maker.node.func)  # as in `tool(name=...)(function)`
+        yield from _tool_settings(values, inner) if inner.is_call else ()
+        keywords = sorted(maker.keywords(), key=lambda pair: pair[0] is None)
+        yield from ((key, site.parent.place, site) for key, site in keywords)
+        yield from ((None, site.place, site) for site in maker.arguments[1:2])
+    elif (
+        owner := maker if maker.is_class else maker.scope
+    ).is_class and not maker.parent.is_function:
+        for key in ("name", "description"):
+            for target in values.members(values.classes(owner), key)[:1]:
+                yield key, target.place, assigned_value(target) or target
+
+
+def _server(known: KnownCall, call: Site, callee: Callee) -> Place | None:
+    """Return the server or the agent that a call adds one tool to, where that is certain."""
+    is_added = known.decorates or known.library == "mcp"
+    is_conditional = any(isinstance(up.node, ast.If | ast.Try) for up in call.ancestors())
+    if not is_added or is_conditional or call.keyword("version"):
+        return None
+    if callee.setup:
+        return callee.setup[0].place
+    is_method = isinstance(getattr(call.node, "func", call.node), ast.Attribute)
+    return call.scope.place if is_method and call.scope.is_function else None
+
+
+def _is_fixed_list(values: Values, site: Site, depth: int = 3) -> bool:
+    """Say whether an expression is a list that holds the same items on every way to it."""
+    variables = (each for each in values.names.referents(site) if isinstance(each, Variable))
+    reads = (read for each in variables for read in values.names.mentions(each, most=0))
+    if any(isinstance(read.parent.node, ast.Attribute) for read in reads):
+        return False  # It may be appended to.
+    site = values.literal(site)
+    match site.node:
+        case ast.BinOp(left, ast.Add(), right) if depth:
+            return all(_is_fixed_list(values, site.child(n), depth - 1) for n in (left, right))
+        case ast.Starred(value) if depth:
+            return _is_fixed_list(values, site.child(value), depth - 1)
+        case ast.List(items):
+            return all(_is_fixed_item(values, site.child(item), depth) for item in items)
+    return False
+
+
+def _is_fixed_item(values: Values, item: Site, depth: int) -> bool:
+    if isinstance(item.node, ast.Starred):
+        return _is_fixed_list(values, item, depth)
+    first, *others = values.of(item)
+    is_written = not isinstance(first, Site) or isinstance(first.node, _WRITTEN_TOOLS)
+    return is_written and not others
 
 
 def sent_as(site: Site, via: str, demand: Demand) -> Call:

@@ -156,6 +156,14 @@ _BY_RULE: dict[str, dict[str, tuple[str, str]]] = {
     "undescribed-tool": {
         "undescribed": ("no docstring", "Add one that tells the model when to use the tool"),
     },
+    "dropped-from-tool": {
+        "unlisted-labels": ("labels that only its type lists", "List them in the docstring too"),
+        "annotated-text": (
+            "a plain string in `Annotated` as its description",
+            "Describe it under `Args:` in the docstring",
+        ),
+        "field-text": ("`Field(description=...)`", "Describe it under `Args:` in the docstring"),
+    },
     "unsupported-model": {
         "response-format": ("structured output", "Use a newer model, or send it as a tool"),
     },

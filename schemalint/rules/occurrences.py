@@ -52,6 +52,21 @@ def class_uses(schema: Schema, graph: Graph) -> Iterator[Occurrence]:
     for field in schema.fields:
         yield from _field_uses(field, schema)
         yield from _type_uses(field.type, field, graph)
+        yield from _parameter_uses(field, schema) if schema.kind == "function" else ()
+
+
+def _parameter_uses(field: Field, function: Schema) -> Iterator[Occurrence]:
+    """What a function says of a parameter outside its docstring, which an SDK may not read."""
+    told = f"{field.docstring or ''} {function.docstring or ''}".lower()
+    labels = (label for node in field.type.walk() for label in node.labels if label is not None)
+    if not all(str(label).lower() in told for label in labels):
+        yield Occurrence("unlisted-labels", field)
+    if field.description is not None and field.docstring is None:
+        yield Occurrence(
+            "field-text" if "description" in field.keywords else "annotated-text", field
+        )
+    if any(node.kind == "schema" for node in field.type.walk()):
+        yield Occurrence("nested-object", field)
 
 
 def _field_uses(field: Field, schema: Schema) -> Iterator[Occurrence]:

@@ -65,6 +65,7 @@ class Route(Fact):
     schema_name: str | None = None
     property_name: str | None = None
     unique_tools: bool = False
+    reserved: Mapping[str, str] = field(default_factory=dict)
     key_order: str = "declared"
     order_remedy: str = ""
     requires_all: bool = False

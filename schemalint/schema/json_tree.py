@@ -6,11 +6,29 @@ from urllib.parse import unquote
 
 from jsonpointer import JsonPointer, JsonPointerException, resolve_pointer
 
+from schemalint.schema.paths import Path
+
 Node = dict[str, Any]
 
 _BY_NAME = ("$defs", "properties", "patternProperties")
 _LISTED = ("anyOf", "oneOf", "allOf", "prefixItems")
 _SINGLE = ("items", "additionalProperties")
+_SIGNS = ("properties", "patternProperties", "items", "anyOf", "oneOf", "$ref")
+
+
+def schemas_in(
+    value: Any, at: Path = (), name: Any = None
+) -> Iterator[tuple[Path, str | None, Node]]:
+    """The outermost schemas in a document, each with its place and the name that it goes by."""
+    if isinstance(value, list):
+        for index, entry in enumerate(value):
+            yield from schemas_in(entry, (*at, index), name)
+    elif isinstance(value, dict) and value.keys() & _SIGNS:
+        name = name or value.get("title")
+        yield at, name if isinstance(name, str) else None, value
+    elif isinstance(value, dict):
+        for key, entry in value.items():
+            yield from schemas_in(entry, (*at, key), value.get("name", name))
 
 
 def transform(schema: Node, change: Callable[[Node], Node]) -> Node:

@@ -174,7 +174,7 @@ def test_claude_counts_over_the_whole_request(project, strict, names, expected):
     pairs = zip(names, strict, strict=True)
     tools = [{"name": name, "strict": flag, "input_schema": schema} for name, flag in pairs]
     project.write("app.py", f"{IMPORTS}anthropic.Anthropic().messages.create(tools={tools})")
-    assert [finding["code"] for finding in project.check()] == expected
+    assert [finding["code"] for finding in project.check("--ignore", "SCL318,SCL5")] == expected
 
 
 def test_formats_that_share_a_helper_do_not_add_up(project):
@@ -199,7 +199,7 @@ def test_responses_tools_are_strict_unasked(project, tool_keys, parameter, expec
     schema = an_object(a=parameter) | {"required": []}
     given = {"type": "function", "name": "f", "parameters": schema, **tool_keys}
     project.write("app.py", f"{IMPORTS}openai.OpenAI().responses.create(tools=[{given}])")
-    assert project.rules() == expected
+    assert project.rules("--ignore", "SCL5") == expected
 
 
 def test_recursion_is_found_on_a_cycle_and_not_on_the_way_to_one(project):
