@@ -19,7 +19,7 @@ class Solution(BaseModel):
 def solve(question: str) -> int:
     prompt = Path(__file__).with_name("prompt.txt").read_text(encoding="utf-8")
     completion = OpenAI().chat.completions.parse(
-        model="gpt-4o-mini",
+        model="gpt-5.4-mini",
         messages=[{"role": "system", "content": prompt}, {"role": "user", "content": question}],
         response_format=Solution,
     )

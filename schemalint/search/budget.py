@@ -9,7 +9,7 @@ from schemalint.search.history import Candidate, History
 from schemalint.search.posterior import Choices, Posterior
 
 SPARE_CALLS = 3
-COST_MARGIN = 1.5
+COST_MARGIN = 1.2
 LEAST_SEARCH_CALLS = 60
 FAIR_SEARCH_ITEMS = 80  # to quote some, and score candidates on the others
 ENOUGH_FOR_A_FAIR_GAIN = 90  # So many held-out items confirm a gain of 25 points.
@@ -111,6 +111,9 @@ class Budget:
             calls, keep_calls, keep_cost = self._left(spent, history, leader, items, side_calls)
             if calls >= JOINING_ANSWERS:
                 break
+        if self.max_cost and leader and leader is history.original and not self.replaced_cost:
+            # With no challenger in sight, the dollars for checking one go to finding one.
+            calls, _, keep_cost = self._left(spent, history, leader, items, side_calls, share=0.5)
         return Allowance(max(int(calls), 0), items, keep_calls, keep_cost)
 
     def items_to_check(
@@ -119,9 +122,10 @@ class Budget:
         """Whatever the search has left goes to the check, unless there is nothing to compare."""
         if winner is history.original and self.replaced_cost is None:
             return self.check.least
-        sizes = range(self.check.held_out, self.check.least, -1)
+        least = self.check.least if self.max_cost is None else math.ceil(self.check.least / 2)
+        sizes = range(self.check.held_out, least, -1)
         affordable = (n for n in sizes if self._left(spent, history, winner, n, side_calls)[0] >= 0)
-        return next(affordable, self.check.least)
+        return next(affordable, least)
 
     def _wanted(self, posterior: Posterior, leader: Choices) -> int:
         """Enough items to confirm the leader's gain, taken one standard error too low."""
@@ -142,7 +146,13 @@ class Budget:
         return max(fmean(counts or [0]), self.calls_per_item)
 
     def _left(
-        self, spent: Spent, history: History, leader: Candidate | None, items: int, side_calls: int
+        self,
+        spent: Spent,
+        history: History,
+        leader: Candidate | None,
+        items: int,
+        side_calls: int,
+        share: float = 1.0,
     ) -> tuple[float, int, float]:
         """The answers that fit beside a check of so many items, and its calls and dollars."""
         outcomes = [o for candidate in history.candidates for o in candidate.outcomes.values()]
@@ -160,7 +170,7 @@ class Budget:
         # A leader with long descriptions costs more than the average so far.
         own = fmean(o.reply.cost or 0.0 for o in leader.outcomes.values()) if leader else 0.0
         pair = max(usual, self.replaced_cost or 0) + max(usual, own) + (self.teacher_cost or 0)
-        keep_cost = items * pair * COST_MARGIN
+        keep_cost = share * items * pair * COST_MARGIN
         if usual:
             calls = min(calls, (self.max_cost - spent.cost - keep_cost - self.worst_cost) / usual)
         return calls, keep_calls, keep_cost

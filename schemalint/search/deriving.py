@@ -81,6 +81,8 @@ class Deriver:
             if client and (dispatcher := self._connections.proposer):
                 before = self._store.calls
                 calls = min(self._allowed - self.calls, int(ROUND_SHARE * self._allowed))
+                if (cap := dispatcher.limits.max_cost) and (cost := self._store.cost):
+                    calls = min(calls, int(PROPOSER_SHARE * cap / cost * before))
                 send = partial(
                     dispatcher.call, keep_calls=plan.keep_calls, keep_cost=plan.keep_cost
                 )

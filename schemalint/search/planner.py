@@ -95,7 +95,10 @@ class Planner:
         total = history.answers + answers
         batch = max(round(math.sqrt(total) / 4 * self._width), 4)
         batch = max(batch, LEAST_ITEMS) if history.original.accuracy == 1 else batch
-        if answers < LEAST_ITEMS + 2 * batch or self._is_perfect():
+        is_short = answers < LEAST_ITEMS + 2 * batch
+        if is_short and answers >= batch and self._has_found_nothing():
+            return self._last_try(answers)
+        if is_short or self._is_perfect():
             return self._close(answers)
         if min(answers, history.answers - self._derived_at) >= DERIVE_AGAIN:
             return Round(stage=Stage.TEST, derives=True, leader=self.leader().number)
@@ -138,6 +141,20 @@ class Planner:
             self._schedule(plan, min(LEAST_LOOK, left), answers // 3)
         plan.derives = bool(self.rounds) and not plan.items
         return plan
+
+    def _last_try(self, answers: int) -> Round:
+        """The last answers go to one candidate at a time, since there is nothing to join."""
+        plan = Round(stage=Stage.TEST, leader=self._history.original.number)
+        self._stop(plan, {each.trial.number: False for each in self._study.running})
+        for trial in self.queue[:1]:
+            self._ask(plan, trial.origin, trial.choices)
+        if not plan.new:
+            self._ask(plan, "search")
+        self._schedule(plan, min(answers, LEAST_ITEMS), answers)
+        return plan if plan.items else self._close(answers, plan)
+
+    def _has_found_nothing(self) -> bool:
+        return self.leader() is self._history.original and self._history.original.accuracy < 1
 
     def _is_perfect(self) -> bool:
         """The queued candidates still get a batch, since one of them may be cheaper."""
