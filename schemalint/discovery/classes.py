@@ -293,7 +293,7 @@ def read_field(
         required=default is None,
         default=default,
         description=description,
-        description_source=_description_source(calls) if description == "" else "",
+        description_source=_description_source(values, calls) if description == "" else "",
         docstring=declared.docstring,
         comment=comment_after(declared.statement),
         constraints=limits,
@@ -353,9 +353,9 @@ def _description(keywords: dict[str, Any]) -> str | None:
     return None
 
 
-def _description_source(calls: list[Site]) -> str:
+def _description_source(values: Values, calls: list[Site]) -> str:
     given = filter(None, (call.keyword("description") for call in reversed(calls)))
-    return next((source_of(site.node) for site in given), "")
+    return next((source_of(values.literal(site).node) for site in given), "")
 
 
 def with_tests(values: Values, schema: Schema, origin: Site) -> Schema:

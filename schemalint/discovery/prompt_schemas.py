@@ -37,7 +37,7 @@ _LEAD = re.compile(
 _LINE = re.compile(r"(?P<indent>[ \t]*+)(?P<entry>[^\n]++)\n*")
 _BULLET = re.compile(
     r"(?P<indent>[ \t]*+)(?P<entry>(?:[-*•]|\d++[.)])[ \t]++"
-    r"""["'`*]*+(?P<key>[A-Za-z_][\w ]{0,40}?)["'`*]*+[ \t]*+"""
+    r"""["'`*]*+(?P<key>[A-Za-z_]\w*+(?: \w++){0,3}?)["'`*]*+[ \t]*+"""
     r"(?::|(?=\()|[-\u2013] )[ \t]*+(?P<value>[^\n]*+))\n*"
 )
 

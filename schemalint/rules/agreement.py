@@ -32,8 +32,8 @@ def steps_without_field(schema: Schema, context: Context) -> Iterator[Hit]:
     has_room = any(roles.holds_thought(field, context) for field in thoughts)
     has_text = any(roles.is_prose(f) or ends_in(f.wire_name, "prose_answer") for f in fields)
     for source, text, _ in context.surroundings:
-        if context.is_free_text and not re.search(r"(?i)only\b.{0,40}json|json.{0,20}\bonly", text):
-            continue  # The model may write its steps ahead of the JSON.
+        if context.is_free_text and prose.leaves_room_to_think(text):
+            continue
         steps = None if has_room else prose.asks_for_steps(text)
         phrase = steps or (None if has_text else prose.asks_for_grounds(text))
         if phrase and all(hit.opt_in for hit in reasoning.missing_reasoning(schema, context)):
@@ -177,6 +177,7 @@ def pasted_description(schema: Schema, context: Context) -> Iterator[Hit]:
         said, kind = first.description or "", first.type.core.kind
         is_short = len(said.split()) < SHORTEST_SENTENCE and kind != "bool"
         is_general = kind == second.type.core.kind and (is_short or _ONLY_A_FORM.search(said))
+        is_general = is_general or schema.kind == "prompt"  # Its values may be examples.
         if fits_first != fits_second or not (fits_first or is_general):
             copy, original = (first, second) if fits_second else (second, first)
             yield _pasted(copy, f"`{original.wire_name}`")

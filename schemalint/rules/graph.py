@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from schemalint.schema.model import Call, Field, Place, Schema, Type
+from schemalint.schema.model import Field, Place, Schema, Type
 
 
 class Graph:
@@ -73,15 +73,6 @@ class Graph:
     def sent_at(self, place: Place) -> list[Schema]:
         """The outermost schemas that reach the call at a place."""
         return self._by_call.get(place, [])
-
-    def first_named(self, call: Call, schema: Schema) -> Place:
-        """The first schema of the same file that reaches a call under the same name."""
-        return self._first_named.get((schema.path, call.place, call.name), schema.place)
-
-    @cached_property
-    def _first_named(self) -> dict[tuple[Path, Place, str | None], Place]:
-        schemas = sorted(self.by_place.values(), key=lambda each: each.place, reverse=True)
-        return {(s.path, c.place, c.name): s.place for s in schemas for c in s.calls}
 
     def _levels(self, schema: Schema) -> Iterator[list[Place]]:
         seen, level = {schema.place}, [schema.place]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from schemalint.edits import Edit, Rename
 from schemalint.rules import prose, roles
 from schemalint.rules.context import Context, Hit
+from schemalint.rules.tools import duplicate_tool_name
 from schemalint.schema.model import Field, Schema
 from schemalint.schema.vocabulary import ends_in, group, head, mentions, stems
 
@@ -126,7 +127,7 @@ def score_without_scale(schema: Schema, context: Context) -> Iterator[Hit]:
             f"`{name}` has no scale: it may come back out of 1, 10 or 100",
             "Bound it, and say in its description what each end means",
             field,
-            opt_in=not (is_sure and ends_in(name, "score")),
+            opt_in=not (is_sure and head(name) in ("score", "rating")),
         )
 
 
@@ -153,13 +154,4 @@ def duplicate_name(schema: Schema, context: Context) -> Iterator[Hit]:
                 "Give each its own alias",
                 field,
             )
-    for call, route in context.routes:
-        # A notebook often defines a tool again, in place of the first.
-        must_differ = route.unique_tools and call.name and schema.path.suffix == ".py"
-        if must_differ and context.graph.first_named(call, schema) != schema.place:
-            yield Hit(
-                f"another tool of the request is called `{call.name}`, which {route.name} rejects",
-                "Give each tool its own name",
-                place=call.name_place,
-                call=call,
-            )
+    yield from duplicate_tool_name(schema, context)

@@ -227,7 +227,11 @@ def choices(passage: str, *, is_label: bool) -> list[str]:
         if is_announced(listing) and is_set_off(listing):
             fits = is_whole or listing.is_marked
         elif is_label:
-            is_closed = is_choice or len(listing.items) > 2 or not listing.between
+            # A pair such as "GPA/Percentage" names two kinds of value.
+            is_a_pair = listing.between == "/" and listing.items[1].istitle()
+            is_closed = (
+                is_choice or len(listing.items) > 2 or not listing.between
+            ) and not is_a_pair
             is_apart = listing.is_marked or re.search(r"(?:^|[:(<\"-] ?)$", listing.lead)
             fits = bool(is_closed and is_apart and is_whole and " and " not in listing.between)
         else:
@@ -281,7 +285,10 @@ class Limit(NamedTuple):
 
 def limits(passage: str) -> Iterator[Limit]:
     for match in _LIMIT.finditer(passage) if _HAS_A_NUMBER.search(passage) else ():
-        before, cue = passage[: match.start()], (match["cue"] or "").lower()
+        before, cue = (
+            passage[max(match.start() - 60, 0) : match.start()],
+            (match["cue"] or "").lower(),
+        )
         if _HEDGED.search(before) or (match["and"] and not match[0].lower().startswith("between")):
             continue
         high = _number(match["high"] or match["most"])
@@ -337,6 +344,12 @@ _GROUNDS = re.compile(
     r"|explanation(?! of)|reasons? (?:for|behind) (?:your|the|each))\b",
     re.IGNORECASE,
 )
+_ROOM_TO_THINK = re.compile(
+    r"(?im)<(?:think\w*|reason\w*|analysis|scratchpad)>|^\W*(?:thought|reasoning|analysis):\s*[<\n]"
+)
+_JSON_LAST = re.compile(
+    r"(?i)\b(?:then|finally|after\w*|end|ends|last|followed by)\b[^.]{0,60}\b(?:json|format)\b"
+)
 _IN_SILENCE = re.compile(
     r"(?i)\b(?:silently|internally|privately|mentally|in your head|to yourself)\b"
     r"|\b(?:do not|don't|never) (?:\w+ ){1,2}(?:your|the|any) (?:reasoning|thinking|thought|steps)"
@@ -346,6 +359,12 @@ _IN_SILENCE = re.compile(
 def asks_for_steps(prompt: str) -> str | None:
     """The words with which it asks the model to write out its thinking ahead of the answer."""
     return _first_request(_STEPS_FIRST, prompt)
+
+
+def leaves_room_to_think(prompt: str) -> bool:
+    """Whether a prompt that asks for JSON lets the model write other text ahead of it."""
+    is_alone = re.search(r"(?i)only\b.{0,40}json|json.{0,20}\bonly", prompt)
+    return bool(_ROOM_TO_THINK.search(prompt) or (_JSON_LAST.search(prompt) and not is_alone))
 
 
 def asks_for_grounds(prompt: str) -> str | None:

@@ -8,7 +8,16 @@ from typing import Literal
 from schemalint.config import suggestion
 from schemalint.errors import SchemalintError
 from schemalint.finding import Severity
-from schemalint.rules import agreement, descriptions, doubt, names, providers, reasoning, validity
+from schemalint.rules import (
+    agreement,
+    descriptions,
+    doubt,
+    names,
+    providers,
+    reasoning,
+    tools,
+    validity,
+)
 from schemalint.rules.context import Context, Hit
 from schemalint.schema.model import Schema
 
@@ -113,7 +122,7 @@ RULES = (
     Rule("SCL315", "contradictory-schema", validity.contradictory_schema, severity="error"),
     Rule("SCL316", "implicit-strict", providers.implicit_strict),
     _refusal("SCL317", "unsupported-model"),
-    _refusal("SCL318", "undescribed-tool"),
+    _refusal("SCL318", "undescribed-tool", tools.undescribed_tool),
 
     Rule("SCL401", "steps-without-field", agreement.steps_without_field, measurable=True),
     Rule("SCL402", "label-not-in-type", agreement.label_not_in_type),
@@ -123,12 +132,21 @@ RULES = (
     Rule("SCL406", "text-contradicts-schema", agreement.text_contradicts_schema),
     Rule("SCL407", "unread-parameter", agreement.unread_parameter),
 
+    Rule("SCL501", "same-tool-description", tools.same_tool_description),
+    Rule("SCL502", "stale-parameter", tools.stale_parameter),
+    Rule("SCL503", "vague-parameter", tools.vague_parameter),
+    Rule("SCL504", "reserved-parameter", tools.reserved_parameter, severity="error"),
+    Rule("SCL505", "dropped-from-tool", providers.refused_by("dropped-from-tool")),
+    Rule("SCL506", "unstated-unit", tools.unstated_unit),
+    Rule("SCL507", "identifier-as-number", tools.identifier_as_number),
+
     UNREADABLE,
 )
 # fmt: on
 
 # A shape in a prompt has names and an order, and no types or defaults that anything enforces.
-_FOR_SHAPES = ("SCL001", "SCL002", "SCL003", "SCL008", "SCL111", "SCL101", "SCL401", "SCL402")
+_FOR_SHAPES = {"SCL001", "SCL002", "SCL003", "SCL008", "SCL101", "SCL111"}
+_FOR_SHAPES |= {"SCL401", "SCL402", "SCL403", "SCL404"}
 
 
 def find_rule(name: str) -> Rule:

@@ -368,3 +368,42 @@ def test_any_text_can_be_read():
         assert all(limit.phrase in text for limit in prose.limits(text))
         found += len(prose.listings(text)) + len(prose.choices(text, is_label=True))
     assert found > 50
+
+
+@pytest.mark.parametrize(
+    ("prompt", "expected"),
+    [
+        ('Think step by step. Reply with JSON: {"urgent": true|false}', ["steps-without-field"]),
+        ('Think step by step, and then reply with JSON: {"urgent": true|false}', []),
+        ('Use "low", "high" or "unsure". Reply as {"level": "low|high"}', ["label-not-in-type"]),
+        ('Reply as {"total": <int>, "breakdown": "..."}', ["depends-on-later-field"]),
+        ('Reply as {"pros": "<list the pros>", "cons": "<list the pros>"}', ["pasted-description"]),
+        (
+            'Give title, year and lead_actor as JSON: {"title": "", "year": 0}',
+            ["field-not-in-schema"],
+        ),
+        ('Reply as {"tags": ["<at most 5>"], "kind": "<one of a, b or c>"}', []),
+    ],
+)
+def test_a_shape_is_read_against_its_prompt(project, prompt, expected):
+    project.write("app.py", f"PROMPT = {prompt!r}\n")
+    assert project.rules() == expected
+
+
+@pytest.mark.parametrize(
+    ("member", "required", "expected"),
+    [
+        ('{"type": "integer", "description": "At most 50."}', "['size']", "limit-in-prose"),
+        (
+            '{"type": "string", "description": f"One of {x()}"}',
+            "['size']",
+            "choices-in-description",
+        ),
+        ('{"enum": ["x", "y"], "description": "x, y or z"}', "['size']", "label-not-in-type"),
+        ('{"type": "string"}', "[]", "empty-reply-passes"),
+    ],
+)
+def test_a_json_schema_is_read_against_its_words(project, member, required, expected):
+    schema = f"{{'type': 'object', 'properties': {{'size': {member}}}, 'required': {required}}}"
+    project.write("app.py", f"import ollama\nollama.chat(format={schema})\n")
+    assert project.rules() == [expected]

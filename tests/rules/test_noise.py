@@ -86,7 +86,7 @@ def test_a_dspy_module_may_bring_its_own_reasoning(project, module_name, outputs
     ],
 )
 def test_a_tool_function_needs_only_a_description(project, decorator, body, expected):
-    function = f"def judge(x: int, answer: int, is_valid: bool = True):\n    {body}\n"
+    function = f"def judge(pupil: int, answer: int, is_valid: bool = True):\n    {body}\n"
     project.write("app.py", f"from langchain_core.tools import tool\n@{decorator}\n{function}")
     assert project.rules() == expected
 
