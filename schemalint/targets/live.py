@@ -1,7 +1,12 @@
-"""Gives a class in memory an edited schema, through subclasses that inherit its validators."""
+"""Gives a class in memory an edited schema, through subclasses that inherit its validators.
 
+This runs in the project's interpreter, so it is given the schema as plain data.
+"""
+
+import dataclasses
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
@@ -18,16 +23,16 @@ from pydantic import (
     GetCoreSchemaHandler,
     GetJsonSchemaHandler,
     GetPydanticSchema,
+    PydanticUserError,
     StringConstraints,
     create_model,
 )
 from pydantic.fields import FieldInfo
-from pydantic_core import CoreSchema, core_schema
+from pydantic_core import CoreSchema, SchemaError, core_schema
 
-from schemalint.edits import Edit, Effect, NameNull
-from schemalint.schema.json_tree import Node
-from schemalint.schema.wire import WireField, WireObject, WireSchema
-from schemalint.targets.models import function_of, is_from_library, is_model, types_in
+from schemalint.targets.interpreter import at_home
+from schemalint.targets.loading import LoadError
+from schemalint.targets.models import Node, Reader, function_of, is_from_library, is_model, types_in
 
 _TYPES = {"string": str, "number": float, "integer": int, "boolean": bool}
 _LIMITS = {
@@ -43,8 +48,39 @@ _LIMITS = {
 _SETTINGS = list(inspect.signature(Field).parameters)
 
 
-def edited_class(
-    models: Mapping[str, type[BaseModel]], before: WireSchema, after: WireSchema
+@dataclass(frozen=True)
+class SentField:
+    """What a `WireField` says under the same names."""
+
+    name: str = ""
+    keys: tuple[str, ...] = ()
+    required: bool = True
+    added: bool = False
+    nullable: bool = False
+    kind: str = "text"
+    node: Node = dataclasses.field(default_factory=dict)
+    value: Node = dataclasses.field(default_factory=dict)
+    label_lists: list[list[Any]] = dataclasses.field(default_factory=list)
+    renamed_labels: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    null_spellings: tuple[str, ...] = ()
+
+
+Fields = Mapping[str, SentField]
+Objects = Mapping[str, tuple[str | None, Fields]]  # Each has its description and its fields.
+
+
+@at_home
+def edited_reader(reader: Reader, before: Objects, after: Objects) -> Reader:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return Reader(_edited_class(reader.classes, before, after))
+    except (PydanticUserError, SchemaError, TypeError) as error:
+        raise LoadError(str(error)) from error
+
+
+def _edited_class(
+    models: Mapping[str, type[BaseModel]], before: Objects, after: Objects
 ) -> type[BaseModel]:
     """`models` holds the root, then those nested in it. None of them is changed."""
     subclasses: dict[type[BaseModel], type[BaseModel]] = {}
@@ -58,27 +94,32 @@ def edited_class(
         return replacements.get(part) if is_model(part) or _is_enum(part) else None
 
     for name, model in models.items():
-        same = WireObject.of(name, dict.fromkeys(model.model_fields, ()))
-        old, new = (before[name], after[name]) if name in after.objects else (same, same)
-        doc = model.__doc__
-        if name in after.objects and after.description_of(name) != before.description_of(name):
-            doc = after.description_of(name)
-        subclasses[model] = _subclass(model, old, new, doc, replaced)
+        same = None, {each: SentField(each) for each in model.model_fields}
+        (was, old), (doc, new) = (before[name], after[name]) if name in after else (same, same)
+        subclasses[model] = _subclass(
+            model, old, new, model.__doc__ if doc == was else doc, replaced
+        )
     root = next(iter(subclasses.values()))
     root.model_rebuild(force=True)
     return root
 
 
-def code_that_may_notice(model: type[BaseModel], edit: Edit, before: WireObject) -> Iterator[str]:
-    """Names the functions that an edit could break, in a class whose source can't be read."""
-    effects, after = edit.effects, edit.arrange(before)
-    is_removal, is_null = Effect.REMOVED_FIELD in effects, effects == {Effect.MORE_VALUES}
+@at_home
+def code_that_may_notice(
+    reader: Reader, owner: str, edited: str, effects: Set[str], before: list[str], after: list[str]
+) -> str | None:
+    """Names a function that the edit of a field could break, in a class with no source to read.
+
+    It is given the names of the edit's effects, and those of the fields before and after it.
+    """
+    model = reader.classes[owner]
+    is_removal, is_null = "REMOVED_FIELD" in effects, effects == {"MORE_VALUES"}
     validators = _field_validators(model.__pydantic_core_schema__, model)
     for field, name, sees_earlier, is_early in validators:
-        gets_label = is_early and Effect.WIRE_LABEL in effects
-        is_its_own = field == edit.field and (is_removal or is_null or gets_label)
+        gets_label = is_early and "WIRE_LABEL" in effects
+        is_its_own = field == edited and (is_removal or is_null or gets_label)
         if is_its_own or (sees_earlier and not _ahead(field, before) <= _ahead(field, after)):
-            yield name
+            return name
     declared = model.__pydantic_decorators__
     whole: dict[str, Any] = {**declared.model_validators, **declared.root_validators}
     modes = {name: each.info.mode for name, each in whole.items()}
@@ -92,13 +133,14 @@ def code_that_may_notice(model: type[BaseModel], edit: Edit, before: WireObject)
             if (
                 (is_removal and name not in declared.field_validators)
                 or (is_null and name in modes)
-                or (sees_keys and effects & {Effect.WIRE_NAME, Effect.WIRE_LABEL})
+                or (sees_keys and effects & {"WIRE_NAME", "WIRE_LABEL"})
             ):
-                yield name
+                return str(name)
+    return None
 
 
-def _ahead(field: str, owner: WireObject) -> set[str]:
-    return set(takewhile(lambda name: name != field, owner.names))
+def _ahead(field: str, names: list[str]) -> set[str]:
+    return set(takewhile(lambda name: name != field, names))
 
 
 def _field_validators(
@@ -121,21 +163,21 @@ def _field_validators(
 
 def _subclass(
     model: type[BaseModel],
-    old: WireObject,
-    new: WireObject,
+    old: Fields,
+    new: Fields,
     doc: str | None,
     replaced: Callable[[Any], Any],
 ) -> type[BaseModel]:
-    fields: dict[str, Any] = dict.fromkeys(set(old.names) - set(new.names), (ClassVar[Any], None))
-    for field in new.fields:
+    fields: dict[str, Any] = dict.fromkeys(old.keys() - new.keys(), (ClassVar[Any], None))
+    for field in new.values():
         if field.added:
-            info, was = FieldInfo.from_annotation(_annotation(field.value)), WireField("", ())
+            info, was = FieldInfo.from_annotation(_annotation(field.value)), SentField()
         else:
             info, was = model.model_fields[field.name], old[field.name]
         if field != was or any(map(replaced, types_in(info.annotation))):
             fields[field.name] = _declaration(info, was, field, replaced)
     # Fields take their order from the last base that names them.
-    order = type("Order", (), {"__annotations__": dict.fromkeys(new.names, Any), "__slots__": ()})
+    order = type("Order", (), {"__annotations__": dict.fromkeys(new, Any), "__slots__": ()})
     subclass = create_model(
         model.__name__,
         __base__=(model, order),
@@ -149,7 +191,7 @@ def _subclass(
 
 
 def _declaration(
-    info: FieldInfo, old: WireField, new: WireField, replaced: Callable[[Any], Any]
+    info: FieldInfo, old: SentField, new: SentField, replaced: Callable[[Any], Any]
 ) -> tuple[Any, Any]:
     """A field's annotation and `Field(...)`, with what differs between `old` and `new` changed."""
     settings = {
@@ -192,7 +234,7 @@ def _declaration(
     return _distinct(annotation, *metadata), Field(**settings)
 
 
-def _mapped_back(field: WireField, part: Any) -> Any:
+def _mapped_back(field: SentField, part: Any) -> Any:
     if not (_is_literal(part) or _is_enum(part)):
         return None
     validator = BeforeValidator(
@@ -202,12 +244,12 @@ def _mapped_back(field: WireField, part: Any) -> Any:
     return _distinct(part, validator)
 
 
-def _null_mapped_back(field: WireField) -> BeforeValidator:
-    *names, null = sent = field.renamed_labels
+def _null_mapped_back(field: SentField) -> BeforeValidator:
+    *names, _ = sent = field.renamed_labels
     if names:
         offered = Literal.__getitem__(tuple(sent))
         return BeforeValidator(lambda name: sent.get(str(name), name), offered)
-    spellings = NameNull("", field.name, null).spellings
+    spellings = field.null_spellings
     return BeforeValidator(
         lambda text: None if str(text).strip(" .").lower() in spellings else text, str
     )
@@ -220,10 +262,10 @@ def _annotation(node: Node) -> Any:
 
 def _distinct(annotation: Any, *metadata: Any) -> Any:
     """`typing` would answer `Optional[Literal[2, 1]]` with an earlier `Optional[Literal[1, 2]]`."""
-    return Annotated[annotation, *metadata, object()]
+    return Annotated[(annotation, *metadata, object())]
 
 
-def _new_labels(old: WireField, new: WireField) -> tuple[Any, ...]:
+def _new_labels(old: SentField, new: SentField) -> tuple[Any, ...]:
     if new.renamed_labels != old.renamed_labels:  # The names that are sent decide the order.
         if not new.label_lists or old.kind == "flag":
             return ()  # A boolean or a text has only had a name given to its null.
@@ -235,11 +277,11 @@ def _new_labels(old: WireField, new: WireField) -> tuple[Any, ...]:
 
 
 def _relabelled_enums(
-    models: Mapping[str, type[BaseModel]], before: WireSchema, after: WireSchema
+    models: Mapping[str, type[BaseModel]], before: Objects, after: Objects
 ) -> Iterator[tuple[Any, Any]]:
-    for name in models.keys() & after.objects.keys():
-        for new in after[name].fields:
-            if not new.added and (labels := _new_labels(before[name][new.name], new)):
+    for name in models.keys() & after.keys():
+        for new in after[name][1].values():
+            if not new.added and (labels := _new_labels(before[name][1][new.name], new)):
                 annotation = models[name].model_fields[new.name].annotation
                 for enum in filter(_is_enum, types_in(annotation)):
                     yield enum, Annotated[enum, _Relabelled(enum, labels)]

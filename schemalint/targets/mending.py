@@ -9,23 +9,20 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-from pydantic.dataclasses import is_pydantic_dataclass
-
 from schemalint.atomic import FileChanged
 from schemalint.edits import Edit, Effect
 from schemalint.finding import relative
 from schemalint.rewrite.files import SourceFile, read_source, split_lines
 from schemalint.rewrite.repository import Use, file_of, text_of
 from schemalint.schema.wire import WireField, WireSchema
-from schemalint.targets.models import is_model
+from schemalint.targets.models import Reader
 from schemalint.targets.variant import BrokenUse, Changes
 
 
 class Mends:
     """Collects the mends of one rewrite. A mend only ever adds: what code passes stays."""
 
-    def __init__(self, old: Mapping[str, Any], new: Mapping[str, Any], edited: WireSchema) -> None:
+    def __init__(self, old: Reader, new: Reader, edited: WireSchema) -> None:
         self._old, self._new, self._edited = old, new, edited
         self._entries: dict[Path, dict[Any, dict[str, str]]] = defaultdict(dict)
 
@@ -41,18 +38,16 @@ class Mends:
         owner = self._edited.objects.get(edit.model)
         if owner is None or edit.field not in owner.names:  # A later edit has removed it.
             return
-        field, model = owner[edit.field], self._old[edit.model]
+        field = owner[edit.field]
         key = field.name if field.name in field.keys else field.wire_name
-        value = _placeholder(field) if field.added else _default(model, field.name)
-        given = _spelt_out(use.data) | {key: value}
-        try:
-            ast.literal_eval(repr(value))
-        except (ValueError, SyntaxError):
-            raise BrokenUse(edit, use) from None
-        if not key.isidentifier() or not _accepts(self._new[edit.model], given, field):
+        text = repr(_placeholder(field)) if field.added else None
+        if not (text := text or self._old.default_of(edit.model, field.name)):
             raise BrokenUse(edit, use)
-        self._entries[use.path].setdefault(use.data, {})[key] = repr(value)
-        yield dataclasses.replace(use, reason=f"mended: now passes {key}={value!r}")
+        given = _spelt_out(use.data) | {key: ast.literal_eval(text)}
+        if not key.isidentifier() or not self._new.accepts(edit.model, given, field.keys):
+            raise BrokenUse(edit, use)
+        self._entries[use.path].setdefault(use.data, {})[key] = text
+        yield dataclasses.replace(use, reason=f"mended: now passes {key}={text}")
 
     def added_to(self, changes: Changes, loaded: Mapping[Path, SourceFile]) -> Changes:
         files = {old.path: (old, new) for old, new in changes}
@@ -76,16 +71,6 @@ def _spelt_out(data: Any) -> dict[str, Any]:
     return values
 
 
-def _default(model: Any, name: str) -> object:
-    """The value that a field had when it was left out, or `MISSING` if that is computed."""
-    declared = getattr(model, "model_fields" if is_model(model) else "__dataclass_fields__", {})
-    field = declared.get(name)
-    factory: Any = getattr(field, "default_factory", None)
-    if factory in (None, dataclasses.MISSING):
-        return getattr(field, "default", dataclasses.MISSING)
-    return factory() if factory in (list, dict) else dataclasses.MISSING
-
-
 def _placeholder(field: WireField) -> object:
     node = field.value
     if field.kind == "list":
@@ -93,20 +78,6 @@ def _placeholder(field: WireField) -> object:
     if field.kind == "number":
         return 0.0
     return ("." * max(node.get("minLength", 0), 3))[: node.get("maxLength")]
-
-
-def _accepts(model: type, values: dict[str, Any], field: WireField) -> bool:
-    """Whether the rewritten class takes a field's value. Other fields may be missing."""
-    if not (is_model(model) or is_pydantic_dataclass(model)):
-        return True  # its constructor checks nothing
-    try:
-        TypeAdapter(model).validate_python(values)
-    except ValidationError as error:
-        places = (each["loc"][:1] for each in error.errors())
-        return not any(place in ((), *((key,) for key in field.keys)) for place in places)
-    except Exception:  # from one of the user's validators
-        return False
-    return True
 
 
 def _with_entries(text: str, entries: Mapping[Any, Mapping[str, str]]) -> str:

@@ -3,34 +3,26 @@
 import dataclasses
 import inspect
 import json
+import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from pydantic import (
-    BaseModel,
-    PydanticUndefinedAnnotation,
-    PydanticUserError,
-    RootModel,
-    TypeAdapter,
-    ValidationError,
-)
-from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import SchemaError, core_schema, to_jsonable_python
+from pydantic import BaseModel, PydanticUndefinedAnnotation, ValidationError
+from pydantic_core import InitErrorDetails, PydanticCustomError
 
-from schemalint.edits import Edit, EditRefused
-from schemalint.errors import SchemalintError
+from schemalint.edits import Edit, EditRefused, NameNull
 from schemalint.finding import Finding
 from schemalint.rewrite.editor import FileEditor
 from schemalint.rewrite.files import read_source
 from schemalint.rewrite.repository import Repository, Use
 from schemalint.rewrite.uses import uses_at_risk
 from schemalint.rules.linter import lint_class, lint_json
-from schemalint.schema.wire import WireSchema
+from schemalint.schema.json_tree import Node, reached, without
+from schemalint.schema.wire import WireField, WireObject, WireSchema
 from schemalint.targets.fingerprints import (
     FREE_KEYWORDS,
     fingerprint,
@@ -38,7 +30,7 @@ from schemalint.targets.fingerprints import (
     without_free_values,
 )
 from schemalint.targets.json_objects import JsonObjects, named_like
-from schemalint.targets.live import code_that_may_notice, edited_class
+from schemalint.targets.live import Objects, SentField, code_that_may_notice, edited_reader
 from schemalint.targets.loading import (
     Definition,
     LoadedClass,
@@ -48,72 +40,67 @@ from schemalint.targets.loading import (
     split_spec,
 )
 from schemalint.targets.mending import Mends
-from schemalint.targets.models import classes_in, is_record, nested_models, wire_schema
-from schemalint.targets.shapes import MEMBER_NAMES, SENT_LABELS, Shape, Shapes
+from schemalint.targets.models import Reader
+from schemalint.targets.shapes import Shapes
 from schemalint.targets.variant import BrokenUse, Changes, Target, Variant
 
-Reader = type[BaseModel] | TypeAdapter[Any]  # A dataclass or a TypedDict needs an adapter.
 Steps = Sequence[tuple[Edit, WireSchema]]  # Each edit comes with the schema that it is made to.
 
 
 @dataclass(frozen=True, eq=False)
 class PydanticVariant(Variant):
-    model: Reader
+    reader: Reader
 
     @cached_property
     def shapes(self) -> Shapes:
-        model = self.model
-        generate = model.json_schema if isinstance(model, TypeAdapter) else model.model_json_schema
-        for_labels = generate(schema_generator=_LabelSchema)
-        return Shapes(replace(self.schema, json_schema=for_labels))
+        return Shapes(replace(self.schema, json_schema=self.reader.label_schema()))
 
     def validate(self, data: Any) -> dict[str, Any]:
-        model = self.model
-        read = model.validate_json if isinstance(model, TypeAdapter) else model.model_validate_json
-        try:
-            instance = read(json.dumps(data))
-        except (ValidationError, SchemalintError):
-            raise
-        except Exception as error:  # A validator that trips over a reply has rejected it.
-            cause = {"error": ValueError(describe(error))}
-            raise ValidationError.from_exception_data(
-                self.name, [{"type": "value_error", "input": data, "ctx": cause}]
-            ) from error
-        return _fields_of(instance) if isinstance(instance, BaseModel) else dict(_plain(instance))
+        if isinstance(read := self.reader.validate(data), dict):
+            return read
+        errors: list[InitErrorDetails] = [
+            {"type": PydanticCustomError(kind, message), "loc": place, "input": data}
+            for kind, place, message in read
+        ]
+        raise ValidationError.from_exception_data(self.name, errors)
 
 
 class PydanticTarget(Target):
     """A variant exists only if the rewritten class has exactly the edited JSON Schema."""
 
     def __init__(self, model: Any, loaded: LoadedClass | None) -> None:
+        """`model` is a class in memory. With None, it is the one that was loaded."""
         super().__init__()
-        self.model, self.name = model, model.__name__
+        is_loaded = loaded is not None and (model is None or model is loaded.model)
+        self.reader = reader = reader_of(loaded) if loaded and is_loaded else Reader(model)
+        self.name = reader.name
         self.spec = f"{loaded.path}:{loaded.name}" if loaded else None
-        if loaded and is_record(model):
-            self.models, self.schema = _classes_of(loaded), _record_schema(loaded)
-        else:
-            self.models = nested_models(model)
-            self.schema = wire_schema(model, loaded.json_schema if loaded else _schema_of(model))
-        self.fingerprint = fingerprint(model, self.schema.json_schema, loaded)
-        reader = loaded.adapter if loaded and is_record(model) else model
+        self._is_record = self.name in reader.records
+        json_schema = loaded.json_schema if loaded else _schema_of(model)
+        self.schema = (_record_schema if self._is_record else _wire_schema)(reader, json_schema)
+        self.fingerprint = fingerprint(reader, self.schema.json_schema, loaded)
         self._variants[()] = PydanticVariant((), self.schema, reader)
         self._rewrites: dict[tuple[Edit, ...], tuple[Changes, list[tuple[Edit, Use]]]] = {}
         self.source: ClassSource | None = None
-        if loaded and (definition := loaded.definition(loaded.model)):
+        if loaded and (definition := loaded.definition_of()):
             self.path, self.qualified_name = definition.path, definition.qualified_name
             self.source_fingerprint = source_fingerprint(loaded)
             self.source = ClassSource(loaded, self.schema)
 
     @classmethod
     def from_spec(cls, spec: str) -> "PydanticTarget":
-        loaded = load_class(*split_spec(spec))
-        return cls(loaded.model, loaded)
+        return cls(None, load_class(*split_spec(spec)))
 
     @classmethod
     def from_class(cls, model: type[BaseModel]) -> "PydanticTarget":
         """Replies go through this very class's validators. Its file, if any, gives the patch."""
         schema, loaded = json.dumps(_schema_of(model)), loaded_again(model)
         return cls(model, loaded if loaded and json.dumps(loaded.json_schema) == schema else None)
+
+    @property
+    def model(self) -> Any:
+        """The class itself, which only our own interpreter can give."""
+        return self.reader.model
 
     def changes(self, edits: Sequence[Edit]) -> Changes:
         self.variant(edits)
@@ -144,7 +131,7 @@ class PydanticTarget(Target):
         try:
             with warnings.catch_warnings(action="ignore"):
                 return PydanticVariant(edits, schema, self._reader(edits, steps, schema))
-        except (LoadError, PydanticUserError, SchemaError, SyntaxError, TypeError) as error:
+        except (LoadError, SyntaxError, TypeError) as error:
             raise EditRefused(f"the rewritten class does not load: {error}") from error
 
     def _reader(self, edits: tuple[Edit, ...], steps: Steps, edited: WireSchema) -> Reader:
@@ -153,26 +140,28 @@ class PydanticTarget(Target):
             changes = self.source.rewritten(steps)
             loaded = self.source.load(changes)
             self.source.check(loaded, edited)
-            mends = Mends(self.source.classes, _classes_of(loaded), edited)
+            mends = Mends(self.source.reader, reader_of(loaded), edited)
             listed = [(edit, each) for edit, use in uses for each in mends.made_for(edit, use)]
             self._rewrites[edits] = mends.added_to(changes, self.source.files), listed
-            if self.model is self.source.loaded.model:
-                return loaded.adapter if is_record(self.model) else loaded.model
-        if is_record(self.model):
+            if self.reader is self.source.reader:
+                return reader_of(loaded)
+        if self._is_record:
             raise EditRefused(f"{self.name} has no class statement to rewrite")
         for edit, before in () if self.source else steps:
-            for name in code_that_may_notice(self.models[edit.model], edit, before[edit.model]):
+            owner, effects = before[edit.model], {effect.name for effect in edit.effects}
+            orders = owner.names, edit.arrange(owner).names
+            if name := code_that_may_notice(self.reader, edit.model, edit.field, effects, *orders):
                 raise EditRefused(f"can't {edit.summary()}: {name} may depend on it")
-        model = edited_class(self.models, self.schema, edited)
-        _check_same(model.model_json_schema(), edited.json_schema)
-        return model
+        reader = edited_reader(self.reader, sent_objects(self.schema), sent_objects(edited))
+        _check_same(reader.json_schema(), edited.json_schema)
+        return reader
 
 
 class ClassSource:
     """The files of a loaded class as they were on loading, so later saves don't upset a run."""
 
     def __init__(self, loaded: LoadedClass, schema: WireSchema) -> None:
-        self.loaded, self.classes, self._schema = loaded, _classes_of(loaded), schema
+        self.loaded, self.reader, self._schema = loaded, reader_of(loaded), schema
         self.files = {path: read_source(path) for path in loaded.files}
         self._repository = Repository(loaded.path, {p: file.text for p, file in self.files.items()})
         self._uses: dict[tuple[Edit, ...], list[Use]] = {}
@@ -205,7 +194,7 @@ class ClassSource:
                 editor.index.find_class(definition.qualified_name, definition.line),
                 field.keys,
                 list(editors.values()),
-                plain=is_record(self.classes[edit.model]),
+                plain=edit.model in self.reader.records,
                 described=self._schema.description_at(edit),
                 values=present.closed_values,
             )
@@ -234,58 +223,29 @@ class ClassSource:
         }
 
     def _definition(self, model: str) -> Definition:
-        definition = self.loaded.definition(self.classes[model])
+        definition = self.loaded.definition_of(model)
         if definition is None:
             raise EditRefused(f"{model} has no class statement in the project")
         return definition
 
 
-class _LabelSchema(GenerateJsonSchema):
-    def decimal_schema(self, schema: core_schema.DecimalSchema) -> Shape:
-        return {"type": "number"}
-
-    def enum_schema(self, schema: core_schema.EnumSchema) -> Shape:
-        shape = super().enum_schema(schema)
-        names = [member.name for member in schema["members"]]
-        return shape | {MEMBER_NAMES: dict(zip(names, shape.get("enum", []), strict=False))}
-
-    def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> Shape:
-        """Where labels are sent under other names, the data still holds the labels."""
-        sent: Any = schema.get("json_schema_input_schema", {})
-        function: Any = schema["function"]["function"]
-        with suppress(Exception):  # The function is the user's, so it may raise anything.
-            names = ["N/A"] if sent.get("type") == "str" else sent.get("expected", ())
-            labels = {name: _plain(function(name)) for name in names}
-            is_mapped = sent.get("type") != "str" or None in labels.values()
-            if is_mapped and list(labels) != list(labels.values()):
-                return self.generate_inner(schema["schema"]) | {SENT_LABELS: [*labels.items()]}
-        return super().function_before_schema(schema)
+def reader_of(loaded: LoadedClass) -> Reader:
+    if (reader := loaded.reader) is None:
+        raise LoadError(f"{loaded.name} is no class")
+    return reader
 
 
-def _fields_of(instance: BaseModel) -> dict[str, Any]:
-    # `model_dump` won't do, since it obeys `exclude`, serializers and aliases.
-    return {name: _plain(value) for name, value in instance}
+def sent_objects(schema: WireSchema) -> Objects:
+    def sent(field: WireField) -> SentField:
+        nulls = [name for name, label in field.renamed_labels.items() if label is None]
+        names = (each.name for each in dataclasses.fields(SentField) if hasattr(field, each.name))
+        spellings = NameNull("", field.name, nulls[0]).spellings if nulls else ()
+        return SentField(**{name: getattr(field, name) for name in names}, null_spellings=spellings)
 
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, RootModel):
-        return _plain(value.root)
-    if isinstance(value, BaseModel):
-        return _fields_of(value)
-    if dataclasses.is_dataclass(value):
-        return {each.name: _plain(getattr(value, each.name)) for each in dataclasses.fields(value)}
-    if isinstance(value, Mapping):
-        value = {key: _plain(item) for key, item in value.items()}
-    elif isinstance(value, list | tuple | set | frozenset):
-        return [_plain(item) for item in value]
-    return to_jsonable_python(value, fallback=str)
-
-
-def _classes_of(loaded: LoadedClass) -> Mapping[str, Any]:
-    """The classes that edits can be made to, by name."""
-    if is_record(loaded.model):
-        return classes_in(loaded.adapter, loaded.model)
-    return nested_models(loaded.model)
+    return {
+        name: (schema.description_of(name), {field.name: sent(field) for field in owner.fields})
+        for name, owner in schema.objects.items()
+    }
 
 
 def _check_same(rewritten: dict[str, Any], edited: dict[str, Any]) -> None:
@@ -293,17 +253,54 @@ def _check_same(rewritten: dict[str, Any], edited: dict[str, Any]) -> None:
         raise EditRefused("the rewritten class would not have the edited JSON Schema")
 
 
-def _schema_of(model: type[BaseModel]) -> dict[str, Any]:
+def _schema_of(model: type[BaseModel]) -> Node:
     try:
-        return model.model_json_schema()
-    except (PydanticUserError, PydanticUndefinedAnnotation) as error:
+        return Reader(model).json_schema()
+    except PydanticUndefinedAnnotation as error:
         raise LoadError(f"{model.__name__} has no JSON Schema: {describe(error)}") from error
 
 
-def _record_schema(loaded: LoadedClass) -> WireSchema:
-    name = loaded.model.__name__
-    unaliased = JsonObjects(loaded.adapter.json_schema(by_alias=False), name).schema
-    return named_like(JsonObjects(loaded.json_schema, name).schema, unaliased)
+def _record_schema(reader: Reader, json_schema: Node) -> WireSchema:
+    unaliased = JsonObjects(reader.unaliased_schema(), reader.name).schema
+    return named_like(JsonObjects(json_schema, reader.name).schema, unaliased)
+
+
+def _wire_schema(reader: Reader, json_schema: Node) -> WireSchema:
+    """`json_schema` is the class's own. An object that is no model is listed, but not editable."""
+    root, models = reader.name, reader.declared()
+    definitions = json_schema.get("$defs", {})
+    is_recursive = "$ref" in json_schema and models[root] is not None
+    top = json_schema["$ref"].rpartition("/")[2] if is_recursive else None
+    nested = {re.sub(r"[^\w.-]", "_", name): name for name in list(models)[1:]}
+    keys = [key for key, node in definitions.items() if "properties" in node and key != top]
+    names = {top: root} | {key: nested.get(key, key) for key in keys}
+    others = without(definitions, *filter(None, names))
+
+    def linked(field: WireField) -> WireField:
+        held = tuple(names[key] for key in reached(field.node, others) if key in names)
+        return replace(field, objects=held, definitions=definitions)
+
+    objects = {}
+    for key, name in names.items():
+        node = json_schema if key is None else definitions[key]
+        declared = models.get(name)
+        if name not in models:  # It is a record, or one of two models with one name.
+            unaliased = reader.unaliased_schema()["$defs"].get(key, node)
+            pairs = zip(unaliased["properties"], node["properties"], strict=False)
+            fields = [_field(attribute, [sent], node) for attribute, sent in pairs]
+        elif declared is None:
+            fields = [WireField("root", ("root",), without(node, "$defs"), sent=False)]
+        else:
+            fields = [_field(each, keys, node, titled=titled) for each, keys, titled in declared]
+        editable = declared is not None and "properties" in node
+        new_key = partial(reader.new_key, name)
+        objects[name] = WireObject(name, tuple(map(linked, fields)), key, editable, new_key)
+    return WireSchema(json_schema, objects)
+
+
+def _field(name: str, keys: list[str], owner: Node, *, titled: bool = False) -> WireField:
+    node, required = owner.get("properties", {}).get(keys[0]), keys[0] in owner.get("required", [])
+    return WireField(name, tuple(keys), node or {}, required, node is not None, titled=titled)
 
 
 def loaded_again(cls: type) -> LoadedClass | None:

@@ -14,8 +14,8 @@ from pydantic.json_schema import SkipJsonSchema
 from schemalint import edits as e
 from schemalint.edits import EditRefused, Effect
 from schemalint.schema.wire import WireField, WireObject, WireSchema
-from schemalint.targets.live import edited_class
-from schemalint.targets.pydantic_class import PydanticTarget
+from schemalint.targets.live import edited_reader
+from schemalint.targets.pydantic_class import PydanticTarget, sent_objects
 
 
 class Mood(Enum):
@@ -148,7 +148,7 @@ def test_a_class_in_memory_follows_a_kind_of_edit_that_it_does_not_know():
 
     target = PydanticTarget(Score, None)
     edited = target.schema.edited([AtMostNine("Score", "points")])
-    bounded = edited_class(target.models, target.schema, edited)
+    bounded = edited_reader(target.reader, *map(sent_objects, (target.schema, edited))).model
     assert bounded(points=9).points == 9
     with pytest.raises(ValidationError):
         bounded(points=10)

@@ -34,6 +34,7 @@ from schemalint.llm.endpoint import Client, RequestRejected, UnsupportedMode
 from schemalint.llm.records import Failure, Mode, Price, Reply, Request
 from schemalint.rewrite.files import read_source, split_lines
 from schemalint.stored import digest
+from schemalint.targets.interpreter import is_ours
 from schemalint.targets.loading import split_spec
 from schemalint.targets.target import Target
 from schemalint.targets.variant import Variant
@@ -49,6 +50,7 @@ def open_program(
     notify: Callable[[str], None],
     agree: Callable[[str], bool] = lambda reason: True,
     *,
+    python: Path | None = None,
     first_step: bool = False,
 ) -> Iterator[Program]:
     """Import the project. `agree` is asked before it may connect to anything but a database.
@@ -64,10 +66,11 @@ def open_program(
         else "and trial calls run it again on some rows, up to its request"
     )
     notify(
-        f"Importing {path} and calling {name} for each row. Your code runs for real, side effects "
-        f"included, {extent}."
+        f"Importing {path}{'' if is_ours(python) else f' with {python}'} and calling {name} for "
+        f"each row. Your code runs for real, side effects included, {extent}."
     )
-    with closing(Program(path, name, timeout, notify, agree, first_step=first_step)) as program:
+    program = Program(path, name, timeout, notify, agree, python=python, first_step=first_step)
+    with closing(program):
         program.start()
         yield program
 

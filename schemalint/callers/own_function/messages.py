@@ -5,7 +5,7 @@ import sysconfig
 import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from schemalint.callers.own_function.seal import Seal
 from schemalint.errors import SchemalintError
@@ -34,9 +34,9 @@ class Load:
     overlay: dict[str, str]
     search_path: list[str]
     startup: str  # a folder whose `sitecustomize` joins child processes to the run
+    first_step: bool  # True ends each call at its request, so that no tool runs
     relays: bool = True  # False lets every request pass
     seal: Seal | None = None
-    first_step: bool = False  # True ends each call at its request, so that no tool runs
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class Raised:
     traceback: str
 
     @classmethod
-    def of(cls, error: BaseException) -> Self:
+    def of(cls, error: BaseException) -> "Raised":
         """The traceback leaves out our frames and the import system's."""
         if isinstance(error, SchemalintError):
             return cls([type(error).__name__], str(error), str(error))

@@ -6,7 +6,6 @@ import re
 import secrets
 import signal
 import socket
-import subprocess
 import sys
 import tempfile
 import threading
@@ -23,9 +22,11 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from schemalint.callers.own_function import messages as m
+from schemalint.callers.own_function.worker import serve
 from schemalint.errors import SchemalintError
 from schemalint.llm.places import origin_of, routing
 from schemalint.llm.wire_formats import WireFormat, format_of
+from schemalint.targets.interpreter import START, Interpreter
 
 IMPORT_SECONDS = 300.0
 _SHOWN_OUTPUT = 2000
@@ -39,10 +40,10 @@ try:
     import sitecustomize
 except ImportError:
     sys.modules[__name__] = ours
-if sys.prefix == {sys.prefix!a}:
-    sys.path.append({str(Path(m.OUR_CODE).parent)!a})
+if sys.version_info >= (3, 10):
+    with open({str(START)!a}, "rb") as script:
+        exec(script.read(), {{"__name__": "start", "__file__": script.name}})
     from {__package__}.worker import join
-    sys.path.pop()
     join()
 """
 
@@ -248,7 +249,7 @@ class Worker:
 class Launcher:
     """Makes workers. On Linux they are forked from one that has the libraries imported."""
 
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    def __init__(self, python: Path, environment: Mapping[str, str]) -> None:
         if m.ADDRESS_VARIABLE in os.environ:
             raise SchemalintError(
                 "the function's own file starts a run when it is imported: "
@@ -256,10 +257,8 @@ class Launcher:
             )
         key = secrets.token_bytes()
         self._listener = Listener(backlog=64, authkey=key)
+        self._python = python
         self._environment = {
-            "PYTHONHASHSEED": "0",  # or a set would give each worker's prompts another order
-            "PYTHONFAULTHANDLER": "1",
-            "PYTHONUNBUFFERED": "1",
             **environment,
             m.ADDRESS_VARIABLE: str(self._listener.address),
             m.KEY_VARIABLE: key.hex(),
@@ -270,7 +269,7 @@ class Launcher:
         self._output = tempfile.TemporaryFile("a+b")  # noqa: SIM115 (closed by `close`)
         self._lock = threading.Lock()
         self._is_closed = False
-        self._processes: list[subprocess.Popen[bytes]] = []
+        self._interpreters: list[Interpreter] = []
         self._workers: dict[int, Worker] = {}
         self._arrivals: SimpleQueue[Worker] = SimpleQueue()
         self._parent: Worker | None = None
@@ -299,9 +298,8 @@ class Launcher:
         self._is_closed = True
         for worker in list(self._workers.values()):
             worker.end()
-        for process in self._processes:
-            process.kill()
-            process.wait()
+        for interpreter in self._interpreters:
+            interpreter.close()
         if sys.platform != "win32":  # a thread that waits to accept does not see the socket close
             with suppress(OSError), socket.socket(socket.AF_UNIX) as waking:
                 waking.connect(self._listener.address)
@@ -310,16 +308,10 @@ class Launcher:
         self.startup.cleanup()
 
     def _start(self) -> Worker:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.worker"],
-            env=self._environment,
-            stdin=subprocess.DEVNULL,
-            stdout=self._output,
-            stderr=self._output,
-            start_new_session=True,  # Ctrl-C is for the run, which still wants its replies
-        )
-        self._processes.append(process)
-        return self._arrival(lambda: process.poll() is not None)
+        interpreter = Interpreter(self._python, self._environment, self._output)
+        self._interpreters.append(interpreter)
+        interpreter.hand_over(serve)
+        return self._arrival(lambda: interpreter.process.poll() is not None)
 
     def _arrival(self, has_failed: Callable[[], bool]) -> Worker:
         while not has_failed():

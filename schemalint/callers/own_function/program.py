@@ -29,6 +29,7 @@ from schemalint.llm.endpoint import RequestLost
 from schemalint.llm.records import Reply, Request
 from schemalint.rewrite.files import read_source
 from schemalint.stored import digest
+from schemalint.targets.interpreter import executable, is_ours, missing_module_advice
 
 MAX_WORKERS = 32 if sys.platform == "linux" else 12  # forks share their libraries' memory
 MAX_REQUESTS = 200  # in one call of the function
@@ -85,6 +86,7 @@ class Program:
         notify: Callable[[str], None],
         agree: Callable[[str], bool],
         *,
+        python: Path | None = None,
         first_step: bool = False,
     ) -> None:
         self.name = name
@@ -98,11 +100,11 @@ class Program:
         self.survey = m.Survey()  # of the probes before `settle`
         self.environment = environment_of(path.resolve())
         self._timeout, self._notify, self._agree = timeout, notify, agree
-        self._launcher = Launcher(self.environment)
-        search_path = [each for each in sys.path if each]
+        self._python = executable(python)
+        self._launcher = Launcher(self._python, self.environment)
+        search_path = [each for each in sys.path if each and is_ours(python)]
         startup = self._launcher.startup.name
-        self._load = m.Load(str(path.resolve()), name, {}, search_path, startup)
-        self._load = replace(self._load, first_step=first_step)
+        self._load = m.Load(str(path.resolve()), name, {}, search_path, startup, first_step)
         self._is_settled = False
         self._used: set[str] = set()
         self._passed: set[str] = set()
@@ -456,6 +458,8 @@ class Program:
         if isinstance(loaded, m.Raised):
             worker.end()
             problem = f"can't import {self.name} from {self._load.path}:\n{loaded.traceback}"
+            if "ModuleNotFoundError" in loaded.kinds:
+                problem += f"\n{missing_module_advice(self._python)}"
             raise ImportFailed(problem, worker.blocked)
         self.parameters = loaded
         self.was_blocked |= bool(worker.blocked)

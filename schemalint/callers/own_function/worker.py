@@ -1,16 +1,16 @@
 """The worker process. It imports the project with one candidate laid over it, and calls the
 function as a plain loop would: on the main thread, one row after another.
 
-It imports only the standard library, Pydantic and the modules beside it.
+It runs in the project's interpreter, as do the modules that it imports.
 """
 
 import ast
 import asyncio
 import builtins
-import dataclasses
 import gc
 import inspect
 import io
+import json
 import linecache
 import os
 import signal
@@ -31,15 +31,13 @@ from operator import attrgetter
 from pathlib import Path
 from queue import SimpleQueue
 from types import FrameType, ModuleType
-from typing import Any, get_type_hints
-
-from pydantic import BaseModel, PydanticUserError, RootModel, TypeAdapter, ValidationError
-from pydantic_core import to_jsonable_python
+from typing import Any, get_args, get_origin, get_type_hints
 
 from schemalint.callers.own_function import hooks, seal
 from schemalint.callers.own_function import messages as m
 from schemalint.errors import SchemalintError
 from schemalint.rewrite.bindings import Function
+from schemalint.targets.interpreter import plain
 
 _INSTALLED = (
     *(sysconfig.get_path(kind) for kind in ("stdlib", "platstdlib", "purelib", "platlib")),
@@ -309,12 +307,23 @@ def _lay_over(overlay: Mapping[str, str]) -> None:
         builtins.open = io.open = patched_open
 
 
+@cache
+def _pydantic() -> Any:
+    """The project's Pydantic, or None if it has no version 2."""
+    with suppress(ImportError):
+        module = import_module("pydantic")
+        return module if hasattr(module, "TypeAdapter") else None
+    return None
+
+
 def _report_misses(report: Callable[[str], None]) -> None:
     """The function may catch the error from a field that is gone, so that nothing else shows it."""
-    model: Any = BaseModel
+    if (pydantic := _pydantic()) is None:
+        return
+    model = pydantic.BaseModel
     look_up = model.__getattr__
 
-    def reporting(self: BaseModel, name: str) -> Any:
+    def reporting(self: Any, name: str) -> Any:
         try:
             return look_up(self, name)
         except AttributeError:
@@ -356,7 +365,7 @@ class RowRunner:
                 result = self._loop.run_until_complete(_awaited(result))
             if inspect.isroutine(result) or isinstance(result, partial):
                 raise self._factory_error()
-            return m.Returned(_plain(result))
+            return m.Returned(plain(result))
         except BaseException as error:
             for task in asyncio.all_tasks(self._loop) - tasks:
                 if isinstance(error, hooks.Abandoned):  # or its request would be the next row's
@@ -378,24 +387,37 @@ class RowRunner:
 
     def _typed(self, name: str, cell: Any) -> Any:
         """A sheet's cells are text, and the annotation says what they stand for."""
-        if (adapter := self._adapters.get(name)) is None:
-            return cell
-        with suppress(ValidationError):
-            return adapter.validate_python(cell)
-        with suppress(ValidationError):
-            return adapter.validate_json(cell) if isinstance(cell, str) else cell
+        for read in self._readers.get(name, ()):
+            with suppress(ValueError, TypeError):
+                return read(cell)
         return cell
 
     @cached_property
-    def _adapters(self) -> dict[str, TypeAdapter[Any]]:
-        adapters: dict[str, TypeAdapter[Any]] = {}
+    def _readers(self) -> dict[str, list[Callable[[Any], Any]]]:
+        readers: dict[str, list[Callable[[Any], Any]]] = {}
+        hints = {}
         with suppress(NameError, TypeError):
-            for name, hint in get_type_hints(self._function).items():
-                if name in self._parameters:
-                    with suppress(PydanticUserError):
-                        config: Any = {"coerce_numbers_to_str": True} if hint is str else None
-                        adapters[name] = TypeAdapter(hint, config=config)
-        return adapters
+            hints = get_type_hints(self._function)
+        for name in hints.keys() & self._parameters.keys():
+            if (pydantic := _pydantic()) is None:
+                readers[name] = [partial(_as_builtin, hints[name])]
+                continue
+            with suppress(pydantic.PydanticUserError, NameError):
+                config = {"coerce_numbers_to_str": True} if hints[name] is str else None
+                adapter = pydantic.TypeAdapter(hints[name], config=config)
+                readers[name] = [adapter.validate_python, adapter.validate_json]
+        return readers
+
+
+def _as_builtin(hint: Any, cell: Any) -> Any:
+    """With no Pydantic, a cell can still be read as a text, a number, a flag, a list or a dict."""
+    kinds = {get_origin(each) or each for each in (hint, *get_args(hint))}
+    if hint is str and isinstance(cell, int | float):
+        return str(cell)
+    value = json.loads(cell.lower() if bool in kinds and isinstance(cell, str) else cell)
+    is_number = type(value) is int and float in kinds
+    is_wanted = isinstance(value, list | dict) or str not in kinds
+    return value if is_wanted and (type(value) in kinds or is_number) else cell
 
 
 def _results_of(function: Callable[..., Any]) -> set[str]:
@@ -442,28 +464,8 @@ def _last_part(result: Any) -> Any:
     return parts[-1] if parts else None
 
 
-def _plain(value: Any) -> Any:
-    """This is not `model_dump`, which obeys `exclude`, serializers and aliases."""
-    if isinstance(value, RootModel):
-        return _plain(value.root)
-    if isinstance(value, BaseModel):
-        return {name: _plain(inner) for name, inner in value}
-    if dataclasses.is_dataclass(value):
-        return {each.name: _plain(getattr(value, each.name)) for each in dataclasses.fields(value)}
-    if callable(getattr(value, "items", None)):  # a mapping, or DSPy's prediction
-        return {str(_plain(key)): _plain(inner) for key, inner in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
-        return [_plain(inner) for inner in value]
-    return to_jsonable_python(value, fallback=str)
-
-
 def _show_dspy_traffic() -> None:
     """DSPy answers from a cache of its own by default, where no request can be seen."""
     dspy: Any = sys.modules.get("dspy")
     if getattr(getattr(dspy, "cache", None), "enable_memory_cache", False):
         dspy.configure_cache(enable_disk_cache=False, enable_memory_cache=False)
-
-
-if __name__ == "__main__":
-    with suppress(EOFError, ConnectionError):
-        serve()

@@ -10,7 +10,8 @@ import sys
 import traceback
 import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import decode_source
 from itertools import takewhile
@@ -18,17 +19,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import typing_extensions
-
-from schemalint.discovery.files import project_root
 from schemalint.errors import SchemalintError
 from schemalint.rewrite.bindings import names_in_types
+from schemalint.targets.interpreter import missing_module_advice
 from schemalint.targets.loading.outline import Outline, Step
-
-# Before Python 3.12, Pydantic can only describe the TypedDict of typing_extensions.
-_TYPING = ModuleType("typing")
-vars(_TYPING).update(vars(typing), TypedDict=typing_extensions.TypedDict)
-vars(_TYPING)["is_typeddict"] = typing_extensions.is_typeddict
 
 
 class LoadError(SchemalintError):
@@ -38,9 +32,8 @@ class LoadError(SchemalintError):
 class ProjectImports:
     """Tells a project's own modules from installed ones, without importing either."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, root: Path) -> None:
         self._home = _import_root(path)
-        root = project_root(path).resolve()
         folders = [folder for folder in path.parents if folder.is_relative_to(root)]
         on_path = [Path(entry).resolve() for entry in sys.path if not _is_library_folder(entry)]
         self._others = [path.parent, *folders, *(folder / "src" for folder in folders)]
@@ -223,7 +216,10 @@ class PartialModule:
             frames = traceback.extract_tb(error.__traceback__)
             lines = [frame.lineno for frame in frames if frame.filename == str(self.path)]
             line = lines[-1] if lines else self.outline.steps[position].node.lineno
-            raise LoadError(f"{shown(self.path)}:{line}: {describe(error)}") from error
+            problem = f"{shown(self.path)}:{line}: {describe(error)}"
+            if isinstance(error, ModuleNotFoundError):
+                problem += f". {missing_module_advice(sys.executable)}"
+            raise LoadError(problem) from error
         finally:
             self.running.pop()
 
@@ -243,7 +239,7 @@ class PartialModule:
             package = top.parent if top.name == "__init__.py" else top.with_suffix("")
             parts = parts[1:]
         elif name == "typing" and sys.version_info < (3, 12):
-            return _TYPING
+            return _typing()
         else:
             return builtins.__import__(name, None, None, fromlist)
         path = _module_at(package.joinpath(*parts))
@@ -273,6 +269,17 @@ class _Builtins(dict[str, Any]):
 
     def __missing__(self, name: str) -> Any:
         return self._find(name)
+
+
+@cache
+def _typing() -> ModuleType:
+    """Before Python 3.12, Pydantic can only describe the TypedDict of typing_extensions."""
+    vars(module := ModuleType("typing")).update(vars(typing))
+    with suppress(ImportError):
+        from typing_extensions import TypedDict, is_typeddict
+
+        vars(module).update(TypedDict=TypedDict, is_typeddict=is_typeddict)
+    return module
 
 
 def shown(path: Path) -> Path:
