@@ -17,8 +17,10 @@ from schemalint.llm.provider_errors import excerpt
 from schemalint.llm.records import Failure, Mode, Reply, Request, Usage
 from schemalint.schema.json_tree import Node, pointed
 from schemalint.schema.paths import every, plain
+from schemalint.schema.tool_lists import tools_in
 from schemalint.schema.vocabulary import fold
 from schemalint.targets.shapes import Shape, choices
+from schemalint.targets.tools import ToolsVariant
 from schemalint.targets.variant import Variant
 
 Values = dict[str, Any]
@@ -171,12 +173,16 @@ def _totalled(last: Reply, replies: Sequence[Reply]) -> Reply:
 def carries(request: Request, variant: Variant) -> bool:
     """Whether it names every top-level field, under its wire name or its attribute's."""
     text = _text(request)
+    if isinstance(variant, ToolsVariant):
+        return tools_in(request.get("body")) is not None
     fields = [field for field in variant.schema.root.fields if field.sent]
     return all(_count(field.wire_name, text) or _count(field.name, text) for field in fields)
 
 
 def lost_words(before: Request, after: Request, original: Variant, variant: Variant) -> list[str]:
     """The names, labels and descriptions that the edits add, and the request does not gain."""
+    if isinstance(variant, ToolsVariant):
+        return variant.lacking_in(after.get("body"), original)
     old, new = _text(before), _text(after)
     added = dict.fromkeys(_new_words(original, variant))
     return [words for words in added if _count(words, new) <= _count(words, old)]
@@ -213,6 +219,8 @@ def lost_on_the_way(variant: Variant, request: OwnRequest) -> list[str]:
     Where the schema is only in the prompt, its words are looked for there. A request that names
     none of the fields is some earlier step, and lacks nothing.
     """
+    if isinstance(variant, ToolsVariant):
+        return variant.lacking_in(request["body"])
     own, text = variant.json_schema, _text(request)
     prose, names = _words(request["body"]), _properties(_branches(own, own))
 

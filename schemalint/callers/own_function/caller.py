@@ -115,7 +115,7 @@ class Function:
         self.say_once(notice)
 
     def note_losses(self, original: Variant, request: Request) -> None:
-        if isinstance(request, OwnRequest) and not self.program.first_step:
+        if isinstance(request, OwnRequest):
             lost = lost_on_the_way(original, request)
             notice = f"{self.program.name}'s request lacks these parts of {original.name}, so the "
             notice += f"model is not held to them: {'; '.join(lost)}."

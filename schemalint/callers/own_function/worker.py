@@ -15,13 +15,14 @@ import linecache
 import os
 import signal
 import site
+import subprocess
 import sys
 import sysconfig
 import textwrap
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, partial, wraps
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
@@ -71,6 +72,7 @@ class Line:
         self.interceptor.relays = order.relays
         hooks.install(self.interceptor)
         _lay_over(order.overlay)
+        _reach_children(order.startup)
         _report_misses(cache(lambda path: self.tell(m.Missed(path))))
         if order.seal and not is_sealed:
             order.seal.close_in_python(lambda action: self.tell(m.Blocked(action)))
@@ -125,8 +127,7 @@ def serve() -> None:
     line.prepare(order, is_sealed=listener is not None)
     sys.addaudithook(line.reads.audit)
     os.environ[m.WORKER_VARIABLE] = str(os.getpid())
-    paths = [order.startup, *filter(None, [os.environ.get("PYTHONPATH")])]
-    os.environ["PYTHONPATH"] = os.pathsep.join(paths)
+    os.environ.update(_joining(os.environ, order.startup))
     # One loop serves every call, since an async client is bound to the loop that first uses it.
     loop = line.interceptor.loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
@@ -151,6 +152,28 @@ def join() -> None:
     """Run at the start of each Python process that the function starts."""
     line = Line()
     line.prepare(line.open(), is_sealed=False)
+
+
+def _joining(environment: Mapping[str, str], startup: str) -> dict[str, str]:
+    """The variables that make a Python process with this environment join the run."""
+    paths = dict.fromkeys([startup, *environment.get("PYTHONPATH", "").split(os.pathsep)])
+    names = m.ADDRESS_VARIABLE, m.KEY_VARIABLE, m.WORKER_VARIABLE, "PYTHONDONTWRITEBYTECODE"
+    ours = {name: os.environ[name] for name in names if name in os.environ}
+    return ours | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
+
+
+def _reach_children(startup: str) -> None:
+    """A child may be given an environment of its own, as an MCP server is."""
+    process: Any = subprocess.Popen
+    start = process.__init__
+
+    @wraps(start)
+    def start_joined(self: Any, *arguments: Any, **options: Any) -> None:
+        if (given := options.get("env")) is not None:
+            options["env"] = {**given, **_joining(given, startup)}
+        start(self, *arguments, **options)
+
+    process.__init__ = start_joined
 
 
 def _fork_on_request(connection: Connection, order: m.Preload) -> None:
