@@ -1,16 +1,21 @@
 """`schemalint check`."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, redirect_stdout
 from dataclasses import replace
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from schemalint.cli import lint_options as shared
-from schemalint.discovery import discover
-from schemalint.discovery.files import read_source
+from schemalint.config import Config
+from schemalint.discovery import discover, notebooks
+from schemalint.discovery.cache import Cache
+from schemalint.discovery.files import MAX_NOTEBOOK_BYTES, Tree, absolute, read_source
 from schemalint.errors import SchemalintError
 from schemalint.finding import Finding, relative
 from schemalint.report import findings as output
@@ -21,9 +26,10 @@ from schemalint.rules.linter import Linter
 from schemalint.schema.model import Discovery
 
 if TYPE_CHECKING:
+    from schemalint.rewrite.files import SourceFile
     from schemalint.rewrite.fixing import Fixes
 
-Lint = Callable[[], tuple[Discovery, list[Finding]]]
+STDIN = Path("-")
 
 
 class Format(StrEnum):
@@ -37,6 +43,50 @@ class Format(StrEnum):
 class Level(StrEnum):
     WARNING = "warning"
     ERROR = "error"
+
+
+class Checker:
+    """It lints and plans fixes under one set of settings, for `check` and for the server.
+
+    Findings that the `baseline` holds are left out. `fork` allows worker processes.
+    """
+
+    def __init__(
+        self, config: Config, cache: Cache, baseline: Path | None, fork: bool = False
+    ) -> None:
+        self.tree = Tree(config)
+        self._linter = Linter(config)
+        self._discover = partial(discover, config=config, fork=fork, cache=cache, tree=self.tree)
+        self._baseline = baseline
+
+    def lint(
+        self, paths: Sequence[Path], texts: Mapping[Path, str]
+    ) -> tuple[Discovery, list[Finding]]:
+        """`texts` stand in for the files on disk."""
+        found = self._discover(paths, sources=texts)
+        findings = self._linter.lint(found, partial(_text_of, texts))
+        return found, new_findings(findings, self._baseline) if self._baseline else findings
+
+    def plan(
+        self,
+        findings: Sequence[Finding],
+        unsafe: bool,
+        unsaved: Sequence["SourceFile"] = (),
+        alone: bool = False,
+    ) -> "Fixes":
+        """Unless these findings are fixed `alone`, so are those that their fixes uncover."""
+        from schemalint.rewrite.fixing import plan_fixes
+
+        first = [list(findings), []]
+
+        def lint(paths: Sequence[Path], texts: Mapping[Path, str]) -> list[Finding]:
+            return first.pop(0) if alone else self.lint(paths, texts)[1]
+
+        return plan_fixes(findings, lint, unsafe, unsaved)
+
+
+def _text_of(texts: Mapping[Path, str], path: Path) -> str:
+    return texts[path] if path in texts else read_source(path)
 
 
 def _rules(text: str) -> typer.models.OptionInfo:
@@ -69,6 +119,9 @@ def check(
     fail_on: Annotated[Level | None, typer.Option(help="The least that exits with 1.")] = None,
     exit_zero: Annotated[bool, typer.Option("--exit-zero", help="Exit 0 on findings.")] = False,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print findings only.")] = False,
+    stdin_filename: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Read standard input as this file.")
+    ] = None,
     exclude: shared.Exclude = None,
     force_exclude: shared.ForceExclude = False,
     config_file: shared.ConfigFile = None,
@@ -77,7 +130,8 @@ def check(
 ) -> None:
     """Find risky schemas, without running any code."""
     _check_flags(fix, diff, record, statistics, output_format)
-    targets = paths or [Path()]
+    piped = _piped_file(paths or [], stdin_filename)
+    targets = [piped] if piped else paths or [Path()]
     config = shared.settings(targets, config_file, isolated, exclude, force_exclude)
     if select:  # the flag replaces the file's whole choice of rules
         config = replace(config, select=shared.split(select), extend_select=(), ignore=())
@@ -87,31 +141,36 @@ def check(
         ignore=config.ignore + shared.split(ignore),
         target=target or config.target,
     )
-    linter = Linter(config)
     known = baseline or config.baseline
-
-    def lint(
-        files: Sequence[Path] = targets, texts: Mapping[Path, str] | None = None
-    ) -> tuple[Discovery, list[Finding]]:
-        found = discover(files, config, texts, fork=True, cache=cache)
-        findings = linter.lint(found, lambda path: (texts or {}).get(path) or read_source(path))
-        return found, findings if known is None or record else new_findings(findings, known)
-
-    def plan() -> tuple[list[Finding], "Fixes"]:
-        from schemalint.rewrite.fixing import plan_fixes
-
-        findings = lint()[1]
-        fixes = plan_fixes(findings, lambda *given: lint(*given)[1], unsafe_fixes)
-        return findings, fixes
-
-    with shared.caching(no_cache) as cache:
+    with shared.caching(no_cache) as cache, ExitStack() as stack:
+        checker = Checker(config, cache, None if record else known, fork=True)
+        texts: dict[Path, str] = {}
+        unsaved: list[SourceFile] = []
+        if piped:
+            data = sys.stdin.buffer.read(MAX_NOTEBOOK_BYTES + 1)
+            texts[piped] = _decoded(piped, data)
+            stack.enter_context(notebooks.unsaved(piped, data))
+            unsaved = [_rewritable(piped, data)] if fix or diff else []
+        found, findings = checker.lint(targets, texts)
         if record:
-            notice, failed = _record(lint, known), False
+            notice, failed = _record(found, findings, known), False
         elif diff:
-            notice, failed = _diff(*plan())
+            notice, failed = _diff(findings, checker.plan(findings, unsafe_fixes, unsaved))
         else:
-            notice, findings, withheld = _fix(*plan(), lint) if fix else _look(lint)
-            _print(findings, withheld, output_format, statistics)
+            notice, withheld = _summary(found, findings), {}
+            if fix:
+                fixes = checker.plan(findings, unsafe_fixes, unsaved)
+                if (
+                    unsaved
+                ):  # As in Ruff, the fixed source is the output, and findings go beside it.
+                    texts = fixes.texts
+                    typer.echo(unsaved[0].with_text(texts[targets[0]]).data, nl=False)
+                    stack.enter_context(redirect_stdout(sys.stderr))
+                else:
+                    fixes.write()
+                findings = checker.lint(targets, texts)[1] if fixes.rewrites else findings
+                notice, withheld = _fixed(fixes, findings), fixes.withheld(findings)
+            _print(findings, withheld, output_format, statistics, partial(_text_of, texts))
             only_errors = (fail_on or config.fail_on) == Level.ERROR
             failed = any(finding.severity == "error" or not only_errors for finding in findings)
     shared.warn_of_other_kinds(targets)
@@ -129,23 +188,42 @@ def _check_flags(fix: bool, diff: bool, record: bool, statistics: bool, form: Fo
         raise SchemalintError(f"--statistics has no {form} form")
 
 
-def _look(lint: Lint) -> tuple[str, list[Finding], Mapping[Finding, str]]:
-    found, findings = lint()
+def _piped_file(paths: list[Path], name: Path | None) -> Path | None:
+    """Return the file that standard input stands for, if it is read."""
+    if name is None and STDIN not in paths:
+        return None
+    if set(paths) - {STDIN}:
+        raise SchemalintError("standard input is checked alone: name no other file or folder")
+    if name and name.is_dir():
+        raise SchemalintError(f"--stdin-filename names a folder: {name}")
+    return absolute(name or STDIN)
+
+
+def _decoded(path: Path, data: bytes) -> str:
+    try:
+        if len(data) > MAX_NOTEBOOK_BYTES:
+            raise ValueError(f"it is over the limit of {MAX_NOTEBOOK_BYTES // 1_000_000} MB")
+        return notebooks.source_of_file(str(path), data)
+    except (SyntaxError, ValueError, LookupError) as error:
+        raise SchemalintError(f"standard input can't be read: {error}") from error
+
+
+def _rewritable(path: Path, data: bytes) -> "SourceFile":
+    from schemalint.rewrite import files
+
+    return files.read_source(path, data)
+
+
+def _summary(found: Discovery, findings: list[Finding]) -> str:
     checked = f"{counted(len(found.schemas), 'schema')} in {counted(len(found.files), 'file')}"
-    notice = f"Checked {checked}: {counted(len(findings), 'finding')}."
-    return notice, findings, {}
+    return f"Checked {checked}: {counted(len(findings), 'finding')}."
 
 
-def _fix(
-    findings: list[Finding], fixes: "Fixes", lint: Lint
-) -> tuple[str, list[Finding], Mapping[Finding, str]]:
-    if fixes.rewrites:
-        fixes.write()
-        findings = lint()[1]
-    notice = f"Fixed {counted(len(fixes.fixed), 'finding')}; {len(findings)} left."
+def _fixed(fixes: "Fixes", left: list[Finding]) -> str:
+    notice = f"Fixed {counted(len(fixes.fixed), 'finding')}; {len(left)} left."
     if fixes.fixed:
         notice += " A fix changes what the model sees: `schemalint optimize` measures one."
-    return notice + _advice(fixes), findings, fixes.withheld(findings)
+    return notice + _advice(fixes)
 
 
 def _advice(fixes: "Fixes") -> str:
@@ -169,16 +247,19 @@ def _diff(findings: list[Finding], fixes: "Fixes") -> tuple[str, bool]:
     return "\n".join(lines), bool(findings)
 
 
-def _record(lint: Lint, file: Path | None) -> str:
+def _record(found: Discovery, findings: list[Finding], file: Path | None) -> str:
     if file is None:
         raise SchemalintError("--write-baseline needs --baseline FILE, or the `baseline` setting")
-    found, findings = lint()
     write_baseline(findings, found.files, file)
     return f"Recorded {counted(len(findings), 'finding')} in {relative(file)}."
 
 
 def _print(
-    findings: Sequence[Finding], withheld: Mapping[Finding, str], form: Format, statistics: bool
+    findings: Sequence[Finding],
+    withheld: Mapping[Finding, str],
+    form: Format,
+    statistics: bool,
+    read: Callable[[Path], str],
 ) -> None:
     if statistics and form == Format.JSON:
         shared.echo_json(output.statistics(findings))
@@ -194,4 +275,4 @@ def _print(
     elif form == Format.CONCISE:
         shared.echo_lines(output.concise(findings, withheld))
     else:
-        shared.echo_lines(output.full(findings, withheld))
+        shared.echo_lines(output.full(findings, withheld, read))

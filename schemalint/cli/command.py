@@ -11,10 +11,11 @@ COMMANDS = {
     "check": ("check", "src --diff", "--target openai --output-format concise"),
     "list": ("list_schemas", "src"),
     "rule": ("rule", "answer-before-reasoning"),
+    "server": ("server", ""),
     "optimize": (
         "optimize",
         "app.py:Ticket tickets.csv --call app.py:triage --max-cost 2",
-        "app.py:Ticket tickets.csv --model openai/gpt-4o-mini --dry-run",
+        "app.py:Ticket tickets.csv --model openai/gpt-6-luna --dry-run",
         "triage",
     ),
     "eval": (

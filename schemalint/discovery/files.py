@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -46,23 +46,38 @@ def project_root(path: Path) -> Path:
     return working if folder.is_relative_to(working) and working.parent != working else folder
 
 
-def load_source(file: str) -> bytes:
-    """Return the code of a file as Python reads it, in UTF-8 and with `\\n` line endings."""
+def load_source(file: str, code: str | None = None) -> bytes:
+    """Return the code of a file as Python reads it, in UTF-8 and with `\\n` line endings.
+
+    `code` stands in for what the file holds.
+    """
     limit = MAX_NOTEBOOK_BYTES if file.endswith(notebooks.SUFFIX) else MAX_FILE_BYTES
-    with open(file, "rb", buffering=0) as stream:  # noqa: PTH123 (thousands of paths)
-        if os.fstat(stream.fileno()).st_size <= limit:
+    if code is None:
+        with open(file, "rb", buffering=0) as stream:  # noqa: PTH123 (thousands of paths)
+            _check_size(os.fstat(stream.fileno()).st_size, limit)
             raw = stream.readall()
-            if limit == MAX_FILE_BYTES and _is_plain(raw):
-                return raw
-            code, limit = notebooks.source_of_file(file, raw), MAX_FILE_BYTES
-            if len(code) <= limit:
-                return code.encode()
-    raise ValueError(f"it is over the limit of {limit // 1_000_000} MB")
+        if limit == MAX_FILE_BYTES and _is_plain(raw):
+            return raw
+        code = notebooks.source_of_file(file, raw)
+    elif "\r" in code:
+        code = code.replace("\r\n", "\n").replace("\r", "\n")
+    _check_size(len(code), MAX_FILE_BYTES)
+    return code.removeprefix("\ufeff").encode(errors="replace")
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise ValueError(f"it is over the limit of {limit // 1_000_000} MB")
 
 
 def _is_plain(raw: bytes) -> bool:
     """Most files need no decoding."""
     return raw.isascii() and b"\r" not in raw and b"coding" not in raw[:500]
+
+
+def is_python(file: str) -> bool:
+    """Say whether a file that is checked is read as Python, as a notebook and a script are."""
+    return not (is_template(file) or file.lower().endswith(".json"))
 
 
 def is_template(file: str) -> bool:
@@ -113,16 +128,18 @@ class Tree:
         self._roots: set[str] = set()
         self._unlisted: dict[str, str] = {}  # folders, with the reason
 
-    def projects(self, paths: Sequence[Path]) -> dict[Path, list[str]]:
-        """Return the files to check, by the root of their project."""
+    def projects(
+        self, paths: Sequence[Path], unsaved: Container[str] = ()
+    ) -> dict[Path, list[str]]:
+        """Return the files to check, by the root of their project. `unsaved` need not exist."""
         found: dict[str, dict[str, None]] = {}
         others = {path for path in paths if is_of_another_kind(path)}
         if others and others.issuperset(paths):
             raise SchemalintError(unread_notice(paths[0]))
         for given in (path for path in paths if path not in others):
-            if not os.path.exists(given):  # noqa: PTH110 (False for any unusable name)
-                raise SchemalintError(f"{given}: no such file or directory")
             path = absolute(given)
+            if str(path) not in unsaved and not os.path.exists(given):  # noqa: PTH110 (any name)
+                raise SchemalintError(f"{given}: no such file or directory")
             if self._config.force_exclude and self._config.excludes(path):
                 continue
             root = project_root(path)
@@ -132,6 +149,14 @@ class Tree:
                 nearest = next((r for r in inner if file.startswith(r + os.sep)), str(root))
                 found.setdefault(nearest, {})[file] = None
         return {Path(root): list(files) for root, files in found.items()}
+
+    def covers(self, file: Path) -> bool:
+        """Say whether a file is the project's own, and is neither excluded nor ignored."""
+        if not _SKIPPED_FOLDERS.isdisjoint(file.parts) or self._is_skipped(file):
+            return False
+        if file.name.endswith(_WALKED) and file.exists():
+            return str(file) in self._files(project_root(file))
+        return not is_of_another_kind(file)
 
     def problems(self, paths: Sequence[Path]) -> Iterator[Problem]:
         """Yield the folders under these paths whose files could not be listed."""

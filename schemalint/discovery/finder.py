@@ -18,7 +18,7 @@ from schemalint.discovery import presumed, prompt_schemas
 from schemalint.discovery.annotations import TypeReader
 from schemalint.discovery.callgraph import Callee, CallGraph, CallSite
 from schemalint.discovery.catalog import KnownCall, known_calls, words
-from schemalint.discovery.classes import ClassReader
+from schemalint.discovery.classes import ClassReader, with_tests
 from schemalint.discovery.files import MAX_FILE_BYTES, is_template
 from schemalint.discovery.functions import FunctionReader, is_inline_signature
 from schemalint.discovery.json_schemas import (
@@ -34,8 +34,14 @@ from schemalint.discovery.module import Anchor, Module, Site, Spot
 from schemalint.discovery.names import Names
 from schemalint.discovery.project import Project
 from schemalint.discovery.prompt_schemas import Text, whole_string
-from schemalint.discovery.requests import (
+from schemalint.discovery.prompts import (
     MAX_PROMPT,
+    PromptReader,
+    Use,
+    template_shapes,
+    with_prompts,
+)
+from schemalint.discovery.requests import (
     calling_function,
     describe,
     describe_prompt,
@@ -88,6 +94,7 @@ class Follower:
         self._graph = graph
         self._sinks = sinks
         self._tracer = Tracer(values, graph, sinks)
+        self._prompt_at = self._project.memo(PromptReader(values, graph).at)
         self._leads: list[Lead] = []
 
     def seed(self, file: str, kind: Kind, word: str, spot: Spot) -> list[Lead]:
@@ -196,7 +203,8 @@ class Follower:
         via = _via(sink, argument)
         call = describe(self._tracer, known, argument or "", via, sink.site, sink.callee, demand)
         function = calling_function(sink.site, sink.key or 0)
-        return replace(call, client=call.client or sink.name, function=function)
+        prompt = self._prompt_at(sink.site)
+        return replace(call, client=call.client or sink.name, function=function, prompt=prompt)
 
     def _note_unresolved(self, sink: Sink, value: Site) -> None:
         known = self._sinks.entry_for(sink, [sink.key or 0])
@@ -308,6 +316,8 @@ class Finder:
             self._add_origin(origin, list(found))
         for text in leads["shape"]:
             self._add_shapes(text, [call for call in calls[text] if call.via == "prompt"])
+        for shape, call in self._project.step(self._template_shapes):
+            self._add(shape, [call])
         sent = link_nested(self._sent, self._schema_at)
         known = {self._links[place] for place in sent if place in self._links}
         hinted = (self._read(self._presumed, each) for each in leads["hinted"] if each not in known)
@@ -367,9 +377,14 @@ class Finder:
             schemas = self._read(
                 self._origin, origin, None if node == "ClassDef" else next(names, None)
             )
+            is_a_tool = any(c.name and c.channel == "tool" and c.repair == "none" for c in calls)
+            if schemas and _has_empty_properties(schemas[0]) and not is_a_tool:
+                return  # It is a frame for fields that are filled in at run time.
             # A literal inside another literal is read as a part of that one.
             is_literal = any(schema.kind == "json" for schema in schemas)
-            self._add(schemas, [call for call in calls if not (is_literal and call.nested)])
+            calls = [call for call in calls if not (is_literal and call.nested)]
+            uses = self._project.step(self._uses, origin) if schemas and calls else []
+            self._add(schemas, with_prompts(calls, uses))
 
     def _add_shapes(self, text: Anchor, calls: list[Call]) -> None:
         shapes, prompt, calls = self._project.step(self._shapes, text, tuple(calls))
@@ -409,10 +424,15 @@ class Finder:
         if not entries(site):
             return []
         node = PythonLiteral(self._values).read(site, site.place)
-        if "properties" in node.members and not node.members["properties"].members:
-            return []  # It is a frame for fields that are filled in at run time.
         schemas = JsonSchemaReader(node).read(name or literal_name(site))
+        schemas = [with_tests(self._values, schema, site) for schema in schemas]
         return sorted(schemas, key=lambda schema: schema.place != site.place)
+
+    def _uses(self, origin: Anchor) -> list[Use]:
+        return PromptReader(self._values, self._graph).uses(self._project.site_at(origin))
+
+    def _template_shapes(self) -> list[tuple[list[Schema], Call]]:
+        return template_shapes(self._project)
 
     def _tool(self, function: Site, types: Anchor | None) -> list[Schema]:
         return [self._functions.tool(function, types and self._project.site_at(types))]
@@ -452,12 +472,12 @@ class Finder:
         return self._project.module(file).is_sound(key)
 
 
-def read_document(path: Path, problems: list[Problem]) -> dict[Place, Schema]:
-    """Read a .json file. The user names one to say that it is sent."""
+def read_document(path: Path, problems: list[Problem], text: str | None) -> dict[Place, Schema]:
+    """Read a .json file, or the text that stands in for it. To name one says that it is sent."""
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
+        if (path.stat().st_size if text is None else len(text)) > MAX_FILE_BYTES:
             raise ValueError(f"it is over the limit of {MAX_FILE_BYTES // 1_000_000} MB")
-        raw = path.read_bytes()
+        raw = path.read_bytes() if text is None else text.encode(errors="replace")
         document = read_json(path, raw.decode(json.detect_encoding(raw)).replace("\r\n", "\n"))
     except json.JSONDecodeError as error:
         problems.append(Problem(Place(path, error.lineno, error.colno), f"not JSON: {error.msg}"))
@@ -486,11 +506,15 @@ def _is_schema(origin: Site) -> bool:
     return not isinstance(origin.node, ast.Constant) or is_inline_signature(origin)
 
 
+def _has_empty_properties(schema: Schema) -> bool:
+    return bool(schema.json and "properties" in schema.json.members and not schema.fields)
+
+
 def _with_definition(calls: dict[Call, None], weak: dict[Call, None]) -> dict[Call, None]:
     """A tool keeps the name of its definition, if the way to its call does not show one."""
     named = next((call for call in weak if call.name), None)
     return {
-        replace(c, name=named.name, name_place=named.name_place)
+        replace(c, name=named.name, name_place=named.name_place, options=c.options + named.options)
         if named and not (c.name or c.nested) and c.channel == named.channel
         else c: None
         for c in calls

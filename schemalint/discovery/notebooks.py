@@ -6,6 +6,7 @@ Places are lines of that text. IPython's own syntax is masked, line for line.
 import ast
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from importlib.util import decode_source
 from pathlib import Path
@@ -20,6 +21,7 @@ MARKER = "# %% schemalint cell "
 _PYTHON_MAGICS = ("time", "timeit", "capture", "prun", "debug", "python", "python3", "ipytest")
 _AUTOMAGICS = ("pip", "conda", "mamba", "uv", "cd", "ls", "cat", "mkdir", "env", "run", "load_ext")
 _SCHEMA_SIGNS = ("class ", "tool", "schema", "response_", "structured_output", "json")
+_UNSAVED: dict[Path, bytes] = {}
 
 
 class NotebookCell(NamedTuple):
@@ -48,10 +50,20 @@ def code_cells(raw: bytes) -> list[NotebookCell]:
         raise ValueError("it is not a notebook of format 4") from error
 
 
+@contextmanager
+def unsaved(path: Path, raw: bytes) -> Iterator[None]:
+    """For the time being, `locate` takes a notebook to hold these bytes."""
+    _UNSAVED[path] = raw
+    try:
+        yield
+    finally:
+        del _UNSAVED[path]
+
+
 def locate(path: Path, line: int) -> tuple[int | None, int]:
     """Return the cell that holds a line, if the file is a notebook, and the line within it."""
     try:
-        cells = code_cells(path.read_bytes()) if path.suffix == SUFFIX else []
+        cells = code_cells(_UNSAVED.get(path) or path.read_bytes()) if path.suffix == SUFFIX else []
     except (OSError, ValueError):
         cells = []
     for cell in cells:

@@ -308,11 +308,8 @@ class Project:
         return (digest, marshal.dumps(parts), problem), b" ".join([*words, *marks_in(text), *shape])
 
     def _read(self, file: str) -> tuple[bytes, Problem | None]:
-        if file in self._overrides:
-            text = self._overrides[file].replace("\r\n", "\n").replace("\r", "\n")
-            return text.removeprefix("\ufeff").encode(errors="replace"), None
         try:
-            return load_source(file), None
+            return load_source(file, self._overrides.get(file)), None
         except (OSError, SyntaxError, ValueError, LookupError) as error:
             reason = getattr(error, "strerror", None) or error
             return b"", Problem(Place(Path(file), 1), f"can't be read: {reason}")

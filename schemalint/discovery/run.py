@@ -8,7 +8,7 @@ from pathlib import Path
 from schemalint.config import Config
 from schemalint.discovery.cache import Cache
 from schemalint.discovery.catalog import known_calls
-from schemalint.discovery.files import Tree, absolute, is_template, project_root
+from schemalint.discovery.files import Tree, absolute, is_python, project_root
 from schemalint.discovery.project import Project
 from schemalint.errors import SchemalintError
 from schemalint.schema.model import Discovery, Place, Problem, Schema, Unresolved
@@ -23,31 +23,33 @@ def discover(
     *,
     fork: bool = False,
     cache: Cache | None = None,
+    tree: Tree | None = None,
 ) -> Discovery:
     """Return the schemas defined under `paths`. The rest of their project is read for calls.
 
     `sources` stand in for the text of files. Only a program that owns its process may allow `fork`.
+    A `tree` that is used again keeps its list of files.
     """
     known_calls(config.calls)  # A fault in them is reported whatever the files are.
-    tree, cache = Tree(config), cache or Cache()
+    tree, cache, texts = tree or Tree(config), cache or Cache(), _by_file(sources)
     found: dict[Place, Schema] = {}
     own: list[Schema] = []
     problems: list[Problem] = []
     unresolved: list[Unresolved] = []
     checked: list[str] = []
-    for root, files in tree.projects(paths).items():
+    for root, files in tree.projects(paths, texts).items():
         code = [file for file in files if not file.lower().endswith(".json")]
-        python = [file for file in code if not is_template(file)]
+        python = [file for file in code if is_python(file)]
         folders = (absolute(path) for path in paths if path.is_dir())
         here = {*files, *(file for folder in folders for file in tree.templates(folder))}
         schemas: dict[Place, Schema] = {}
         for document in sorted(set(files) - set(code)):
             from schemalint.discovery.finder import read_document
 
-            schemas |= read_document(Path(document), problems)
+            schemas |= read_document(Path(document), problems, texts.get(document))
         if code:
             every = [*tree.python_files(root), *python]
-            project = Project(root, every, _by_file(sources), cache, fork, tree.templates(root))
+            project = Project(root, every, texts, cache, fork, tree.templates(root))
             with _without_collecting() if fork else nullcontext():
                 whole = _analysed(project, config)
             schemas |= whole.by_place

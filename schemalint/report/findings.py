@@ -5,7 +5,7 @@ Styles are ANSI codes, which `typer.echo` drops when output is piped.
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -15,7 +15,6 @@ from urllib.parse import quote
 from typer import style
 
 from schemalint import __version__
-from schemalint.discovery.files import read_source
 from schemalint.discovery.notebooks import SUFFIX, locate, where
 from schemalint.edits import summarize
 from schemalint.errors import SchemalintError
@@ -34,8 +33,10 @@ def concise(findings: Sequence[Finding], withheld: Mapping[Finding, str]) -> Ite
         yield _headline(finding) + (f" (fix withheld: {shorten(reason)})" if reason else "")
 
 
-def full(findings: Sequence[Finding], withheld: Mapping[Finding, str]) -> Iterator[str]:
-    lines_of = cache(lambda path: read_source(path).split("\n"))
+def full(
+    findings: Sequence[Finding], withheld: Mapping[Finding, str], read: Callable[[Path], str]
+) -> Iterator[str]:
+    lines_of = cache(lambda path: read(path).split("\n"))
     measured = set()
     for finding in findings:
         yield _headline(finding)
@@ -72,9 +73,14 @@ def _headline(finding: Finding) -> str:
 def _excerpt(finding: Finding, source: str, margin: str) -> Iterator[str]:
     before, after = source[: finding.column - 1], source[finding.column - 1 :]
     indent = "".join(c if c == "\t" else " " for c in printable(before))
-    marks = "^" * max(len(after.partition(":")[0].partition("(")[0].rstrip()), 1)
+    marks = "^" * marked_length(after)
     yield f" {style(f'{finding.line} |', fg='cyan')} {printable(source)}"
     yield f" {margin} {style('|', fg='cyan')} {indent}{style(marks, fg=_COLOURS[finding.severity])}"
+
+
+def marked_length(rest_of_line: str) -> int:
+    """A finding marks the name that it starts at."""
+    return max(len(rest_of_line.partition(":")[0].partition("(")[0].rstrip()), 1)
 
 
 def statistics(findings: Sequence[Finding]) -> list[dict[str, str | int]]:
