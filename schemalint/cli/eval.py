@@ -66,6 +66,8 @@ def _run(plan: "GridPlan", preview: "GridPreview", approval: shared.Approval) ->
     with (progress := approval.progress):
         if preview.stored and plan.task.caller.kind != "call":
             progress.notify(f"Resuming: {preview.stored:,} replies are already stored.")
+        elif preview.stored:
+            progress.notify("Resuming: stored replies are free, so it may need far fewer calls.")
         try:
             watch = progress.up_to(plan.task.options.max_calls)
             return asyncio.run(run_grid(plan, watch, approval.bill))

@@ -291,7 +291,7 @@ class GridPreview:
 
 
 def preview_grid(plan: GridPlan, *, exact: bool = True) -> GridPreview:
-    """Unless it must be `exact`, the user's function is judged by one row, as if none is stored."""
+    """Unless it must be `exact`, the user's function is judged by one row, and all count as new."""
     Gate(plan)  # refuses a baseline that does not fit
     preview, seen, is_call = GridPreview(), set[str](), plan.task.caller.kind == "call"
     with plan.open_store(preview=True) as store:
@@ -309,10 +309,9 @@ def preview_grid(plan: GridPlan, *, exact: bool = True) -> GridPreview:
                     if (key := request_key(client, request)) in seen:
                         continue
                     seen.add(key)
-                    if by_one_row or not store.has_answer(key):
+                    preview.stored += (is_stored := store.has_answer(key))
+                    if by_one_row or not is_stored:
                         preview.add(client, request, times, likely(client, request))
-                    else:
-                        preview.stored += 1
                     if plan.grid.reasks:
                         preview.reask_cost += plan.grid.reasks * (likely(client, request) or 0.0)
             except UnsupportedMode as error:

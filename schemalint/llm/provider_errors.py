@@ -196,7 +196,9 @@ def is_about_length(rejection: RequestRejected | str) -> bool:
 
 
 def timed_out(where: str, seconds: float) -> TransientError:
-    return TransientError(f"{where} timed out after {seconds:g} seconds", may_be_billed=True)
+    return TransientError(
+        f"{where} timed out after {seconds:g} seconds (--timeout)", may_be_billed=True
+    )
 
 
 def lost(where: str, why: str) -> TransientError:

@@ -259,6 +259,15 @@ _GEMINI = Provider(
     lacks={Mode.STRICT_TOOL: "Gemini's functions have no strict flag"},
     asks={Mode.TOOL: _gemini_tool},
 )
+_DEEPSEEK = replace(
+    OPENAI,
+    lacks={Mode.JSON_SCHEMA: "DeepSeek takes no schema for a reply: use --mode json-mode"},
+    lacks_while_thinking=dict.fromkeys(
+        TOOL_MODES,
+        "DeepSeek can't be made to call a tool while it thinks: add --reasoning-effort none, "
+        "or use --mode json-mode",
+    ),
+)
 # By a pattern for litellm's PREFIX/NAME. The first that matches wins.
 PROVIDERS = {
     "anthropic/*": _ANTHROPIC,
@@ -282,15 +291,10 @@ PROVIDERS = {
         cannot_read=("file", "input_audio"),
         looked_up=True,
     ),
-    "deepseek/*": replace(
-        OPENAI,
-        lacks={Mode.JSON_SCHEMA: "DeepSeek takes no schema for a reply: use --mode json-mode"},
-        lacks_while_thinking=dict.fromkeys(
-            TOOL_MODES,
-            "DeepSeek can't be made to call a tool while it thinks: add --reasoning-effort none, "
-            "or use --mode json-mode",
-        ),
-    ),
+    "deepseek/*": _DEEPSEEK,
+    # These are its own API's names, which an OpenAI-style client uses too.
+    **dict.fromkeys(("deepseek-flash", "openai/deepseek-flash"), _DEEPSEEK),
+    **dict.fromkeys(("deepseek-v4-pro", "openai/deepseek-v4-pro"), _DEEPSEEK),
     "hosted_vllm/*": replace(_KEYLESS, asks={Mode.REGEX: _vllm_regex}),
     **dict.fromkeys(("lm_studio/*", "azure/*", "vertex_ai/*"), _KEYLESS),
     "*": OPENAI,

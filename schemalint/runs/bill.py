@@ -14,6 +14,7 @@ from schemalint.runs.store import Store
 LEEWAY = 2  # A command with no --max-cost may spend so many times its estimate.
 FIRST_REPLIES = 8  # So many give a second estimate, and an earlier command's count as no more.
 _NOTABLY_OFF = 1.5
+_CAUTION = 3  # Calls go out together only if each could cost so many times the dearest so far.
 _LEAST_TOKENS, _AMPLE_TOKENS = 256, 8192
 
 
@@ -105,8 +106,8 @@ class Forecast:
 class Bill:
     """What one command spends, against what it announced. Until it announces, anything goes.
 
-    A request is never changed for its sake, so a call in flight counts as the dearest of its kind
-    so far, and not at its worst.
+    A request is never changed for its sake, so calls are judged by the dearest of their kind so
+    far, and not by their worst.
     """
 
     def __init__(self, notify: Callable[[str], None] = lambda notice: None) -> None:
@@ -134,15 +135,16 @@ class Bill:
     def hold(self, expected: Expected) -> float | None:
         """Set dollars aside for a call. None if it must wait for those in flight."""
         self._announced.setdefault(expected.kind, expected.cost / (expected.guess or 1))
-        held = max(expected.cost, expected.guess * self._dearest.get(expected.kind, 0))
-        if self._spent + sum(self._holds) + held > self._ceiling:
-            if self._holds:
-                return None
-            if self._spent:  # The first call always goes, so that every resume gets further.
-                raise OverEstimate(
-                    f"Stopped after spending {dollars(self._spent)}, since another call could "
-                    f"bring that to over twice the estimate of {dollars(self._estimate)}."
-                )
+        dearest = expected.guess * self._dearest.get(expected.kind, 0)
+        held, room = max(expected.cost, _CAUTION * dearest), self._ceiling - self._spent
+        if self._holds and sum(self._holds) + held > room:
+            return None
+        # The first call always goes, so that every resume gets further.
+        if self._spent and max(expected.cost, dearest) > room:
+            raise OverEstimate(
+                f"Stopped after spending {dollars(self._spent)}, since another call could bring "
+                f"that to over twice the estimate of {dollars(self._estimate)}."
+            )
         self._holds.append(held)
         return held
 

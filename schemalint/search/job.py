@@ -54,8 +54,8 @@ LEAST_SEARCH_ITEMS = 10
 SIZED_ITEMS = 20  # whose requests give the estimate
 AMPLE_CHECK = 250  # held-out items
 USUAL_DIFFERENCE = 0.05  # the share of items on which two equally good schemas differ
-# For the estimate: the share of a run's calls that go to the proposer, and the size of a question.
-PROPOSALS, QUESTION_CHARACTERS = 0.08, 8000
+PROPOSER_SHARE = 0.08  # of the run's calls
+QUESTION_CHARACTERS = 8000  # in a question to the proposer, for the estimate
 
 
 def stored_check(store: Store) -> CheckSize | None:
@@ -308,7 +308,7 @@ class Job:
         parts = split(self.items, budget.check.held_out)
         notices = [] if finished else start(self.task, parts, self.search).notices
         calls = 0 if finished else max(self.max_calls - spent, 0)
-        each = budget.typical_cost + PROPOSALS * max(proposal - budget.typical_cost, 0)
+        each = budget.typical_cost + PROPOSER_SHARE * max(proposal - budget.typical_cost, 0)
         left = math.inf if self.run.max_cost is None else max(self.run.max_cost - dollars_spent, 0)
         if calls * each > left:
             calls = int(left / each)

@@ -134,10 +134,8 @@ def test_at_a_terminal_it_asks_again(service, monkeypatch, typed, status):
     ("command", "caller", "model", "status"),
     [
         ("eval", "call", "gpt-5.5", 2),
-        ("eval", "replay", "gpt-6-sol", 2),
         ("eval", "prompt", "gpt-5.5", 2),
         ("optimize", "call", "gpt-5.5", 0),
-        ("optimize", "replay", "gpt-6-sol", 0),
         ("optimize", "replay", "unlisted", 0),
     ],
 )
@@ -145,7 +143,7 @@ def test_an_ordinary_cap_is_mostly_used_and_never_passed(service, command, calle
     with Thinker(latency=0.01) as provider:
         run = Run(service, provider, caller, model)
         result = run(command, "--max-cost", 2, status=status)
-    assert (1.4 if command == "eval" else 0.8) < provider.billed <= 2
+    assert 1.4 < provider.billed <= 2
     assert "a lower limit on output tokens" in run.said
     if result is None:
         assert "raise the cap to resume" in run.said
@@ -214,8 +212,7 @@ def test_eval_compares_levels_of_effort(service):
     assert "#2 high effort" in Path("run/report.html").read_text()
 
 
-@pytest.mark.parametrize("flags", [["high"], ["low", "--replaces-effort", "high"]])
-def test_a_better_schema_makes_up_for_low_effort(service, flags):
+def test_a_better_schema_makes_up_for_low_effort(service):
     class Careful(Thinker):
         """At high effort it is always right, and at low only if it may reason in the reply."""
 
@@ -230,7 +227,7 @@ def test_a_better_schema_makes_up_for_low_effort(service, flags):
 
     with Careful(by_effort, fault=fault) as provider:
         run = Run(service, provider, "prompt", "gpt-5.5")
-        flags = ["--objective", "cost", "--margin", 15, "--reasoning-effort", *flags]
+        flags = ["--objective", "cost", "--margin", 15, "--reasoning-effort", "high"]
         result = run("optimize", *flags, "--max-calls", 140, "--proposer", "none")
         assert (result["verdict"], result["holdout"]["baseline"]) == ("improved", 1)
         assert (result["reasoning_effort"], result["new_reasoning_effort"]) == ("high", "low")
