@@ -16,7 +16,7 @@ SHORTEST_SENTENCE = 6  # words; fewer may name only a kind of value, as "An airp
 _TRUTHS = ("true", "false", "yes", "no")
 _NULLS = ("null", "none", "nil")
 _ONLY_A_FORM = re.compile(r"(?i)format|ISO|YYYY|e\.g\.|\d|optional|default|null")
-_GRAMMAR = frozenset({"is", "has", "the", "of", "a", "to", "in", "for", "list", "value"})
+_GRAMMAR = frozenset({"is", "has", "the", "of", "a", "to", "in", "for", "list", "value", "schema"})
 _BOUND_CONSTRUCTS = {"number": "bound", "list": "maxItems", "text": "length"}
 
 
@@ -30,7 +30,9 @@ def steps_without_field(schema: Schema, context: Context) -> Iterator[Hit]:
     ahead = schema.fields[: schema.fields.index(first)] if first else schema.fields
     thoughts = (f for f in ahead if not mentions(f.wire_name, "prose_answer"))
     has_room = any(roles.holds_thought(field, context) for field in thoughts)
-    has_text = any(roles.is_prose(f) or ends_in(f.wire_name, "prose_answer") for f in fields)
+    has_text = any(
+        roles.is_prose(f) or ends_in(f.wire_name, "prose_answer", "reply") for f in fields
+    )
     for source, text, _ in context.surroundings:
         if context.is_free_text and prose.leaves_room_to_think(text):
             continue
@@ -181,6 +183,7 @@ def pasted_description(schema: Schema, context: Context) -> Iterator[Hit]:
         if fits_first != fits_second or not (fits_first or is_general):
             copy, original = (first, second) if fits_second else (second, first)
             yield _pasted(copy, f"`{original.wire_name}`")
+    yield from _pasted_docstring(schema, context)
     for field in schema.fields:
         for owner, other in context.graph.described_as(schema.path, field.description or ""):
             is_vague = ends_in(field.wire_name, "generic", "empty", "reply", "open_ended")
@@ -188,6 +191,20 @@ def pasted_description(schema: Schema, context: Context) -> Iterator[Hit]:
             if owner.place != schema.place and is_distinct and _is_about(other, field):
                 yield _pasted(field, f"`{owner.name}.{other.wire_name}`")
                 break
+
+
+def _pasted_docstring(schema: Schema, context: Context) -> Iterator[Hit]:
+    def is_about(each: Schema, other: Schema) -> bool:
+        own = set(stems(each.name)) - set(stems(other.name)) - _GRAMMAR
+        return not own.isdisjoint(stems(each.docstring or ""))
+
+    for other in () if context.is_action else context.graph.documented_alike(schema):
+        if is_about(other, schema) and not is_about(schema, other):
+            yield Hit(
+                f"`{schema.name}` is described to the model with the docstring of `{other.name}`",
+                "Say what this schema holds",
+            )
+            return
 
 
 def _subject(field: Field) -> set[str]:
@@ -231,14 +248,14 @@ def choices_in_description(schema: Schema, context: Context) -> Iterator[Hit]:
             yield Hit(
                 f"only {source} lists the choices of `{field.wire_name}`, "
                 "so the model may write any other value",
-                f"Declare them: `{declaration}`",
+                f"Declare them{', and any others' * (source == 'the code')}: `{declaration}`",
                 field,
             )
 
 
 def _choices(field: Field, context: Context) -> tuple[str, list[str]] | None:
     name = field.wire_name
-    is_label = ends_in(name, "label", "judgement")
+    is_label = ends_in(name, "label", "judgement") or stems(name)[:1] in (("is",), ("has",))
     is_open = ends_in(name, "open_ended") and not is_label
     for passage in (each for each in context.passages(field) if each.is_own):
         values = prose.choices(passage.text, is_label=is_label)

@@ -66,8 +66,9 @@ class Context:
 
     @cached_property
     def is_reply(self) -> bool:
-        """Whether the model has to fill it in: it is a response, or a tool that is forced."""
-        is_forced = any(dict(call.options).get("forced") for call in self.schema.calls)
+        """Whether the model has to fill it in: it is a response, or the only tool, and forced."""
+        forced = (call for call in self.schema.calls if dict(call.options).get("forced"))
+        is_forced = any(len(self.graph.sent_at(call.place)) == 1 for call in forced)
         return not self.is_action or (is_forced and self.schema.kind != "function")
 
     @cached_property

@@ -44,6 +44,10 @@ class Graph:
         """The fields of a file that have a description."""
         return self._by_description.get((path, description), [])
 
+    def documented_alike(self, schema: Schema) -> list[Schema]:
+        """The schemas of the same file that have the same docstring, with this one."""
+        return self._by_docstring.get((schema.path, schema.docstring or ""), [])
+
     def restates(self, shape: Schema) -> bool:
         """Whether a shape in a prompt only shows the keys of a schema that is sent with it."""
         keys = [field.wire_name for field in shape.fields]
@@ -60,6 +64,14 @@ class Graph:
             for field in schema.fields if schema.kind not in ("prompt", "function") else ():
                 if field.description and len(field.description.split()) >= 4:
                     found[field.place.path, field.description].append((schema, field))
+        return found
+
+    @cached_property
+    def _by_docstring(self) -> dict[tuple[Path, str], list[Schema]]:
+        found = defaultdict(list)
+        for schema in self.by_place.values():
+            if schema.docstring:
+                found[schema.path, schema.docstring].append(schema)
         return found
 
     @cached_property

@@ -64,7 +64,7 @@ _BARE = (
     r"|[A-Z][\w-]*+(?: [A-Z][\w-]*+){1,3}|[^\W\d][\w-]*+)"
 )
 _GLOSS = r"(?: ?\([^()]{1,120}\)| (?:if|when|for) [^,;.\n]{1,80}?(?=,| or ['\"`]))?"
-_BETWEEN = r"(?:,? (?:or|and) |, | ?[|/] ?)"
+_BETWEEN = r"(?:,? (?:or|OR|and) |, | ?[|/] ?)"
 _ITEM = re.compile(rf"({_QUOTED}|{_BARE}){_GLOSS}({_BETWEEN})?")
 _OPENS_A_LIST = re.compile(
     r"(?i)(?:^|[:(\[{<=\x22-]|\b(?:of|as|either|be|from|between|into|are))\s*$"
@@ -109,8 +109,10 @@ def _in_a_sentence(sentence: str) -> Iterator[Listing]:
     while first := _ITEM.search(sentence, at):
         run = [first]
         while run[-1][2] and (following := _ITEM.match(sentence, run[-1].end())):
-            if len(run) > 1 and " or " in run[-2][2] and " or " not in run[-1][2]:
-                break  # The item after "or" is the last.
+            if len(run) > 1 and run[-1][2] == ", " and run[-2][2] != ", ":
+                break  # After "or", a bar or a slash, a comma ends the list.
+            if len(run) > 1 and run[-1][2].endswith(" and ") and " or " in run[-2][2]:
+                break
             run.append(following)
         at = run[-1].end() if run[1:] else first.end(1)
         if not run[1:] and first[1][0] in "'\"`" and re.search(r"[|/]| or ", first[1]):
@@ -202,6 +204,7 @@ _COMPUTED_LIST = re.compile(
     r"""|permitted|available) \w+)(?: the following| these| are)?(?: \w+)?:?(?:\\n|\s)*"""
     r"""[\[(]?(?:\{[^{}]*[A-Za-z]|["'] \+ )"""
 )
+_ENDS_A_LIST = re.compile(r"""(?: ?\([^()]*\))?["')\]>]*(?:[.,;]|\s*$| \()""")
 _PLACEHOLDER = re.compile(r"[<{]|YY|MM\b|DD\b|HH\b|^(?:null|None|empty)$")
 
 
@@ -222,24 +225,27 @@ def choices(passage: str, *, is_label: bool) -> list[str]:
     for listing in listings(passage):
         if not (is_label or listing.items[0] in passage[:_OPENING]):
             continue  # It is about some part of a long value.
-        is_choice = bool(re.search(r" or |\||/", listing.between))
-        is_whole = bool(re.match(r"""(?: ?\([^()]*\))?["')\]>]*(?:[.,;]|\s*$| \()""", listing.rest))
+        is_whole = _ENDS_A_LIST.match(listing.rest) is not None
         if is_announced(listing) and is_set_off(listing):
             fits = is_whole or listing.is_marked
-        elif is_label:
-            # A pair such as "GPA/Percentage" names two kinds of value.
-            is_a_pair = listing.between == "/" and listing.items[1].istitle()
-            is_closed = (
-                is_choice or len(listing.items) > 2 or not listing.between
-            ) and not is_a_pair
-            is_apart = listing.is_marked or re.search(r"(?:^|[:(<\"-] ?)$", listing.lead)
-            fits = bool(is_closed and is_apart and is_whole and " and " not in listing.between)
         else:
-            fits = is_whole and ("|" in listing.between or (listing.is_marked and is_choice))
+            fits = is_whole and _is_a_choice(listing, is_label)
         values = [item for item in listing.items if not _PLACEHOLDER.search(item)]
         if fits and len(values) > 1 and len(listing.items) - len(values) < 2:
             return values
     return []
+
+
+def _is_a_choice(listing: Listing, is_label: bool) -> bool:
+    between, is_long = listing.between.lower(), len(listing.items) > 2
+    if "|" in between or (listing.is_marked and " or " in between):
+        return True
+    if between == "/":  # A pair such as "GPA/Percentage" names two kinds of value.
+        return is_label and all(map(str.islower, listing.items))
+    is_apart = listing.is_marked or bool(re.search(r"""(?:^|[:(<"-] ?)$""", listing.lead))
+    if not is_label:
+        return is_apart and is_long and set(between) == {"/"} and "".join(listing.items).islower()
+    return is_apart and " and " not in between and (is_long or " or " in between or not between)
 
 
 def names(text: str, name: str) -> bool:
@@ -264,7 +270,7 @@ _LIMIT = re.compile(
 _HAS_A_NUMBER = re.compile(rf"\d|(?i:{'|'.join(_NUMBERS)})")
 _HEDGED = re.compile(
     r"(?i)\b(?:e\.g\.?|example|typical|usual|recommend|ideal|prefer|about|around|approx|roughly|aim"
-    r"|suggest|often|default|try)[^.;]{0,30}$"
+    r"|at least|suggest|often|default|try)[^.;]{0,30}$"
 )
 _INSISTS = re.compile(r"(?i)\b(?:must|only|strictly|always)\b")
 _UNITS = ("word", "sentence", "paragraph", "line", "token", "character", "char")
@@ -338,7 +344,7 @@ _STEPS_FIRST = re.compile(
     re.IGNORECASE,
 )
 _GROUNDS = re.compile(
-    r"\b(?:explain|justify) (?:your|why|how you|each (?:score|decision|choice|rating))\b(?: \w+)?"
+    r"\b(?:explain|justify) (?:your \w+|why|the reasoning|how you|each (?:score|decision|rating))\b"
     r"|\b(?:provide|give|include|write|add|state|with|and) (?:an? |your |the )?(?:(?:brief|short"
     r"|detailed|clear|concise|one-sentence),? ){0,2}(?:reasoning|rationale|justification"
     r"|explanation(?! of)|reasons? (?:for|behind) (?:your|the|each))\b",

@@ -188,7 +188,8 @@ def _dependence(field: Field, later: Field, context: Context) -> str | None:
     if roles.is_list(later) and _points_into(field, later, context):
         return "whose entries it refers to"
     is_ruling = field.type.core.kind == "bool" or (
-        roles.is_verdict(field) and roles.is_discrete(field.type.core)
+        roles.is_discrete(field.type.core)
+        and (roles.is_verdict(field) or mentions(field.wire_name, "score"))
     )
     if is_ruling and roles.is_list(later) and mentions(later.wire_name, "findings"):
         fields = context.schema.fields
@@ -204,7 +205,10 @@ def _adds_up(field: Field, later: Field, context: Context) -> bool:
         return is_derived and prose.names(said, later.wire_name)
     if roles.is_copied(field):
         return False
-    if ends_in(later.wire_name, "parts"):
+    is_summed = roles.is_list(later) and head(later.wire_name) in stems(name)  # `total_debt`
+    if is_summed or ends_in(later.wire_name, "parts"):
+        return True
+    if roles.is_list(later) and "breakdown" in stems(later.description or ""):
         return True
     if wording.is_derived(said) and prose.names(said, later.wire_name):
         return True

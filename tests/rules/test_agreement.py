@@ -92,6 +92,7 @@ def test_other_text_may_hold_the_steps(lint, fields, prompt, is_flagged):
         (described(LABEL, "Never use 'unknown'."), "", None),
         (described(f"{LABEL} | None", "'positive', 'negative' or 'null'"), "", None),
         (described(f"{LABEL} | str", "'positive', 'negative' or 'mixed'"), "", None),
+        (described(LABEL, "One of positive / negative / neutral, picked with care."), "", None),
         (LABEL, "If unsure, positive or negative will do.", None),
         (LABEL, "Say positive, negative or neutral, nothing else.", None),
         (LABEL, "Say positive, negative or neutral and stop.", None),
@@ -172,6 +173,8 @@ def test_a_reply_that_may_be_empty(lint, fields, is_flagged):
         ("overall_score: int; style_score: int; summary: str; title: str; a: str", "style_score"),
         (described("n: int", "The number of jobs.") + "; jobs: list[Step]", "jobs"),
         ("currency: str; total_price: int; explanation: str", "explanation"),
+        ("total_debt: float; debts: list[Step]", "debts"),
+        ("risk_level: Literal['low', 'high']; concerns: list[str]", "concerns"),
         ("best_option: str; options: list[str]", "options"),
         ("recommended_hotel: str; hotels: list[Step]", "hotels"),
         (described("lead: str", "Must match one of the people.") + "; people: list[str]", "people"),
@@ -213,6 +216,10 @@ REPAIR = "@field_validator('team'); def mend(cls, v): return v if v in TEAMS els
         ("""team: str = Field(description=f"The team, e.g. one of {TEAMS}")""", "", False),
         ("""team: str = Field(description=f"The team of {NAME}")""", "", False),
         ("priority: str  # 'low', 'medium' or 'high'", "", True),
+        (described("is_known: str", "Yes or No"), "", True),
+        (described("effort: str", "The effort (low/medium/high)"), "", True),
+        (described("speaker: str", "Who speaks (SHOULD BE 'ANN' OR 'BO')"), "", True),
+        ("score: str", 'Reply as {"score": "GPA/Percentage"}', False),
         ("priority: str  # low, medium, high", "", True),
         ("priority: str", "Fields:\n- priority: one of low, medium or high", True),
         ("category: str", "Pick one of these categories: billing, sales, other.", True),
@@ -313,6 +320,12 @@ def test_notes_on_the_members_of_an_enum(lint):
     assert lint("label-notes-dropped", "risk: Risk", "Judge 12 cases.", enum)
     assert not lint("label-notes-dropped", described("risk: Risk", "1 is safe, 2 not"), "", enum)
     assert not lint("label-notes-dropped", "risk: Risk", "1: no harm\n2: lasting harm", enum)
+
+
+def test_a_docstring_pasted_from_another_class(lint):
+    other = "class Office(BaseModel):\n    'An office of the firm.'\n    city: str\n"
+    [found] = lint("pasted-description", "'An office of the firm.'; o: Office", "", other)
+    assert found["schema"] == "Reply"
 
 
 def test_a_docstring_of_design_history(lint):
