@@ -1,12 +1,15 @@
-"""Time `schemalint check` beside Ruff and flake8, and as its input grows.
+"""Time `schemalint check` beside Ruff and flake8, and `schemalint server` after an edit.
 
-    python -m benchmarks.lint_speed PACKAGE_DIR [--runs N] [--only PART]
+    python -m benchmarks.lint_speed PACKAGE_DIR [--runs N] [--only PART ...]
 
 PACKAGE_DIR is a large package, such as litellm's. It is copied to a temporary project. This needs
-Linux, with ruff, flake8 and flake8-pydantic on PATH or beside this Python.
+Linux, with ruff, flake8 and flake8-pydantic on PATH or beside this Python. The parts `fix` and
+`growth` run only when they are named.
 """
 
 import argparse
+import asyncio
+import json
 import os
 import random
 import shutil
@@ -15,15 +18,32 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+from lsprotocol import types as lsp
+from pygls.lsp.client import LanguageClient
 
 from benchmarks.lint_shapes import SHAPES, common_name
 
 RUFF = ("ruff", "check", "--no-cache", "--isolated", ".")
 CHECK = ("schemalint", "check")
-CHANGED_FILES = 9  # drawn with a fixed seed
+CHANGED_FILES = 9  # So many files, and so many schemas, are drawn with a fixed seed.
+ANSWER, REASONING = "    answer: int\n", "    reasoning: str\n"
+NEW_CALL = """
+
+from openai import OpenAI
+from pydantic import BaseModel
+
+
+class AddedReply(BaseModel):
+{}
+
+def added_call(text):
+    return OpenAI().responses.parse(model="gpt-6", input=text, text_format=AddedReply)
+"""
 
 
 class Cost(NamedTuple):
@@ -64,6 +84,62 @@ def write(folder: Path, files: dict[str, str]) -> Path:
     return folder
 
 
+def with_comment(text: str, line: int) -> str:
+    """Change the text of one line, and nothing of its meaning."""
+    lines = text.split("\n")
+    lines[line - 1] += "" if lines[line - 1].endswith("\\") else f"  # {time.time_ns()}"
+    return "\n".join(lines)
+
+
+class Editor:
+    """It sends texts to a server, and times the findings that come back."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.version = folder, 0
+        self.client = LanguageClient("benchmark", "1")
+        self.published: asyncio.Queue[lsp.PublishDiagnosticsParams] = asyncio.Queue()
+        self.client.feature(lsp.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)(
+            lambda params: self.published.put_nowait(params)
+        )
+        self.findings = 0
+
+    async def start(self) -> None:
+        await self.client.start_io(sys.executable, "-m", "schemalint", "server", cwd=self.folder)
+        params = lsp.InitializeParams(lsp.ClientCapabilities(), root_uri=self.folder.as_uri())
+        await self.client.initialize_async(params)
+        self.client.initialized(lsp.InitializedParams())
+
+    async def stop(self) -> None:
+        await self.client.shutdown_async(None)
+        self.client.exit(None)
+        await self.client.stop()
+
+    async def send(self, name: str, text: str, is_new: bool = False) -> Cost:
+        uri, self.version = (self.folder / name).as_uri(), self.version + 1
+        process = Path(f"/proc/{self.client._server.pid}")
+
+        def cpu() -> float:
+            threads = process.glob("task/*/schedstat")
+            return sum(int(each.read_text().split()[0]) for each in threads) / 1e9
+
+        await asyncio.sleep(0.1)  # Nobody types faster.
+        used, start = cpu(), time.perf_counter()
+        if is_new:
+            item = lsp.TextDocumentItem(uri, "python", self.version, text)
+            self.client.text_document_did_open(lsp.DidOpenTextDocumentParams(item))
+        else:
+            document = lsp.VersionedTextDocumentIdentifier(self.version, uri)
+            change = lsp.TextDocumentContentChangeWholeDocument(text)
+            self.client.text_document_did_change(
+                lsp.DidChangeTextDocumentParams(document, [change])
+            )
+        while (published := await self.published.get()).version != self.version:
+            pass
+        wall, self.findings = time.perf_counter() - start, len(published.diagnostics)
+        pages = int((process / "statm").read_text().split()[1])
+        return Cost(wall, cpu() - used, pages * os.sysconf("SC_PAGE_SIZE") / 2**20)
+
+
 class Benchmark:
     def __init__(self, package: Path, scratch: Path, runs: int) -> None:
         self.scratch, self.runs = scratch, runs
@@ -84,41 +160,107 @@ class Benchmark:
         shutil.rmtree(self.scratch / "cache", ignore_errors=True)
         return run(self.tree, *CHECK, *arguments)
 
-    def edit(self, name: str) -> None:
-        with (self.tree / name).open("a", encoding="utf-8") as stream:
-            stream.write(f"\n\ndef added_{time.time_ns()}(value):\n    return value\n")
+    def drawn(self) -> tuple[list[tuple[str, int]], list[tuple[str, int]]]:
+        """Return some lines of any files, and the first lines of some schemas."""
+        draw = random.Random(0)
+        names = draw.sample(sorted(self.texts), CHANGED_FILES)
+        lines = [(name, draw.randint(1, self.texts[name].count("\n") or 1)) for name in names]
+        command = [sys.executable, "-m", "schemalint", "list", "--output-format", "json"]
+        rows = json.loads(subprocess.run(command, cwd=self.tree, capture_output=True).stdout)
+        schemas = [(row["path"], row["line"]) for row in rows if row["kind"] != "unresolved"]
+        return lines, draw.sample(schemas, min(CHANGED_FILES, len(schemas)))
+
+    def edits(self) -> Iterator[tuple[str, str, Callable[[], str]]]:
+        """Yield each kind of edit, with a file and a function that makes a new text for it."""
+        lines, schemas = self.drawn()
+        largest = max(self.texts, key=lambda name: len(self.texts[name]))
+
+        def with_function(name: str) -> Callable[[], str]:
+            added = "\n\ndef added_{}(value):\n    return value\n"
+            return lambda: self.texts[name] + added.format(time.time_ns())
+
+        def with_call(text: str) -> Callable[[], str]:
+            return lambda: text + NEW_CALL.format(f"{ANSWER}    why_{time.time_ns()}: str\n")
+
+        for name, _ in lines:
+            yield "a new function", name, with_function(name)
+        for name, line in schemas:
+            yield "a changed schema", name, lambda n=name, at=line: with_comment(self.texts[n], at)
+        for name, _ in lines[:3]:
+            yield "a new schema and its call", name, with_call(self.texts[name])
+        yield "a new file with those", "app.py", with_call("")
+        yield "a new function in the largest file", largest, with_function(largest)
 
     def cold(self) -> None:
         ruff = self.repeated(lambda: run(self.tree, *RUFF))
+        one = min(self.texts, key=lambda name: len(self.texts[name]))
         check = self.repeated(self.first_run)
         compare(f"{len(self.texts)} files, an empty cache / Ruff", check, ruff, 2)
-        compare("--no-cache / Ruff", self.repeated(lambda: self.first_run("--no-cache")), ruff, 2)
+        compare("one file, an empty cache / its tree", self.first_run(one), check, 1)
+
+    def fix(self) -> None:
+        check = self.first_run()
         compare("--fix / check, an empty cache", self.first_run("--fix"), check, 3)
         write(self.tree, self.texts)
 
     def warm(self) -> None:
-        ruff = self.repeated(lambda: run(self.tree, *RUFF))
-        self.first_run()
+        """Each run starts from the cache of the unchanged tree, with one file changed."""
+        ruff = run(self.tree, *RUFF)
+        run(self.tree, *CHECK)
         compare("no file changed / Ruff", self.repeated(lambda: run(self.tree, *CHECK)), ruff)
-        names = random.Random(0).sample(sorted(self.texts), CHANGED_FILES)
+        cache, kept = self.scratch / "cache", self.scratch / "kept"
+        shutil.copytree(cache, kept)
+        trees, files = defaultdict(list), defaultdict(list)
+        for kind, name, edited in self.edits():
+            (self.tree / name).write_text(edited(), encoding="utf-8")
+            files[kind].append((run(self.tree, *CHECK, name), run(self.tree, "flake8", name)))
+            shutil.copytree(kept, cache, dirs_exist_ok=True)
+            trees[kind].append(run(self.tree, *CHECK))
+            shutil.copytree(kept, cache, dirs_exist_ok=True)
+            (self.tree / name).write_text(self.texts.get(name, ""), encoding="utf-8")
+        (self.tree / "app.py").unlink()
+        for kind, pairs in files.items():
+            pairs.sort(key=lambda pair: pair[0].wall / pair[1].wall)
+            print(f"{kind} ({len(pairs)})")
+            compare("  the tree / Ruff: median", median(trees[kind]), ruff, 0.5)
+            compare("  that file alone / flake8: median", *pairs[len(pairs) // 2], 2)
+            if pairs[1:]:
+                compare("  the tree / Ruff: worst", max(trees[kind]), ruff)
+                compare("  that file alone / flake8: worst", *pairs[-1])
+
+    def editor(self) -> None:
+        """The server starts from the cache of the unchanged tree, and every file stays open."""
+        lines, schemas = self.drawn()
         largest = max(self.texts, key=lambda name: len(self.texts[name]))
-        trees, files = [], []
-        for name in [*names, largest]:
-            self.edit(name)
-            files.append((run(self.tree, *CHECK, name), run(self.tree, "flake8", name)))
-            self.edit(name)  # The run on the file has brought the cache up to date.
-            trees.append(run(self.tree, *CHECK))
-        compare("one file changed, the tree / Ruff: median", median(trees[:-1]), ruff, 0.5)
-        compare("  the slowest", max(trees[:-1]), ruff)
-        compare("  when the largest file changed", trees[-1], ruff)
-        by_ratio = sorted(files[:-1], key=lambda pair: pair[0].wall / pair[1].wall)
-        compare("that file alone / flake8: median", *by_ratio[CHANGED_FILES // 2], 2)
-        compare("  the slowest", *by_ratio[-1])
-        compare("  the largest file", *files[-1])
-        write(self.tree, common_name(0))
-        staged = self.repeated(lambda: run(self.tree, *CHECK, "app.py"))
-        flake8 = self.repeated(lambda: run(self.tree, "flake8", "app.py"))
-        compare("  a new file of five lines, with a class Response", staged, flake8)
+        halfway = largest, self.texts[largest].count("\n") // 2
+        costs = defaultdict(list)
+
+        async def session() -> None:
+            await (editor := Editor(self.tree)).start()
+            opened = set()
+            for name, line in (*lines, *schemas, halfway):
+                text = self.texts[name]
+                costs["opening a file"].append(await editor.send(name, text, name not in opened))
+                opened.add(name)
+                kind = "a changed schema" if (name, line) in schemas else "a changed line"
+                costs[kind].append(await editor.send(name, with_comment(text, line)))
+                costs["a new first line"].append(await editor.send(name, "\n" + text))
+                costs["half-typed code"].append(await editor.send(name, "\n" + text + "\nadded("))
+                added = text + NEW_CALL.format(ANSWER + REASONING)
+                costs["a new schema and its call"].append(await editor.send(name, added))
+                before, mended = editor.findings, text + NEW_CALL.format(REASONING + ANSWER)
+                costs["that schema mended"].append(await editor.send(name, mended))
+                assert editor.findings == before - 1, name
+                await editor.send(name, text)
+            await editor.stop()
+
+        asyncio.run(session())
+        for kind, found in costs.items():
+            middle, worst = median(found), Cost(*map(max, zip(*found, strict=True)))
+            wall = f"median {middle.wall * 1000:4.0f}, worst {worst.wall * 1000:4.0f} ms wall"
+            cpu = f"median {middle.cpu * 1000:4.0f}, worst {worst.cpu * 1000:4.0f} ms CPU"
+            quick = f"{sum(cost.wall <= 0.2 for cost in found)} of {len(found)} within 200 ms"
+            print(f"server: {kind:<28}{wall}   {cpu}   {quick}  {worst.megabytes:4.0f} MB")
 
     def growth(self) -> None:
         for number, (label, (files, size, checked)) in enumerate(SHAPES.items()):
@@ -131,14 +273,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parts = ["cold", "warm", "growth"]
+    parts = ["cold", "warm", "editor"]
     parser.add_argument("package", type=Path)
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--only", choices=parts)
+    parser.add_argument("--only", nargs="+", choices=[*parts, "fix", "growth"], default=parts)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         benchmark = Benchmark(args.package.resolve(), Path(scratch), args.runs)
-        for part in [args.only] if args.only else parts:
+        for part in args.only:
             getattr(benchmark, part)()
 
 
