@@ -124,9 +124,9 @@ class ListSource(ToolSource):
         return ToolList(loaded.document or []).tools
 
 
-def load_tools(path: Path, name: str) -> tuple[Any, ToolSource] | None:
+def load_tools(path: Path, name: str, python: Path | None = None) -> tuple[Any, ToolSource] | None:
     """The JSON document and the source of a Python list of tools, or None for another value."""
-    loaded = LoadedTools.load(path, name)
+    loaded = LoadedTools.load(path, name, python)
     return None if loaded.document is None else (loaded.document, ListSource(loaded))
 
 
