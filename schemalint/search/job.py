@@ -221,7 +221,9 @@ class Job:
         per_item, max_cost = self.task.caller.calls_per_item, self.run.max_cost
         if max_cost is not None:
             max_cost -= attempt.before.cost
-            calls = min(calls, int(max_cost / typical)) if typical else calls
+            # The estimate errs on the dear side, which would leave the check too few items.
+            each = min(typical, 2 * store.cost / store.calls) if store.cost else typical
+            calls = min(calls, int(max_cost / each)) if each else calls
         per_pair = 2 * per_item + bool(models.teacher and self.task.dataset.unlabelled)
         teacher = models.teacher if self.task.dataset.unlabelled else None
         check = check or self._check_size(calls if max_cost else max(calls, MIN_CALLS), per_pair)

@@ -200,7 +200,7 @@ def test_later_tests_go_by_what_the_runs_rows_cost_and_stop_at_twice_that(servic
 
 
 def by_effort(body):
-    return {"low": 200, "high": 3000}[body.get("reasoning_effort", "low")]
+    return {"low": 0, "high": 3000}[body.get("reasoning_effort", "low")]
 
 
 def test_eval_compares_levels_of_effort(service):
@@ -208,7 +208,7 @@ def test_eval_compares_levels_of_effort(service):
         run = Run(service, provider, "prompt", "gpt-5.5", ROWS[:10])
         result = run("eval", "--reasoning-effort", "low", "--reasoning-effort", "high")
     cells = [(cell["reasoning_effort"], cell["reasoning_tokens"]) for cell in result["results"]]
-    assert cells == [("low", 200), ("high", 3000)]
+    assert cells == [("low", 0), ("high", 3000)]
     assert "#2 high effort" in Path("run/report.html").read_text()
 
 
