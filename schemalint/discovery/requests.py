@@ -19,7 +19,6 @@ from schemalint.discovery.values import COMPUTED, Values, as_option, assigned_va
 from schemalint.schema.model import DYNAMIC, Call, Label, Place, Repair
 from schemalint.schema.paths import plain
 
-MAX_PROMPT = 8000  # characters
 _WRITTEN_TOOLS = (ast.Dict, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 _MAX_SETTINGS_DEPTH = 5
 _MAX_PROMPT_USES = 12  # A prompt is followed through so many expressions to its model.
@@ -78,7 +77,6 @@ def describe(
         toolset=toolset,
         client=" ".join((*callee.names, *settings.objects)),
         options=tuple((options | dict(demand.options)).items()),
-        prompt=_prompt_text(tracer, takers[-1] if takers else call),
     )
 
 
@@ -204,17 +202,6 @@ def _as_json(
     return repair, strict if demand.strict is None else demand.strict
 
 
-def _prompt_text(tracer: Tracer, call: Site) -> str:
-    """Return the strings behind its prompt arguments, and behind `prompt` in `prompt | call`."""
-    if not call.is_call:
-        return ""
-    starts = list(filter(None, map(call.keyword, words("prompt-keywords"))))
-    if isinstance(call.parent.node, ast.BinOp) and call.parent.node.right is call.node:
-        starts.append(call.parent.child(call.parent.node.left))
-    texts = tracer.strings(tuple(starts))
-    return "\n".join(text for text in texts if " " in text)[:MAX_PROMPT]
-
-
 class CallSettings:
     """The arguments of a call, of the calls that made its client, and of objects in those."""
 
@@ -256,17 +243,21 @@ class CallSettings:
         for key, address in self._found:
             is_given = key in words("address-keywords") and address is not None
             if is_given and not matches("openai-address", str(address)):
-                return None if self._has_several_clients else _host(str(address), "address")
+                return (
+                    None if self._has_several_clients else provider_named(str(address), "address")
+                )
         names = (*callee, *self.objects)
         if any(matches("openai-deployment", name) for name in names):
             return "openai"
         if known.provider:
             # The OpenAI SDK with another maker's model is talking to a compatible server.
             others = [self.model] if self.model else [n for n in self.objects if "Model" in n]
-            return known.provider if all(_host(name) == "openai" for name in others) else None
-        named = " ".join(name for name in names if _host(name) != "openai")
-        return _host(f"{named} {self.model or ''}".strip()) or (
-            None if self.model else _host(" ".join(names))
+            return (
+                known.provider if all(provider_named(name) == "openai" for name in others) else None
+            )
+        named = " ".join(name for name in names if provider_named(name) != "openai")
+        return provider_named(f"{named} {self.model or ''}".strip()) or (
+            None if self.model else provider_named(" ".join(names))
         )
 
     def _read(self, calls: list[Site], depth: int = 2) -> Iterator[tuple[str, Any]]:
@@ -364,6 +355,7 @@ def calling_function(call: Site, key: Key) -> str | None:
     return function.node.name if fits else None
 
 
-def _host(text: str, by: str = "sign") -> str | None:
+def provider_named(text: str, by: str = "sign") -> str | None:
+    """Return the provider that a text names, or that an address belongs to."""
     hosts = (host for host in rulebook("providers")["host"] if by in host)
     return next((host.get("provider") for host in hosts if re.search(host[by], text.lower())), None)

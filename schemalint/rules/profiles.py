@@ -64,7 +64,6 @@ class Route(Fact):
     disputed: bool = False
     schema_name: str | None = None
     property_name: str | None = None
-    unique_tools: bool = False
     reserved: Mapping[str, str] = field(default_factory=dict)
     key_order: str = "declared"
     order_remedy: str = ""

@@ -252,8 +252,8 @@ def unstated_unit(schema: Schema, context: Context) -> Iterator[Hit]:
         quantity = _quantities().get(noun)
         if quantity is None or field.description == "":
             continue
-        lines = (line for prompt in context.prompts for line in prompt.split("\n") if noun in line)
-        told = " ".join((name, field.description or "", _description_around(schema), *lines))
+        passages = (passage.text for passage in context.passages(field))
+        told = " ".join((name, *passages, _description_around(schema)))
         said = words(re.sub(r"['\u2019]s\b|\(s\)", "", told))
         if _SHOWS_A_SCALE.search(told) or any(re.fullmatch(quantity["units"], w) for w in said):
             continue
