@@ -23,6 +23,7 @@ from schemalint.runs.options import Origin, RunOptions
 from schemalint.runs.run_file import RUN_FILE, RunFile
 from schemalint.runs.task import Task
 from schemalint.stored import digest
+from schemalint.targets.interpreter import executable, find_python
 from schemalint.targets.target import Target
 
 T = TypeVar("T")
@@ -73,6 +74,13 @@ class SavedTask(BaseModel):
             if folder.is_dir() and (self.data is None or (folder / self.data).exists()):
                 return folder
         return self.directory if self.directory.is_dir() else Path.cwd()
+
+    def interpreter(self, run_dir: Path) -> Path:
+        """The Python that ran the project, or if that is gone, the one that it has now."""
+        folder = self.working_directory(run_dir.resolve())
+        if (python := self.options.get("python")) and (folder / python).is_file():
+            return folder / str(python)
+        return find_python(folder / (self.options.get("call") or self.schemas[0] or ""))
 
     def run_options(self, given: Mapping[str, Any]) -> RunOptions:
         """`given` holds options as a user gives them, which win over the saved ones."""
@@ -158,6 +166,7 @@ def save_task(task: Task, against: Sequence[Target] = (), own: object = None) ->
     if (out := task.options.out) is None:
         return
     options, withheld = _plain(task.options)
+    options["python"] = _relative(executable(task.options.python), Path.cwd(), inside=True)
     used = [_relative(Path(path), Path.cwd(), inside=True) for path in files_used(task.caller)]
     saved = SavedTask(
         directory=Path.cwd(),

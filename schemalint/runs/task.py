@@ -109,12 +109,13 @@ def find_target(schema: Schema | None, data: Source, options: RunOptions) -> Tar
 
 def _named_target(schema: Schema, data: Source, options: RunOptions) -> Target:
     """A list of one tool stands for its schema, unless the rows say whether to call it."""
-    target = target_of(schema, 1 if options.tools else 2)
+    target = target_of(schema, 1 if options.tools else 2, python=options.python)
     if options.tools and not isinstance(target, ToolsTarget):
         raise SchemalintError(f"--tools measures a list of tools, and {target.name} is none")
     source = target.source if isinstance(target, JsonTarget) else None
     if source and tools_in(source.wrapped.document) and TOOL not in target.schema.root.names:
-        return target_of(schema, 1) if read_table(data, [TOOL]).find(TOOL) else target
+        has_column = read_table(data, [TOOL]).find(TOOL)
+        return target_of(schema, 1, python=options.python) if has_column else target
     return target
 
 
@@ -144,7 +145,7 @@ def open_task(
 
     `client` stands in for the model named, and `other_prompts` may name columns too.
     """
-    scorer = Scorer(options.compare, options.scorer)
+    scorer = Scorer(options.compare, options.scorer, options.python)
     log = _log(data, options, target) if options.replay else None
     load = partial(
         _loader(log.table if log else data, target, options),
@@ -270,7 +271,8 @@ def _program(
     options: RunOptions, notify: Notify, first_step: bool
 ) -> AbstractContextManager[Program]:
     assert options.call is not None
-    return open_program(options.call, options.timeout, notify, options.agree, first_step=first_step)
+    call, python, agree = options.call, options.python, options.agree
+    return open_program(call, options.timeout, notify, agree, python=python, first_step=first_step)
 
 
 def _with_arguments(load: Load, program: Program) -> Dataset:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from itertools import accumulate, compress
+from pathlib import Path
 from statistics import fmean
 from typing import Any, SupportsFloat
 
@@ -160,9 +161,10 @@ class Scorer:
         self,
         compare: Mapping[str, str | ScoreFunction] | None = None,
         function: str | ScoreFunction | None = None,
+        python: Path | None = None,
     ) -> None:
-        self._function = load_function(function) if isinstance(function, str) else function
-        self._settings = {path: _settings(spec) for path, spec in (compare or {}).items()}
+        self._function = load_function(function, python) if isinstance(function, str) else function
+        self._settings = {path: _settings(spec, python) for path, spec in (compare or {}).items()}
         self._default = Matching(**self._settings.get(EVERY_FIELD, {}))
 
     @property
@@ -393,9 +395,9 @@ def best_pairs(scores: ArrayLike) -> list[tuple[int, int]]:
     return list(zip(rows.tolist(), columns.tolist(), strict=True))
 
 
-def load_function(spec: str) -> ScoreFunction:
+def load_function(spec: str, python: Path | None = None) -> ScoreFunction:
     """The function in `FILE:NAME`. Only the statements that it needs are run."""
-    function = loading.load_function(spec)
+    function = loading.load_function(spec, python)
     try:
         inspect.signature(function).bind(None, None)
     except (TypeError, ValueError) as error:
@@ -403,10 +405,10 @@ def load_function(spec: str) -> ScoreFunction:
     return function
 
 
-def _settings(spec: str | ScoreFunction) -> dict[str, Any]:
+def _settings(spec: str | ScoreFunction, python: Path | None) -> dict[str, Any]:
     if callable(spec):
         return {"function": spec}
-    return {"function": load_function(spec)} if ".py:" in spec else parse_settings(spec)
+    return {"function": load_function(spec, python)} if ".py:" in spec else parse_settings(spec)
 
 
 def _score_by_function(
@@ -442,7 +444,7 @@ def _name(function: ScoreFunction) -> str:
 
 def _source(function: ScoreFunction) -> str:
     try:
-        return inspect.getsource(function)
+        return getattr(function, "source", None) or inspect.getsource(function)
     except (OSError, TypeError):
         return _name(function)
 

@@ -2,24 +2,22 @@
 
 import ast
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from schemalint.edits import EditRefused
 from schemalint.errors import SchemalintError
-from schemalint.rewrite.bindings import bound_names
 from schemalint.rewrite.files import SourceFile, read_source
 from schemalint.rewrite.literals import rewrite_json, rewrite_python
 from schemalint.schema.gemini import Spelling, is_gemini, json_schema_of
-from schemalint.schema.json_tree import Node
+from schemalint.schema.json_tree import Node, schemas_in
 from schemalint.schema.paths import Path as Place
 from schemalint.schema.paths import with_value
-from schemalint.targets.loading import Loaded, LoadError
+from schemalint.targets.loading import LoadedClass, LoadError
 
 MAX_BYTES = 1_000_000
-_SIGNS = ("properties", "items", "anyOf", "oneOf", "$ref")
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ def unwrap(document: Any, what: str, name: str | None = None) -> Wrapped:
     """The only schema in a document, or else the one called `name`."""
     try:
         document = json.loads(json.dumps(document, allow_nan=False))
-        found = [Wrapped(document, *each) for each in _schemas_in(document, (), None)]
+        found = [Wrapped(document, *each) for each in schemas_in(document)]
     except (TypeError, ValueError, RecursionError) as error:
         raise SchemalintError(f"{what} is not JSON data: {error}") from None
     if not found:
@@ -54,18 +52,6 @@ def unwrap(document: Any, what: str, name: str | None = None) -> Wrapped:
         names = ", ".join(each.name or "one with no name" for each in found)
         raise SchemalintError(f"{what} holds several schemas ({names}): name one, as {what}:NAME")
     return chosen[0]
-
-
-def _schemas_in(value: Any, at: Place, name: Any) -> Iterator[tuple[Place, str | None, Node]]:
-    if isinstance(value, list):
-        for index, entry in enumerate(value):
-            yield from _schemas_in(entry, (*at, index), name)
-    elif isinstance(value, dict) and value.keys() & _SIGNS:
-        name = name or value.get("title")
-        yield at, name if isinstance(name, str) else None, value
-    elif isinstance(value, dict):
-        for key, entry in value.items():
-            yield from _schemas_in(entry, (*at, key), value.get("name", name))
 
 
 def read_json(path: Path) -> tuple[SourceFile, Any]:
@@ -101,22 +87,16 @@ class JsonSource:
         )
 
     @classmethod
-    def of_dict(cls, loaded: Loaded, tool: str | None) -> "JsonSource":
-        steps = [(module.path, step.node) for module, step in loaded.loader.steps_run()]
-        assigned = (
-            p
-            for p, n in steps
-            if isinstance(n, ast.Assign | ast.AnnAssign) and loaded.name in bound_names(n)
-        )
-        file = read_source(next(assigned, loaded.path))
-        own = {node.lineno for path, node in steps if path == file.path}
-        wrapped = unwrap(loaded.value, f"{loaded.path.name}:{loaded.name}", tool)
+    def of_dict(cls, loaded: LoadedClass, tool: str | None) -> "JsonSource":
+        path, own = loaded.assignment
+        file = read_source(path)
+        wrapped = unwrap(loaded.document, f"{loaded.path.name}:{loaded.name}", tool)
         return cls(
             file,
             f"{loaded.name}:{tool}" if tool else loaded.name,
             wrapped,
             lambda new: rewrite_python(file.text, loaded.name, own, wrapped.document, new),
-            lambda text: loaded.revised({file.path: text}).value,
+            lambda text: loaded.revised({file.path: text}).document,
             loaded.statements,
         )
 

@@ -25,7 +25,7 @@ __all__ = ["Schema", "Target", "load_target", "logged_target", "target_of", "too
 Schema = type | Mapping[str, Any] | Sequence[Any] | str | PathLike[str]
 
 
-def load_target(spec: str, fewest_tools: int = 2) -> Target:
+def load_target(spec: str, fewest_tools: int = 2, *, python: Path | None = None) -> Target:
     """Open `FILE:NAME` or `FILE.json`. Several tools are one target, unless `:TOOL` follows."""
     if found := re.fullmatch(r"(.*\.json)(?::(.*))?", spec, re.I):
         path = Path(found[1]).expanduser()
@@ -36,15 +36,16 @@ def load_target(spec: str, fewest_tools: int = 2) -> Target:
         return JsonTarget.of(JsonSource.of_file(path, found[2]))
     found = re.fullmatch(r"(.*\.py:\w+):(.+)", spec)
     spec, tool = found.groups() if found else (spec, None)
-    loaded = load_class(*split_spec(spec, "FILE:CLASS, such as schema.py:Answer, or FILE.json"))
-    tools = load_tools(loaded.path, loaded.name) if isinstance(loaded.value, list | tuple) else None
+    path, name = split_spec(spec, "FILE:CLASS, such as schema.py:Answer, or FILE.json")
+    loaded = load_class(path, name, python)
+    if loaded.reader is not None:
+        return PydanticTarget(None, loaded)
+    tools = load_tools(loaded.path, loaded.name, python)
     if tools and not tool and _tools(tools[0], fewest_tools):
         target = ToolsTarget(*tools)
         target.spec = f"{loaded.path}:{loaded.name}"
         return target
-    if isinstance(loaded.value, dict | list):
-        return JsonTarget.of(JsonSource.of_dict(loaded, tool))
-    return PydanticTarget(loaded.model, loaded)
+    return JsonTarget.of(JsonSource.of_dict(loaded, tool))
 
 
 def tools_target(listed: list[Any], near: Path, used: Collection[str] = ()) -> ToolsTarget:
@@ -63,10 +64,10 @@ def logged_target(schema: Node, name: str, written: Target | None) -> Target:
     return JsonTarget(schema, name) if written is None else LoggedTarget(schema, written)
 
 
-def target_of(schema: Schema, fewest_tools: int = 2) -> Target:
+def target_of(schema: Schema, fewest_tools: int = 2, *, python: Path | None = None) -> Target:
     """The target for a class, a JSON Schema or tools in memory, or what a command line names."""
     if isinstance(schema, str | PathLike):
-        return load_target(str(schema), fewest_tools)
+        return load_target(str(schema), fewest_tools, python=python)
     if isinstance(schema, Sequence):
         if not all(isinstance(each, Mapping) and _tools([each], 1) for each in schema):
             raise SchemalintError("give tools as JSON data, or name their list as FILE:NAME")
@@ -81,7 +82,7 @@ def target_of(schema: Schema, fewest_tools: int = 2) -> Target:
     if not is_record(schema):
         raise SchemalintError(f"{schema!r} is not {KINDS}")
     if loaded := loaded_again(schema):
-        return PydanticTarget(loaded.model, loaded)
+        return PydanticTarget(None, loaded)
     try:
         return JsonTarget(record_schema(TypeAdapter(schema), schema), schema.__name__)
     except (PydanticUserError, NameError) as error:
