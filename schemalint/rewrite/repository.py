@@ -9,13 +9,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import rignore
-
 from schemalint.discovery import notebooks
-from schemalint.discovery.files import tracked_files
+from schemalint.discovery.files import tracked_files, walk_folder
 from schemalint.edits import EditRefused
 from schemalint.finding import relative
 from schemalint.rewrite.bindings import Comprehension, Function
@@ -242,22 +241,10 @@ def _tracked(root: Path) -> list[Path]:
 
 
 def _not_ignored(root: Path) -> list[Path]:
-    walker = rignore.walk(
-        root,
-        ignore_hidden=False,
-        read_ignore_files=False,
-        read_parents_ignores=False,
-        read_global_git_ignore=False,
-        require_git=False,
-        should_exclude_entry=_is_not_the_users,
-    )
-    found: list[Path] = []
-    while len(found) <= MAX_FILES:
-        with suppress(OSError, ValueError):  # The walker goes on after an entry that it can't read.
-            if (path := next(walker, None)) is None:
-                return found
-            found.append(path)
-    raise EditRefused(f"{relative(root)} has more than {MAX_FILES:,} files to search")
+    found = list(map(Path, islice(walk_folder(root, _is_not_the_users), MAX_FILES + 1)))
+    if len(found) > MAX_FILES:
+        raise EditRefused(f"{relative(root)} has more than {MAX_FILES:,} files to search")
+    return found
 
 
 def _is_not_the_users(path: Path) -> bool:
