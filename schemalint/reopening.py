@@ -46,6 +46,7 @@ from schemalint.search.optimizer import checked_sides
 from schemalint.search.options import NO_PROPOSER, SearchOptions
 from schemalint.search.other_models import OtherModels
 from schemalint.targets.applying import MeasuredClass
+from schemalint.targets.interpreter import executable, find_python
 from schemalint.targets.target import target_of
 
 _UNCHECKED = "Could not check that your function still makes the requests that were measured"
@@ -59,7 +60,8 @@ def reopen(run_dir: Path, settings: Settings, new_data: Source | None = None) ->
     result = _result(run_dir)
     saved = SavedTask.read(run_dir)
     run_dir = run_dir.resolve()
-    options = saved.run_options({**settings.options, "out": run_dir})
+    python = python_of(run_dir, settings.options.get("python"))
+    options = saved.run_options({**settings.options, "out": run_dir, "python": python})
     with ExitStack() as stack:
         stack.enter_context(chdir(saved.working_directory(run_dir)))
         if edited := saved.edited_settings():
@@ -72,7 +74,8 @@ def reopen(run_dir: Path, settings: Settings, new_data: Source | None = None) ->
         target = find_target(schema, data, options)
         if isinstance(result, EvalResult):
             grid = restore(Grid, saved.own_options)
-            targets = [target, *(target_of(each) for each in others if each is not None)]
+            named = (target_of(each, python=options.python) for each in others if each is not None)
+            targets = [target, *named]
             plan = stack.enter_context(open_grid(targets, data, options, grid, settings.notify))
             _check_unchanged(saved, plan.task, has_shots=any(grid.shots))
             contest = _of_grid(run_dir, result, _with_all_rows(plan, data), settings.cell)
@@ -89,12 +92,21 @@ def reopen(run_dir: Path, settings: Settings, new_data: Source | None = None) ->
         yield _with_new_rows(contest, new_data, settings) if new_data else contest
 
 
-def change_since(run_dir: Path, result: OptimizeResult) -> str:
+def python_of(run_dir: Path, given: Path | None = None) -> Path:
+    """The interpreter in which a finished run's target is loaded."""
+    if given is not None:
+        return executable(given)
+    with suppress(SchemalintError):
+        return SavedTask.read(run_dir).interpreter(run_dir)
+    return find_python(run_dir)
+
+
+def change_since(run_dir: Path, result: OptimizeResult, python: Path | None = None) -> str:
     """Why a verdict no longer holds, in a sentence, or "" while it does. Nothing is sent."""
-    is_applied, run_dir = False, run_dir.resolve()
+    is_applied, run_dir, python = False, run_dir.resolve(), python_of(run_dir, python)
     try:
         if result.rewrite is not None:
-            measured = MeasuredClass(run_dir, result.rewrite)
+            measured = MeasuredClass(run_dir, result.rewrite, python)
             if not (is_applied := measured.has(result.rewrite)):
                 if measured.has(chosen_plan(run_dir, result.rewrite)):
                     return ""  # A part of the rewrite was written, and is called unmeasured.
@@ -106,12 +118,12 @@ def change_since(run_dir: Path, result: OptimizeResult) -> str:
     except SchemalintError as error:
         return f"{_UNCHECKED}: {error}" if result.measured == "call" else ""
     with chdir(saved.working_directory(run_dir)):
-        if not is_applied and (left_out := _left_out_of_patch(saved, result)):
+        if not is_applied and (left_out := _left_out_of_patch(saved, result, python)):
             return left_out
         try:
             change = saved.edited_settings()
             if not change and result.measured == "call":
-                change = _change_in_call(run_dir, saved, result, is_applied)
+                change = _change_in_call(run_dir, saved, result, is_applied, python)
         except SchemalintError as error:
             # The rows or the keys may not be at hand. Unedited files are then enough.
             is_unedited = saved.files and (is_applied or not saved.edited_files())
@@ -119,22 +131,23 @@ def change_since(run_dir: Path, result: OptimizeResult) -> str:
     return change and f"{CHANGED}: {change}."
 
 
-def _left_out_of_patch(saved: SavedTask, result: OptimizeResult) -> str:
+def _left_out_of_patch(saved: SavedTask, result: OptimizeResult, python: Path) -> str:
     """What the class that an `eval` measured has, and its confirmed patch would not write."""
     first, *others = saved.schemas
     for spec in others if first and result.rewrite else ():
         with suppress(SchemalintError):
-            other = target_of(spec or "")
+            other = target_of(spec or "", python=python)
             schemas = (other.variant().json_schema, result.json_schema)
             if len({json.dumps(without(each, "title")) for each in schemas}) == 1:
-                return exact_edits(target_of(first or ""), other)[1]
+                return exact_edits(target_of(first or "", python=python), other)[1]
     return ""
 
 
 def _change_in_call(
-    run_dir: Path, saved: SavedTask, result: OptimizeResult, is_applied: bool
+    run_dir: Path, saved: SavedTask, result: OptimizeResult, is_applied: bool, python: Path
 ) -> str:
-    options = replace(saved.run_options({"out": run_dir}), agree=lambda reason: False)
+    options = saved.run_options({"out": run_dir, "python": python})
+    options = replace(options, agree=lambda reason: False)
     with ExitStack() as stack:
         data = _data(saved, None, None)
         target = find_target(saved.schemas[0], data, options)

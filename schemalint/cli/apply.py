@@ -18,12 +18,16 @@ RunDir = Annotated[
 ]
 
 
+Python = Annotated[
+    Path | None,
+    typer.Option(metavar="PATH", help="The interpreter that runs your code. By default the run's."),
+]
 Force = Annotated[
     bool, typer.Option("--force", help="Write it even if your call has changed since the run.")
 ]
 
 
-def apply(run_dir: RunDir, yes: Yes = False, force: Force = False) -> None:
+def apply(run_dir: RunDir, yes: Yes = False, force: Force = False, python: Python = None) -> None:
     """Write a run's rewrite into the source, or the part of it that a review accepted."""
     from schemalint.report import output
     from schemalint.report.run_dir import read_run
@@ -45,7 +49,7 @@ def apply(run_dir: RunDir, yes: Yes = False, force: Force = False) -> None:
             f"{run_dir / 'schema.json'}, and `schemalint review` shows what changed"
         )
     else:
-        _write(result, result.rewrite, run_dir, yes, force)
+        _write(result, result.rewrite, run_dir, yes, force, python)
 
 
 def directory_of(run: Path) -> Path:
@@ -64,10 +68,15 @@ def say(text: str, *, err: bool = False) -> None:
 
 
 def _write(
-    result: "OptimizeResult", confirmed: "RewritePlan", run_dir: Path, yes: bool, force: bool
+    result: "OptimizeResult",
+    confirmed: "RewritePlan",
+    run_dir: Path,
+    yes: bool,
+    force: bool,
+    python: Path | None,
 ) -> None:
     from schemalint.finding import relative
-    from schemalint.reopening import change_since
+    from schemalint.reopening import change_since, python_of
     from schemalint.report.output import show_outcome
     from schemalint.rewrite.plan import chosen_plan
     from schemalint.search.suggestions import what_is_quoted
@@ -78,7 +87,7 @@ def _write(
         say("Nothing to apply: the review rejected every edit.")
         return
     kind = "rewrite" if chosen.edits == confirmed.edits else "unmeasured rewrite"
-    target = MeasuredClass(run_dir, confirmed)
+    target = MeasuredClass(run_dir, confirmed, python_of(run_dir, python))
     if target.has(chosen):
         say(f"Already applied: {target.name} has the {kind}.")
         return
@@ -86,7 +95,7 @@ def _write(
     rewrite = target.rewrite(chosen.edits)
     if result.measured == "call":
         say("Running your function on the stored replies, to check the verdict.", err=True)
-    changed = change_since(run_dir, result)
+    changed = change_since(run_dir, result, python)
     show_outcome(result, rewrite.plan, changed)
     if quoted := what_is_quoted([each for each in result.evidence if each.edit in chosen.edits]):
         say(quoted)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from schemalint.cli.apply import RunDir, confirm, directory_of, say
+from schemalint.cli.apply import Python, RunDir, confirm, directory_of, say
 from schemalint.errors import SchemalintError
 
 if TYPE_CHECKING:
@@ -27,19 +27,23 @@ QuoteInputs = Annotated[
 
 
 def review(
-    run_dir: RunDir, output_format: OutputFormat = "full", quote_inputs: QuoteInputs = False
+    run_dir: RunDir,
+    output_format: OutputFormat = "full",
+    quote_inputs: QuoteInputs = False,
+    python: Python = None,
 ) -> None:
     """Go through a run's edits with their evidence, and take or leave those of each field."""
-    from schemalint.reopening import change_since
+    from schemalint.reopening import change_since, python_of
     from schemalint.report.markdown import render_markdown
     from schemalint.report.run_dir import read_run
     from schemalint.report.verdict import verdict_document
 
     result = read_run(run_dir)
     run_dir = directory_of(run_dir)
-    changed = change_since(run_dir, result)
+    python = python_of(run_dir, python)
+    changed = change_since(run_dir, result, python)
     if output_format == "full":
-        _in_terminal(result, run_dir, changed)
+        _in_terminal(result, run_dir, changed, python)
         return
     reviewed = result.model_copy(update={"rewrite": _chosen(result, run_dir)})
     if output_format == "json":
@@ -68,7 +72,7 @@ def _as_data(reviewed: "OptimizeResult", changed: str) -> dict[str, object]:
     }
 
 
-def _in_terminal(result: "OptimizeResult", run_dir: Path, changed: str) -> None:
+def _in_terminal(result: "OptimizeResult", run_dir: Path, changed: str, python: Path) -> None:
     from schemalint.atomic import read_if_there
     from schemalint.report import output
     from schemalint.rewrite.plan import REVIEW, record_choice
@@ -79,7 +83,7 @@ def _in_terminal(result: "OptimizeResult", run_dir: Path, changed: str) -> None:
         say("\n".join(["There is no rewrite to review.", *([] if changed else next_steps)]))
         return
     try:
-        target = _target(result, run_dir)
+        target = _target(result, run_dir, python)
     except SchemalintError as obstacle:
         chosen = _chosen(result, run_dir)
         rejected = [edit for edit in result.edits if chosen and edit not in chosen.edits]
@@ -103,7 +107,7 @@ def _in_terminal(result: "OptimizeResult", run_dir: Path, changed: str) -> None:
     say(f"To write it: schemalint apply {where}")
 
 
-def _target(result: "OptimizeResult", run_dir: Path) -> "MeasuredClass":
+def _target(result: "OptimizeResult", run_dir: Path, python: Path) -> "MeasuredClass":
     """The class that edits can be chosen for. The error says why there is none."""
     from schemalint.targets.applying import MeasuredClass
 
@@ -111,7 +115,7 @@ def _target(result: "OptimizeResult", run_dir: Path) -> "MeasuredClass":
         raise SchemalintError(f"{result.schema_name} has no source to rewrite")
     if not sys.stdin.isatty():
         raise SchemalintError("accepting or rejecting edits needs a terminal")
-    target = MeasuredClass(run_dir, result.rewrite)
+    target = MeasuredClass(run_dir, result.rewrite, python)
     target.check_unchanged()
     return target
 

@@ -43,13 +43,13 @@ def final_plan(target: Target, edits: Sequence[Edit]) -> RewritePlan | None:
 class MeasuredClass:
     """The schema that a run measured, as it stands now."""
 
-    def __init__(self, run_dir: Path, confirmed: RewritePlan) -> None:
+    def __init__(self, run_dir: Path, confirmed: RewritePlan, python: Path | None = None) -> None:
         self.directory = _project_directory(run_dir.resolve(), confirmed)
         self._confirmed = confirmed
         what = "the set of tools" if confirmed.files else confirmed.class_name
         self.name = f"{what} in {relative(self.directory / confirmed.path)}"
         with chdir(self.directory):  # The class may read a file by a relative path.
-            self._target = _opened(confirmed)
+            self._target = _opened(confirmed, python)
         if self._target.path is None:
             raise SchemalintError(f"{self.name} is no longer a class statement")
 
@@ -94,13 +94,13 @@ class MeasuredClass:
         return [e.reworded(then[e.path], now(e).strip()) if e.path in then else e for e in edits]
 
 
-def _opened(plan: RewritePlan) -> Target:
+def _opened(plan: RewritePlan, python: Path | None) -> Target:
     if plan.tools is None:
-        return load_target(f"{plan.path}:{plan.class_name}")
+        return load_target(f"{plan.path}:{plan.class_name}", python=python)
     if plan.files:
         files = [Path(file).resolve() for file in plan.files]
         return ToolsTarget(plan.tools, ToolSource(plan.tools, files))
-    if listed := load_tools(Path(plan.path), plan.class_name):
+    if listed := load_tools(Path(plan.path), plan.class_name, python):
         return ToolsTarget(*listed)
     raise SchemalintError(f"{plan.class_name} in {plan.path} is no longer a list of tools")
 
