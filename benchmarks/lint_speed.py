@@ -42,7 +42,7 @@ class AddedReply(BaseModel):
 {}
 
 def added_call(text):
-    return OpenAI().responses.parse(model="gpt-6", input=text, text_format=AddedReply)
+    return OpenAI().responses.parse(input=text, text_format=AddedReply)
 """
 
 

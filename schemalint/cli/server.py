@@ -7,12 +7,13 @@ import os
 import re
 import tokenize
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
-from functools import partial
+from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -25,7 +26,7 @@ from schemalint import __version__
 from schemalint.cli.check import Checker
 from schemalint.config import load_config
 from schemalint.discovery.cache import user_cache
-from schemalint.discovery.files import absolute, is_python
+from schemalint.discovery.files import absolute, is_python, load_source
 from schemalint.discovery.module import Module, outline_of
 from schemalint.errors import SchemalintError
 from schemalint.finding import Finding
@@ -49,19 +50,18 @@ class Buffer:
     version: int
     text: str
     linted: str | None = None  # This is the latest text that parsed, once the buffer is linted.
-    sound_parts: frozenset[int] = frozenset()  # These are the keys of that text's parts.
+    has_parsed: bool = False
     findings: Sequence[Finding] = field(default=(), compare=False)
 
     def parsed(self) -> "Buffer":
         """Code that is half typed leaves the last text that parsed in its place."""
         if self.text == self.linted or not is_python(str(self.path)):
             return replace(self, linted=self.text)
-        code = "\n".join(_bare_lines(self.text.removeprefix("\ufeff"))).encode(errors="replace")
-        module = Module(str(self.path), code, outline_of(code))
-        keys = frozenset(module.part_keys())
-        if all(map(module.is_sound, keys - self.sound_parts)):
-            return replace(self, linted=self.text, sound_parts=keys)
-        return self if self.sound_parts else replace(self, linted=self.text)
+        with suppress(ValueError):  # It is too long, which is a finding.
+            code = load_source(str(self.path), self.text)
+            if Module(str(self.path), code, outline_of(code)).is_sound():
+                return replace(self, linted=self.text, has_parsed=True)
+        return self if self.has_parsed else replace(self, linted=self.text)
 
     def placed(self) -> Iterator[tuple[int, Finding]]:
         """Yield each finding whose line is still there, with the index of that line."""
@@ -83,18 +83,24 @@ class OpenFiles:
         self._of_file: dict[Path, Checker] = {}
         self._texts: dict[Path, str] = {}
 
-    def lint(self, buffers: list[Buffer], relist: bool) -> tuple[list[Buffer], set[str]]:
-        """Return the buffers with their findings, and the errors. `relist` walks folders again."""
+    def lint(
+        self, buffers: list[Buffer], wanted: Container[str], relist: bool
+    ) -> tuple[list[Buffer], set[str]]:
+        """Return the `wanted` buffers with their findings, and the errors.
+
+        `relist` walks the folders again.
+        """
         buffers = [buffer.parsed() for buffer in buffers]
-        self._texts = {buffer.path: buffer.linted or "" for buffer in buffers}
         self._checkers = {} if relist else self._checkers
-        self._of_file = {}
+        self._of_file, self._texts = {}, {}
         errors, files, found = set(), defaultdict(list), defaultdict(list)
-        for path in self._texts:
+        checker_in = cache(self._checker)
+        for buffer in buffers:
             try:
-                if (checker := self._checker(path)).tree.covers(path):
-                    self._of_file[path] = checker
-                    files[checker].append(path)
+                if (checker := checker_in(buffer.path.parent)).tree.covers(buffer.path):
+                    self._of_file[buffer.path] = checker
+                    self._texts[buffer.path] = buffer.linted or ""
+                    files[checker] += [buffer.path] if buffer.uri in wanted else []
             except SchemalintError as error:
                 errors.add(str(error))
         for checker, paths in files.items():
@@ -105,7 +111,7 @@ class OpenFiles:
                         found[finding.path].append(finding)
             except SchemalintError as error:
                 errors.add(str(error))
-        return [replace(buffer, findings=found[buffer.path]) for buffer in buffers], errors
+        return [replace(b, findings=found[b.path]) for b in buffers if b.uri in wanted], errors
 
     def fix(self, buffer: Buffer, finding: Finding) -> tuple[str, str | None]:
         """Return the text with one finding fixed, and why that is not safe or not possible."""
@@ -125,8 +131,8 @@ class OpenFiles:
         texts = self._texts | {buffer.path: buffer.text}
         return [SourceFile(path, text, "utf-8") for path, text in texts.items()]
 
-    def _checker(self, path: Path) -> Checker:
-        config = load_config(path)
+    def _checker(self, folder: Path) -> Checker:
+        config = load_config(folder)
         if (key := repr(config)) not in self._checkers:
             self._checkers[key] = Checker(config, self.cache, config.baseline)
         return self._checkers[key]
@@ -142,7 +148,9 @@ class Server(LanguageServer):
         self._files = OpenFiles()
         self._worker = ThreadPoolExecutor(1)
         self._linting: asyncio.Task[None] | None = None
-        self._is_stale = self._should_relist = False
+        self._edited: set[str] = set()  # These are linted first, and the stale ones after them.
+        self._stale: set[str] = set()
+        self._should_relist = False
         self._errors: set[str] = set()
         self._published: dict[str, tuple[int, list[lsp.Diagnostic]]] = {}
         kinds = [lsp.CodeActionKind.QuickFix, FIX_ALL]
@@ -191,6 +199,7 @@ class Server(LanguageServer):
         if path := _path_of(uri):
             old = self._buffers.get(uri) or Buffer(uri, path, 0, "")
             self._buffers[uri] = replace(old, version=document.version or 0, text=document.source)
+            self._edited.add(uri)
             self._schedule(is_new)
 
     def _close(self, uri: str) -> None:
@@ -200,22 +209,23 @@ class Server(LanguageServer):
             self._schedule(False)
 
     def _schedule(self, relist: bool) -> None:
-        self._is_stale, self._should_relist = True, self._should_relist or relist
+        self._stale, self._should_relist = set(self._buffers), self._should_relist or relist
         if not self._linting or self._linting.done():
             self._linting = asyncio.ensure_future(self._lint())
 
     async def _lint(self) -> None:
-        while self._is_stale:
-            relist, self._is_stale, self._should_relist = self._should_relist, False, False
+        while self._stale:
+            wanted, relist = self._edited or self._stale, self._should_relist
+            self._stale, self._edited, self._should_relist = self._stale - wanted, set(), False
             try:
-                buffers, errors = await self._work(
-                    self._files.lint, [*self._buffers.values()], relist
-                )
+                every = list(self._buffers.values())
+                buffers, errors = await self._work(self._files.lint, every, wanted, relist)
             except Exception as error:  # The next edit may well be linted again.
                 buffers, errors = [], {f"internal error: {error!r}"}
             for message in sorted(errors - self._errors):
                 self._tell(lsp.MessageType.Error, message)
-            self._errors = errors
+            self._errors |= errors
+            self._errors &= errors if wanted.issuperset(self._buffers) else self._errors
             for linted in buffers:
                 if now := self._buffers.get(linted.uri):
                     self._buffers[now.uri] = replace(linted, version=now.version, text=now.text)
@@ -377,7 +387,7 @@ def _is_of_kind(action: lsp.CodeAction, kind: lsp.CodeActionKind | str) -> bool:
 
 
 def _bare_lines(text: str) -> list[str]:
-    return io.StringIO(text, newline=None).getvalue().split("\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 
 def _matcher(old: str, new: str) -> SequenceMatcher[str]:
@@ -407,4 +417,5 @@ def server(
     stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True,  # Some clients pass it.
 ) -> None:
     """Show findings and fixes in an editor, over the Language Server Protocol."""
+    import_module("schemalint.discovery.finder")  # The first edit need not wait for it.
     Server().start_io()

@@ -15,6 +15,7 @@ from typing import Any
 from schemalint.atomic import write_whole
 from schemalint.discovery.catalog import RULEBOOK
 from schemalint.discovery.dependencies import Dependencies
+from schemalint.discovery.index import Index
 from schemalint.schema import model
 
 FOLDER_VARIABLE = "SCHEMALINT_CACHE_DIR"
@@ -29,7 +30,9 @@ class Stored:
         self._pickled = pickled
         self._entries: dict[str, Any] = {}
         self.is_worth_saving = False
-        # These are not saved: each parsed file with its digest, and what their readers report to.
+        # These are not saved: the index as it is searched, each parsed file with its digest, and
+        # what their readers report to.
+        self.index: Index | None = None
         self.modules: dict[str, tuple[str, Any]] = {}
         self.dependencies = Dependencies()
 

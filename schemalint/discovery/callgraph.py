@@ -249,7 +249,8 @@ class CallGraph:
             files = self.files_near(name, [owner], COMMON_NAME if is_open else RARE_NAME)
             dotted = self._spelled(name, files, beside, is_attribute=True)
             sites = [s for s in dotted if hasattr(s.node, "attr") and self._may_run(s, function)]
-        depth = _MAX_ALIASES if beside == () else 0
+        # An inner function is mostly handed on, as a decorator is by its factory.
+        depth = _MAX_ALIASES if beside == () and not owner.is_function else 0
         return list(dict.fromkeys(each for site in sites for each in self.uses(site, None, depth)))
 
     def _spelled(
@@ -302,6 +303,20 @@ class CallGraph:
                     each for each in self._project.module(file).heirs(name) if each not in names
                 )
         return names
+
+    def subclasses(self, owner: Site) -> list[Site]:
+        """Return the project's classes that descend from a class."""
+        named = (
+            (n, file)
+            for n in self._heirs(owner)[1:]
+            for file in self._project.files_with(f"def:{n}")
+        )
+        sites = (
+            s for n, file in named for s in self._project.module(file).sites(n, None, is_defined)
+        )
+        return [
+            site for site in sites if site.is_class and owner in self._values.ancestry(site)[1:]
+        ]
 
     def _family_files(self, owner: Site) -> set[str]:
         named = {file for name in self._heirs(owner) for file in self._project.files_with(name)}

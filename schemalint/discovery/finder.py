@@ -48,7 +48,7 @@ from schemalint.discovery.requests import (
     named_by,
     sent_as,
 )
-from schemalint.discovery.seeds import Kind, Seeds
+from schemalint.discovery.seeds import BUILDING_WORDS, Kind, Seeds
 from schemalint.discovery.sinks import Sink, Sinks, defined_schema, is_diagnostic, prompt_call
 from schemalint.discovery.syntax import last_name, source_of
 from schemalint.discovery.trace import Demand, Tracer
@@ -168,14 +168,21 @@ class Follower:
 
     def _follow_keyword(self, site: Site, word: str) -> None:
         if isinstance(site.node, ast.keyword) and site.parent.is_call:
+            if word in words("common-keywords") and not self._sinks.is_named(site.parent, word):
+                return
             self._meet([self._graph.invocation(site.parent)])
         elif isinstance(getattr(site.node, "ctx", None), ast.Store):
             for setting in self._sinks.settings(site, word):
                 self._follow(setting)
-        # A dict of options is sought at calls only if its entry holds a schema.
-        entry = self._sinks.options_entry(site, word)
-        if entry and any(_is_schema(origin) for origin, _ in self._tracer.probe(entry[1]).found):
-            for invocation, sink in self._sinks.given_options(*entry):
+        if not (entry := self._sinks.options_entry(site, word)):
+            return
+        # A dict of options is sought at calls only if its entry holds a schema. A large project
+        # has too many entries with a plain key to ask their callers, unless the call is at hand.
+        is_local = self._graph.is_large and "_" not in word
+        found, is_open = self._tracer.probe(entry[1], is_local)
+        is_held = any(_is_schema(origin) for origin, _ in found)
+        if is_held or (is_open and is_local):
+            for invocation, sink in self._sinks.given_options(*entry, is_local=not is_held):
                 self._meet([invocation])
                 if sink:
                     self._follow(sink)
@@ -235,7 +242,7 @@ class Follower:
 
     def _follow_inspection(self, call: Site) -> None:
         """A function that calls `inspect.signature` may build a JSON Schema of what it inspects."""
-        if call.module.sites("properties", call.scope):
+        if any(call.module.sites(word, call.scope) for word in BUILDING_WORDS):
             for origin, _ in self._tracer.origins(call.arguments, Demand(needs="class")).found:
                 if origin.is_function:
                     self._lead(
@@ -323,8 +330,8 @@ class Finder:
         hinted = (self._read(self._presumed, each) for each in leads["hinted"] if each not in known)
         schemas = {each.place: each for found in hinted for each in found} | sent
         for file in sorted({str(place.path) for place in schemas}):
-            for key in () if is_template(file) else self._project.step(self._part_keys, file):
-                self._project.step(self._is_sound, file, key)
+            if not is_template(file):
+                self._project.step(self._is_sound, file)
         return schemas
 
     def declared(self, module: Module, name: str) -> dict[Place, Schema]:
@@ -464,12 +471,9 @@ class Finder:
         schemas = [list(prompt_schemas.read_shape(text, shape, name)) for shape in shapes]
         return schemas, text.value[:MAX_PROMPT], list(calls)
 
-    def _part_keys(self, file: str) -> list[int]:
-        return self._project.module(file).part_keys()
-
-    def _is_sound(self, file: str, key: int) -> bool:
+    def _is_sound(self, file: str) -> bool:
         """A syntax error anywhere in a file with a schema comes to light."""
-        return self._project.module(file).is_sound(key)
+        return self._project.module(file).is_sound()
 
 
 def read_document(path: Path, problems: list[Problem], text: str | None) -> dict[Place, Schema]:

@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, cached_property
-from itertools import accumulate, repeat
+from itertools import accumulate, filterfalse, repeat
 
 # These are the files, the sorted words, the numbers of each word's files, and the offsets of both.
 Tables = tuple[list[str], bytes, bytes, bytes, bytes]
@@ -37,32 +37,44 @@ class Index:
         self._files, self._names, self._numbers, name_starts, starts = tables
         self._name_starts = memoryview(name_starts).cast("I")
         self._starts = memoryview(starts).cast("I")
-        self._recent = recent
-        self.files_with = cache(self._files_with)
+        self.recent = dict(recent)
+        self._recent_words = set().union(*recent.values())  # Some may have gone since.
+        self._listed = cache(self._files_in_tables)
+        self._holding = cache(self._words_in_tables)
+
+    def update(self, words: Mapping[str, frozenset[str]]) -> None:
+        self.recent |= words
+        self._recent_words.update(*words.values())
 
     def words_of(self, file: str) -> frozenset[str]:
-        if file in self._recent or file not in self._files:
-            return self._recent.get(file, frozenset())
+        if file in self.recent or file not in self._files:
+            return self.recent.get(file, frozenset())
         rows = _rows_with(self._numbers, self._starts, _code(self._files.index(file)))
         return frozenset(self._name(row).decode() for row in rows)
 
     def words_with(self, piece: str) -> list[str]:
         """Return at least the words that hold a piece in lower case, whatever their own case."""
-        rows = _rows_with(self._lower_names, self._name_starts, piece.encode())
         recent = (word for word in self._recent_words if piece in word.lower())
-        return sorted({*(self._name(row).decode() for row in rows), *recent})
+        return sorted({*self._holding(piece), *recent})
 
-    def _files_with(self, word: str) -> list[str]:
+    def files_with(self, word: str) -> list[str]:
+        files = self._listed(word)
+        if word not in self._recent_words and self.recent.keys().isdisjoint(files):
+            return files
+        recent = (file for file, words in self.recent.items() if word in words)
+        return sorted([*filterfalse(self.recent.__contains__, files), *recent])
+
+    def _words_in_tables(self, piece: str) -> list[str]:
+        rows = _rows_with(self._lower_names, self._name_starts, piece.encode())
+        return [self._name(row).decode() for row in rows]
+
+    def _files_in_tables(self, word: str) -> list[str]:
         name, rows = word.encode(errors="replace"), range(len(self._starts) - 1)
         row = bisect_left(rows, name, key=self._name)
-        files: list[str] = []
-        if row in rows and self._name(row) == name:
-            numbers = self._numbers[self._starts[row] : self._starts[row + 1]]
-            files += map(self._files.__getitem__, map(ord, numbers.decode(errors="surrogatepass")))
-        if not self._recent:
-            return files
-        recent = (file for file, words in self._recent.items() if word in words)
-        return sorted([*(file for file in files if file not in self._recent), *recent])
+        if row not in rows or self._name(row) != name:
+            return []
+        numbers = self._numbers[self._starts[row] : self._starts[row + 1]]
+        return list(map(self._files.__getitem__, map(ord, numbers.decode(errors="surrogatepass"))))
 
     def _name(self, row: int) -> bytes:
         return self._names[self._name_starts[row] : self._name_starts[row + 1] - 1]
@@ -70,10 +82,6 @@ class Index:
     @cached_property
     def _lower_names(self) -> bytes:
         return self._names.lower()
-
-    @cached_property
-    def _recent_words(self) -> frozenset[str]:
-        return frozenset().union(*self._recent.values())
 
 
 def _rows_with(table: bytes, starts: memoryview, text: bytes) -> Iterator[int]:

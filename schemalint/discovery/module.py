@@ -42,6 +42,7 @@ _CLASS = re.compile(
 _FUNCTION = re.compile(rb"def[\s\\]+([\w\x80-\xff]+)")
 _DECORATOR = re.compile(rb"@[\w.\s\\(]*?(\w+)(?!\w|[\s\\]*\.)")
 _STAR = re.compile(rb"import[\s\\]*\*")
+_SOUND: set[int] = set()  # These are the keys of parts that are known to parse.
 _CLASS_HEAD = re.compile(rb"""class[^:"'#]*+:(?:[ \t]*+(?:#[^\n]*+)?\n)++([ \t]++)""")
 
 
@@ -213,14 +214,20 @@ class Module:
         self._note(facts.CONTENT)
         return self._spots(each.start() for each in _pattern(re.escape(text)).finditer(self.text))
 
-    def part_keys(self) -> list[int]:
+    def statements(self) -> list[Site]:
         self._note(facts.CONTENT)
-        return [part.key for part in self._parts]
+        numbers = (n for n, part in enumerate(self._parts) if part.head < 0 or part.rest >= 0)
+        return [site for n in numbers for site in self._parse(n) if site.parent is self.top]
 
-    def is_sound(self, key: int) -> bool:
-        """Say whether a part parses."""
-        self._parse(number := self._numbers[key])
-        return number not in self._broken
+    def is_sound(self) -> bool:
+        """Say whether the file parses. A part that has parsed before is not parsed again."""
+        self._note(facts.CONTENT)
+        for number, part in enumerate(self._parts):
+            if part.key not in _SOUND:
+                self._parse(number)
+        if self._broken:
+            self._parse(min(self._broken))  # This notes the fault.
+        return not self._broken
 
     def sites_at(self, spot: Spot, word: str = "") -> list[Site]:
         """Return the nodes on the lines of a spot, or those of them that spell a word."""
@@ -509,6 +516,8 @@ class Module:
             nodes: list[Any] = [] if isinstance(tree, Problem) else tree.body
             if isinstance(tree, Problem):
                 self._broken.add(number)
+            elif not code.endswith(b"pass"):  # A class may parse only because a method follows.
+                _SOUND.add(part.key)
             members = []
             if part.head >= 0 and nodes:
                 members = [owner.child(node) for owner in owners for node in nodes[0].body]

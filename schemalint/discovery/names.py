@@ -4,7 +4,7 @@ import ast
 import os
 from collections import defaultdict
 from collections.abc import Generator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from schemalint.discovery import dependencies as facts
@@ -68,7 +68,7 @@ class Layout:
         """Return the name under which other code imports the file."""
         parts = self.parts(file)
         depths = range(1, len(parts) + 1)
-        top = next((n - 1 for n in depths if parts[:n] in self._packages), 1)
+        top = next((n - 1 for n in depths if parts[:n] in self._tables.packages), 1)
         if top > 1 and not self._project.is_rare(f"import:{parts[1]}", 0):
             top = 1  # It is a namespace package.
         return ".".join(parts[top + (parts[top : top + 1] == ("src",)) :])
@@ -84,26 +84,24 @@ class Layout:
     def submodule(self, parts: Parts, *names: str) -> Parts | None:
         inner = (*parts, *names)
         self._project.note(facts.MODULES, inner[-1] if inner else "")
-        return inner if inner in self._modules else None
+        return inner if inner in self._tables.modules else None
 
     def file_at(self, parts: Parts) -> str | None:
-        return self._modules[parts]
+        return self._tables.modules[parts]
 
     def parts(self, file: str) -> Parts:
-        relative = file[self._prefix :].removesuffix(".py")
-        parts = (self._top, *relative.split(os.sep))  # noqa: PTH206 (thousands of paths)
-        return parts[:-1] if parts[-1] == "__init__" else parts
+        return _parts(self._top, file[self._prefix :])
 
     def _find_absolute(self, importer: str, dotted: str) -> Parts | None:
         first, *rest = dotted.split(".")
         self._project.note(facts.MODULES, first)
-        if first not in self._homes:
+        if first not in self._tables.homes:
             return None
         folder, own = self._folder(importer), self.parts(importer)
-        homes = [home for home in self._homes[first] if self._is_on_path(home, folder)]
+        homes = [home for home in self._tables.homes[first] if self._is_on_path(home, folder)]
         homes.sort(key=lambda home: -_shared_depth(home, folder))
         found = (self.submodule(home, *rest) for home in homes)
-        return next((p for p in found if p and (p != own or own in self._packages)), None)
+        return next((p for p in found if p and (p != own or own in self._tables.packages)), None)
 
     def _folder(self, file: str) -> Parts:
         return self.parts(file) if file.endswith(_INIT) else self.parts(file)[:-1]
@@ -112,36 +110,44 @@ class Layout:
         """Say whether `import top[-1]` could mean this module or folder."""
         base = top[:-1]
         if len(base) <= 1:
-            return bool(base) or top in self._packages
-        if any(base[:n] in self._packages for n in range(2, len(base) + 1)):
+            return bool(base) or top in self._tables.packages
+        if any(base[:n] in self._tables.packages for n in range(2, len(base) + 1)):
             return False
         beside = importer[: len(base)] == base
-        return beside or top in self._packages or base[-1] in _SOURCE_FOLDERS
-
-    @cached_property
-    def _modules(self) -> dict[Parts, str | None]:
-        """It has each module's file, and None for a folder with no `__init__.py`."""
-        found: dict[Parts, str | None] = {self.parts(file): file for file in self._files}
-        for parts in list(found):
-            while (parts := parts[:-1]) and parts not in found:
-                found[parts] = None
-        return found
-
-    @cached_property
-    def _packages(self) -> set[Parts]:
-        return {self.parts(file) for file in self.inits}
+        return beside or top in self._tables.packages or base[-1] in _SOURCE_FOLDERS
 
     def tops(self) -> frozenset[str]:
         """Return the names under which the project's packages and modules are imported."""
-        folders = {self._folder(file): file for file in self._project.every_file()}
+        folders = {file.rpartition(os.sep)[0]: file for file in self._project.every_file()}
         return frozenset(self.dotted_name(file).partition(".")[0] for file in folders.values())
 
     @cached_property
-    def _homes(self) -> dict[str, list[Parts]]:
-        homes = defaultdict(list)
-        for parts in sorted(self._modules):
-            homes[parts[-1]].append(parts)
-        return homes
+    def _tables(self) -> "_Tables":
+        return _tables(self._top, self._prefix, tuple(self._files))
+
+
+class _Tables(NamedTuple):
+    modules: dict[Parts, str | None]  # A folder with no `__init__.py` has no file.
+    packages: set[Parts]
+    homes: dict[str, list[Parts]]  # These are the modules by their last name.
+
+
+@lru_cache(maxsize=4)
+def _tables(top: str, prefix: int, files: tuple[str, ...]) -> _Tables:
+    found: dict[Parts, str | None] = {_parts(top, file[prefix:]): file for file in files}
+    packages = {_parts(top, file[prefix:]) for file in files if file.endswith(_INIT)}
+    for parts in list(found):
+        while (parts := parts[:-1]) and parts not in found:
+            found[parts] = None
+    homes = defaultdict(list)
+    for parts in sorted(found):
+        homes[parts[-1]].append(parts)
+    return _Tables(found, packages, dict(homes))
+
+
+def _parts(top: str, relative: str) -> Parts:
+    parts = (top, *relative.removesuffix(".py").split(os.sep))  # noqa: PTH206 (thousands of paths)
+    return parts[:-1] if parts[-1] == "__init__" else parts
 
 
 def _shared_depth(one: Parts, other: Parts) -> int:

@@ -39,7 +39,11 @@ PIECES: tuple[str, ...] = (
     "verdict",
 )
 PIECES += ("final", "sentiment", "explanation", "justification", "analysis", "critique")
-is_hint = re.compile(rf"(?!Final$)\w*?(?i:{_HINT})").match
+
+
+def is_hint(word: str) -> bool:
+    is_plain_hint = re.fullmatch(f"{_TELLING}|{_GROUNDS}", word.lower().replace("_", ""))
+    return bool(is_plain_hint and re.search(_HINT, word, re.IGNORECASE))
 
 
 def may_name_a_field(module: Module, at: int, end: int) -> object:

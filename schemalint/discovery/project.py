@@ -6,7 +6,6 @@ import signal
 import sys
 import threading
 import time
-from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from functools import cache, cached_property
@@ -50,7 +49,7 @@ _SCHEMA_SIGNS = frozenset(
 # This is the digest of a file, its marshalled parts, and why it can't be read.
 Summary = tuple[str, bytes, Problem | None]
 # This is a result, the facts that it used, and the broken files that it met.
-Remembered = tuple[Any, bytes, tuple[str, ...]]
+Remembered = tuple[Any, tuple[int, ...], tuple[str, ...]]
 
 
 class Analysis(NamedTuple):
@@ -58,7 +57,7 @@ class Analysis(NamedTuple):
 
     settings: str
     result: Any
-    facts: bytes  # These are at least the facts that any step used.
+    facts: set[int]  # These are at least the facts that any step used.
     pieces: set[str]
     templates: dict[str, str]  # These were read, and had these digests.
     listing: list[str]  # These templates were there.
@@ -86,9 +85,10 @@ class Project:
         self.memo = self._used.memo
         self.importers = self.memo(self._importers)
         self._importing = cache(lambda library: self._used.apart(self.importers, library)[0])
+        self._files_with = cache(lambda word: self._index.files_with(word))
         self._modules: dict[str, Module] = {}
         self._summaries: dict[str, Summary] = {}
-        self._changes: set[int] | None = None  # These facts have changed, or else all have.
+        self._changes: set[int] = set()  # These facts have changed since the last analysis.
         self._changed_words: set[str] = set()
         self._is_torn = False  # A file was saved while the run was reading.
         self._earlier: dict[Any, Remembered] = {}
@@ -141,16 +141,16 @@ class Project:
 
     def files_with(self, word: str) -> list[str]:
         self.note(facts.FILES, word)
-        return self._index.files_with(word)
+        return self._files_with(word)
 
     def files_among(self, word: str, among: Set[str]) -> list[str]:
         self._used.facts.update(fact(facts.PRESENCE, word, file_number(file)) for file in among)
-        return [file for file in self._index.files_with(word) if file in among]
+        return [file for file in self._files_with(word) if file in among]
 
     def is_rare(self, word: str, most: int) -> bool:
         """Say whether at most so many files have a word."""
         self.note(facts.COUNT + most, word)
-        return len(self._index.files_with(word)) <= most
+        return len(self._files_with(word)) <= most
 
     def sites(self, word: str, where: Where | None = None) -> list[Site]:
         """As `Module.sites`, in every file."""
@@ -185,21 +185,21 @@ class Project:
 
     def analysed(self, settings: str, analyse: Callable[[], T]) -> T:
         """Run an analysis, unless the last one used no fact that has changed since."""
+        self._index  # noqa: B018 (It finds the changes.)
         entry = self._stored.get("analysis")
         self._stored.put("analysis", None)  # It must not outlive the changes that spoil it.
-        last = Analysis(*entry) if self._index and entry and entry[0] == settings else None
-        if last and self._changes is not None:
+        if entry and (last := Analysis(*entry)).settings == settings:
             self._changes.update(self._other_changes(last))
-            if self._changes.isdisjoint(_unpacked(last.facts)) and not self._is_torn:
+            if self._changes.isdisjoint(last.facts) and not self._is_torn:
                 self._stored.put("analysis", entry)
                 return cast(T, last.result)
             self._earlier = self._stored.get("steps") or {}
-            self._facts, self._pieces = set(_unpacked(last.facts)), last.pieces
+            self._facts, self._pieces = last.facts, last.pieces
         self._stored.is_worth_saving = True
         result, used = self._used.apart(analyse)
         if not self._is_torn:
-            packed = _packed(self._facts | used)
-            entry = settings, result, packed, self._pieces, self._digests, self._templates
+            self._facts |= used
+            entry = settings, result, self._facts, self._pieces, self._digests, self._templates
             self._stored.put("steps", self._results)
             self._stored.put("analysis", entry)
         return result
@@ -210,22 +210,24 @@ class Project:
         Its arguments and its result are plain data, and it runs no other step.
         """
         key = function.__name__, arguments
-        entry = self._results.get(key)
-        if entry is None:
-            entry = self._earlier.get(key)
-            if entry is None or not (self._changes or set()).isdisjoint(_unpacked(entry[1])):
-                result, used = self._used.apart(function, *arguments)
-                broken = self._used.broken
-                entry = result, _packed(used), tuple(broken[each] for each in broken.keys() & used)
-                self._facts |= used
-            self._results[key] = entry
-        return cast(T, entry[0])
+        entry = self._earlier.get(key)
+        if entry is None or not self._changes.isdisjoint(entry[1]):
+            entry = self._results.get(key) or self._run(function, arguments)
+        self._results[key] = entry
+        result: T = entry[0]
+        return result
+
+    def _run(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Remembered:
+        result, used = self._used.apart(function, *arguments)
+        self._facts |= used
+        broken = self._used.broken
+        return result, tuple(used), tuple(broken[each] for each in broken.keys() & used)
 
     def assume(self, premise: object) -> None:
         """The steps that follow take a value for granted, so none stands if it has changed."""
         if self._earlier.get("premise", [None])[0] != premise:
             self._earlier = {}
-        self._results["premise"] = premise, b"", ()
+        self._results["premise"] = premise, (), ()
 
     def _other_changes(self, last: Analysis) -> Iterator[int]:
         words = " ".join(self._changed_words).lower()
@@ -254,15 +256,18 @@ class Project:
                 del self._summaries[file]
             words = {file: frozenset(each.decode().split()) for file, (_, each) in scanned.items()}
             words |= dict.fromkeys(gone, frozenset())
-            before, recent = Index(tables, recent), recent | words
-            self._changes = set(self._differences(old, before, words))
+            index = stored.index or Index(tables, recent)
+            self._changes = set(self._differences(old, index, words))
+            index.update(words)
             stored.is_worth_saving |= len(stale) > _WORTH_SAVING
         else:
-            tables, recent = build_tables(self.files, self._scan_all()), {}
+            index = Index(tables := build_tables(self.files, self._scan_all()), {})
+            stored.put("analysis", None)
             stored.put("index", tables)
             stored.is_worth_saving = True
-        stored.put("files", (stamps, self._summaries, recent))
-        return Index(tables, recent)
+        stored.put("files", (stamps, self._summaries, index.recent))
+        stored.index = index
+        return index
 
     def _differences(
         self, old: dict[str, Summary], before: Index, words: dict[str, frozenset[str]]
@@ -313,14 +318,6 @@ class Project:
         except (OSError, SyntaxError, ValueError, LookupError) as error:
             reason = getattr(error, "strerror", None) or error
             return b"", Problem(Place(Path(file), 1), f"can't be read: {reason}")
-
-
-def _packed(used: set[int]) -> bytes:
-    return bytes(array("I", used))
-
-
-def _unpacked(packed: bytes) -> memoryview:
-    return memoryview(packed).cast("I")
 
 
 def _folders(files: Iterable[str]) -> set[str]:

@@ -48,7 +48,8 @@ def discover(
 
             schemas |= read_document(Path(document), problems, texts.get(document))
         if code:
-            every = [*tree.python_files(root), *python]
+            unsaved = (f for f in texts if is_python(f) and project_root(Path(f)) == root)
+            every = [*tree.python_files(root), *python, *unsaved]
             project = Project(root, every, texts, cache, fork, tree.templates(root))
             with _without_collecting() if fork else nullcontext():
                 whole = _analysed(project, config)

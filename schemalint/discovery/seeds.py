@@ -39,7 +39,11 @@ Search = tuple[Kind, str, tuple[str, ...]]
 Seed = tuple[Kind, str, Spot]
 
 _GAP = r"(?:[\s\\)]|#.*)*+"
-_IS_SET = rf"""=(?!=)|["']{_GAP}(?::|\]{_GAP}=(?!=))"""  # This follows a keyword or a key.
+# This is a value that can't be a schema: a constant, or a text that is no DSPy signature.
+_PLAIN = r"""\s*(?:None|True|False|\d+|f?"[^"\n>]*"|f?'[^'\n>]*')[ \t]*[,)}\n]"""
+_IS_GIVEN = rf"=(?!=|{_PLAIN})"
+_IS_SET = rf"""{_IS_GIVEN}|["']{_GAP}(?::(?!{_PLAIN})|\]{_GAP}{_IS_GIVEN})"""  # a key too
+BUILDING_WORDS = ("properties", "create_model")  # Code that builds a schema has one of these.
 _ANYWHERE = ("",)  # Any part has this sign.
 
 
@@ -73,12 +77,14 @@ class Seeds:
         searches += (("method", word, ()) for word in methods)
         searches.append(("definition", "schema", ("json_schema", "strict")))
         searches += (("definition", key, ("description",)) for key in words("tool-schema-keys"))
-        needed = map(files_with, ("signature", "inspect", "properties", "description"))
+        building = set(files_with("properties")).intersection(files_with("description"))
+        building |= set(files_with("create_model")) & {*files_with("tool"), *files_with("tools")}
+        inspecting = building.intersection(files_with("signature"), files_with("inspect"))
         outputs = {file for word in words("signature-outputs") for file in files_with(word)}
         return [
             (("shape", "", ()), files_with(HAS_SHAPE)),
             *((search, files_with(search[1])) for search in searches),
-            (("inspection", "signature", ("properties",)), [*set.intersection(*map(set, needed))]),
+            (("inspection", "signature", BUILDING_WORDS), [*inspecting]),
             (("signature", "class", ()), [*outputs]),
             (("marked", "class", ()), files_with("schemalint")),
             (("configured", "", ()), files_with("class") if self._config.schemas else []),
@@ -202,7 +208,7 @@ class Seeds:
     def _may_be_an_argument(self, module: Module, word: str, signs: tuple[str, ...]) -> Where:
         is_telling = self._is_telling(word)
         is_key = is_telling or word in words("option-keys")
-        is_set = followed_by(_IS_SET if is_key else "=(?!=)", signs)
+        is_set = followed_by(_IS_SET if is_key else _IS_GIVEN, signs)
         libraries = (name.rstrip(".") for name in words("other-libraries") if is_telling)
         is_web = any(self._project.imports(module.file, library) for library in libraries)
 

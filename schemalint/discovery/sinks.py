@@ -21,6 +21,7 @@ MAX_AHEAD = 120  # A prompt is sought through so many expressions from a text th
 # These library calls give back what they are given first.
 TRANSPARENT = {"list", "tuple", "sorted", "copy", "deepcopy", "MappingProxyType", "TypeAdapter"}
 TRANSPARENT |= {"dedent", "cleandoc", "indent", "Field", "field", "PrivateAttr", "set"}
+TRANSPARENT |= {"validate_python"}
 TEMPLATING = ("format", "join", "replace", "render", "substitute", "safe_substitute", "partial")
 TO_TEXT = ("dumps", "dump", "safe_dump", "str", "repr", "pformat")
 SCHEMA_METHODS = ("model_json_schema", "schema", "json_schema", "schema_json")
@@ -58,6 +59,7 @@ class Sinks:
         self._graph = graph
         self._project = values.names.project
         self._known = known
+        self._libraries = dict.fromkeys(library for entry in known for library in entry.modules)
         self.arguments = frozenset(word for entry in known for word in entry.channels)
         self._fitting = self._project.memo(self._entries_fitting)
         self._named = cache(lambda name: {e for e in self.present if e.has_function(name)})
@@ -66,17 +68,18 @@ class Sinks:
 
     def find_libraries(self) -> None:
         """Settle which entries apply. All later steps take that for granted."""
-        imported, own = self._project.step(self._libraries)
+        imported, own = self._project.step(self._imported), self._project.step(self._own)
         self.own_libraries, libraries = frozenset(own), {*imported, *own}
         self.present = [e for e in self._known if e.anywhere or not libraries.isdisjoint(e.modules)]
         numbers = list(map(self._known.index, self.present))
         self._project.assume((numbers, own, self._values.names.layout.inits, self._graph.reach[:]))
 
-    def _libraries(self) -> tuple[list[str], list[str]]:
-        libraries = dict.fromkeys(library for entry in self._known for library in entry.modules)
+    def _imported(self) -> list[str]:
+        return list(filter(self._project.importers, self._libraries))
+
+    def _own(self) -> list[str]:
         tops = self._values.names.layout.tops()
-        own = [library for library in libraries if fnmatch.filter(tops, library.partition(".")[0])]
-        return list(filter(self._project.importers, libraries)), own
+        return [each for each in self._libraries if fnmatch.filter(tops, each.partition(".")[0])]
 
     def at(self, invocation: CallSite) -> Iterator[Sink]:
         """Yield the arguments that a known call takes."""
@@ -89,15 +92,22 @@ class Sinks:
             invocation.call.is_call and not invocation.decorated and self._fitting(invocation)
         )
 
+    def is_named(self, call: Site, argument: str) -> bool:
+        """Say whether a call is written as a known one that takes an argument, or builds a dict."""
+        known = self._named(written(call.node.func))
+        return last_name(call.node) == "dict" or any(argument in each.channels for each in known)
+
     def is_sink(self, invocation: CallSite, key: Key | None) -> bool:
         """Say whether a known call takes an argument."""
         if key is None or not self.is_known_call(invocation):
             return False
         return any(entry.argument_for([key]) is not None for entry in self._fitting(invocation))
 
-    def given_options(self, holder: Site, entry: Site) -> Iterator[tuple[CallSite, Sink | None]]:
+    def given_options(
+        self, holder: Site, entry: Site, is_local: bool
+    ) -> Iterator[tuple[CallSite, Sink | None]]:
         """Yield the known calls that a dict of options may reach, each with it as their sink."""
-        ahead = [site for site, _ in self._ahead(holder, False)]
+        ahead = [site for site, _ in self._ahead(holder, False, is_local)]
         near = frozenset(site.scope for site in ahead)
         for options in ahead:
             call = options.parent if options.parent.is_call else options.parent.parent
@@ -179,8 +189,11 @@ class Sinks:
             if (is_text or is_filled) and (prompt := prompt_taking(site)):
                 yield site, is_text, prompt
 
-    def _ahead(self, start: Site, is_text: bool) -> list[tuple[Site, bool]]:
-        """List some expressions that may hold a value, and say whether it is a text there."""
+    def _ahead(self, start: Site, is_text: bool, is_local: bool = False) -> list[tuple[Site, bool]]:
+        """List some expressions that may hold a value, and say whether it is a text there.
+
+        A search that `is_local` enters no function and leaves none.
+        """
         found, seen = [(start, is_text, 0)], {(start, is_text)}
         for site, is_text, hops in found:
             if (
@@ -191,6 +204,8 @@ class Sinks:
                 continue
             outer = site.parent.parent if isinstance(site.parent.node, ast.keyword) else site.parent
             name = last_name(outer.node) if outer.is_call else ""
+            if is_local and (isinstance(outer.node, ast.Return) or name not in ("", *_PASSING)):
+                continue
             is_text |= name in (*TO_TEXT, *TEMPLATING)
             is_text |= isinstance(outer.node, ast.FormattedValue)
             is_text |= isinstance(getattr(outer.node, "op", None), ast.Mod)

@@ -17,6 +17,7 @@ from schemalint.discovery.json_schemas import (
     is_literal_schema,
     is_object_call,
 )
+from schemalint.discovery.members import LISTING_PAIRS, Members, Selection
 from schemalint.discovery.module import Site, followed_by, handed_on
 from schemalint.discovery.names import External, Variable, parameters
 from schemalint.discovery.sinks import (
@@ -44,7 +45,6 @@ MAX_STEPS = 20_000  # One argument is followed through so many expressions.
 _MAX_KEYS = 3
 _MAX_DEPTH = 7
 _MAX_FRAMES = 3
-_PROMPT_PATIENCE = 12  # The text of a prompt is sought in so many parameters and attributes.
 _ALWAYS = 99
 _IS_OPENED = followed_by(r"[.\[]")
 ANY_KEY = "*"  # This stands for any item of a list, and COMPUTED for any entry of a dict.
@@ -59,15 +59,15 @@ _LABELS = ("name", "description", "strict", "type")
 Root = Literal["list", "union", "generic", "nested"]
 Form = Literal["class", "json", "text"]
 # A set of keys stands for any one of them, in a dict or in a dict of options inside it.
-Selector = Key | frozenset[str]
+Selector = Key | frozenset[str] | Selection
 
 
 class Demand(NamedTuple):
     """What is sought in a value, and what happens to it on the way to the call."""
 
     keys: tuple[Selector, ...] = ()  # They lead to it. After them, any container is opened.
-    # It must have this form here. "data" is JSON or text, and "words" is any part of a prompt.
-    needs: Form | Literal["data", "words"] | None = None
+    # It must have this form here. "data" is JSON or text.
+    needs: Form | Literal["data"] | None = None
     form: Form | None = None  # It reaches the call in this form, if it is converted.
     is_vague: bool = False  # The way to it leads through a key that is computed or unheard of.
     depth: int = 0  # It lies so many containers deep in the argument.
@@ -84,7 +84,7 @@ class Demand(NamedTuple):
     def noting(self, option: str, value: Label) -> "Demand":
         return self._replace(options=tuple({option: value, **dict(self.options)}.items()))
 
-    def under(self, key: Key) -> "Demand":
+    def under(self, key: Key | Selection) -> "Demand":
         """Return the demand for a container from which the value is taken by a key."""
         if key == ANY_KEY and not (self.keys or self.needs == "class"):
             return self._replace(depth=min(self.depth, max(self.depth - 1, 0)))
@@ -106,14 +106,14 @@ class Demand(NamedTuple):
 
     def altered(self, depth: int = 1) -> "Demand":
         """Note that code may change a JSON Schema that lies fewer than `depth` keys inside."""
-        if self.needs in ("class", "text", "data", "words") or depth <= len(self.keys):
+        if self.needs in ("class", "text", "data") or depth <= len(self.keys):
             return self
         return self._replace(edited=max(self.edited, min(self.depth + depth, _ALWAYS)))
 
     def converted(self, form: Form, needs: Any) -> "Demand":
         """Return the demand for the value from which one of this form is made."""
         done = self.arrived(form) if needs == "class" else self._replace(form=self.form or form)
-        return done._replace(needs="words" if self.needs == "words" else needs)
+        return done._replace(needs=needs)
 
     def arrived(self, form: Form) -> "Demand":
         """Settle the demand, now that the form of the value is known."""
@@ -142,7 +142,7 @@ class Demand(NamedTuple):
         return () if is_entry or self.is_vague or self.needs not in (None, "class") else None
 
     def takes(self, form: Form) -> bool:
-        wanted = (None, form, "words", "data" if form != "class" else form)
+        wanted = (None, form, "data" if form != "class" else form)
         return not self.keys and self.needs in wanted
 
 
@@ -177,24 +177,26 @@ class Tracer:
         self._names = values.names
         self._graph = graph
         self._sinks = sinks
+        self._members = Members(values, graph)
         self.met: list[CallSite] = []  # Searches have ended at these known calls.
-        self.strings = values.names.project.memo(self._strings)
         self._steps = values.names.project.memo(self._find_steps)
         self._given = values.names.project.memo(self._find_given)
         self._changes = values.names.project.memo(self._find_changes)
 
-    def _strings(self, starts: tuple[Site, ...]) -> list[str]:
-        """Return the strings that may go into some values, without asking any caller."""
-        found = self.origins(starts, Demand(needs="words"), _PROMPT_PATIENCE).found
-        return [str(s.node.value) for s in dict(found) if isinstance(s.node, ast.Constant)]
+    def probe(self, value: Site, is_local: bool) -> Origins:
+        """Search briefly, to learn whether a value is worth a closer look.
 
-    def probe(self, value: Site) -> Origins:
-        """Search briefly, to learn whether a value is worth a closer look."""
+        A search that `is_local` ends at parameters and attributes.
+        """
         demand = Demand(is_vague=self._graph.is_large)
-        return self.origins([value], demand, self._graph.reach.barren // 8)
+        return self.origins([value], demand, 0 if is_local else self._graph.reach.barren // 8)
 
     def origins(
-        self, starts: Iterable[Site], demand: Demand, patience: int = 0, near: Container[Site] = ()
+        self,
+        starts: Iterable[Site],
+        demand: Demand,
+        patience: int | None = None,
+        near: Container[Site] = (),
     ) -> Origins:
         """Search breadth first. `patience` stands in for `Reach.barren`.
 
@@ -204,6 +206,7 @@ class Tracer:
         back only to that call. It also counts the functions that a guess has crossed.
         """
         reach, is_open, guesses, barren = self._graph.reach, False, 0, 0
+        patience = reach.barren if patience is None else patience
         found: dict[Any, None] = {}
         seen: set[object] = set()
         queue: list[tuple[Any, Demand, tuple[Any, ...], int]] = [(s, demand, (), 0) for s in starts]
@@ -228,7 +231,7 @@ class Tracer:
             is_far = is_guess and (guesses > reach.steps or hops + is_member > reach.hops)
             # What an unheard-of key of a tool holds, such as an id, is no missing schema.
             may_miss = bool(demand.keys) or not (demand.is_vague and demand.depth > 0)
-            if is_far or ((is_member or is_parameter) and barren > (patience or reach.barren)):
+            if is_far or ((is_member or is_parameter) and barren > patience):
                 is_open |= may_miss
                 continue
             steps = self._steps(place, demand)
@@ -237,7 +240,7 @@ class Tracer:
                 # A function that takes a bare JSON Schema and returns one has likely adapted it.
                 inner = demand.altered() if demand.depth == depth else demand
                 steps, hops = steps + self._given(place, inner, invocation), hops - is_guess
-            elif is_parameter and demand.needs != "words":
+            elif is_parameter:
                 frames, hops = (), hops + (is_guess and node is not place.parent.node.kwarg)
                 is_far = is_guess and hops > reach.hops
                 steps = steps + ([_OPEN] if is_far else self._given(place, demand, None))
@@ -273,6 +276,14 @@ class Tracer:
         return _short_of_prompts(steps)
 
     def _expression(self, site: Site, demand: Demand) -> Iterator[Edge]:
+        if demand.keys and isinstance(demand.keys[0], Selection):
+            if holders := self._members.holders(site):
+                yield from self._chosen(holders, demand.keys[0], demand)
+                return
+            if last_name(site.node) in ("type", "__class__"):
+                inner = site.arguments or [site.child(getattr(site.node, "value", site.node))]
+                yield from (Edge(each, demand) for each in inner[:1] if each.node is not site.node)
+                return
         match site.node:
             case ast.Name() | ast.Attribute():
                 yield from self._name(site, demand)
@@ -285,7 +296,7 @@ class Tracer:
             case ast.arg():
                 yield from self._parameter(site, demand)
             case ast.ClassDef() | ast.FunctionDef() | ast.AsyncFunctionDef():
-                if demand.takes("class") and demand.needs != "words":
+                if demand.takes("class"):
                     yield Edge(site, demand.arrived("class"), is_origin=True)
             case ast.Constant(str()) if demand.takes("text") or demand.takes("class"):
                 yield Edge(site, demand.arrived("class"), is_origin=True)
@@ -331,6 +342,24 @@ class Tracer:
             case ast.Lambda(_, body) if getattr(site.parent.node, "arg", "") == "default_factory":
                 yield Edge(site.child(body), demand)
 
+    def _chosen(self, holders: list[Site], selection: Selection, demand: Demand) -> Iterator[Edge]:
+        inner = demand._replace(keys=demand.keys[1:], depth=demand.depth + 1)
+        for holder in holders:
+            yield from (Edge(member, inner) for member in self._members.chosen(holder, selection))
+
+    def _listed(self, lister: Site, holders: list[Site], demand: Demand) -> Iterator[Edge]:
+        """Yield the steps into a dict of an object's members, or into a list of its items."""
+        is_dict = last_name(lister.node) not in LISTING_PAIRS or demand.keys[:1] == (COMPUTED,)
+        inner = demand.into(ANY_KEY)
+        if not (inner := inner if is_dict else inner and inner.into(1)):
+            return
+        selection = self._members.listed_by(lister)
+        if is_dict and demand.keys and demand.keys[0] not in _WILD:
+            selection = selection._replace(names=frozenset([str(demand.keys[0])]))
+        yield from (Edge(holder, inner.under(selection)) for holder in holders)
+        if not holders:  # It is `globals()`.
+            yield from self._chosen([lister.module.top], selection, inner.under(selection))
+
     def _name(self, site: Site, demand: Demand) -> Iterator[Edge]:
         referents = self._names.referents(site)
         for each in referents:
@@ -343,6 +372,8 @@ class Tracer:
         name, owner = site.node.attr, site.child(site.node.value)
         if name in words("schema-attributes") and demand.takes("json"):
             yield Edge(owner, demand.altered(_ALWAYS).converted("json", "class"))
+        if name == "__dict__" and demand.needs in (None, "class"):
+            yield from self._listed(site, [owner], demand)
         yield from self._attribute(owner, name, demand)
 
     def _attribute(self, owner: Site, name: str, demand: Demand) -> Iterator[Edge]:
@@ -465,6 +496,8 @@ class Tracer:
         ):
             return []
         is_first = function.scope.is_class and parameters(function)[0] is node
+        if is_first and getattr(function.node, "name", "") == "__init_subclass__":
+            return [Edge(heir, demand) for heir in self._graph.subclasses(function.scope)]
         if is_first and not has_decorator(function, "staticmethod", "classmethod"):
             return []
         if not only and self._sinks.takes(function, node.arg):
@@ -478,7 +511,7 @@ class Tracer:
                 steps += [Edge(callee.child(callee.node.value), demand)] if is_dotted else []
                 continue
             for key, value, inner in self._taken(parameter, invocation, demand):
-                is_free = only or demand.needs in ("text", "words")
+                is_free = only or demand.needs == "text"
                 if is_free or not self._sinks.is_sink(invocation, key):
                     steps.append(Edge(value, inner))
                 else:
@@ -561,7 +594,7 @@ class Tracer:
         self, site: Site, pairs: Iterable[tuple[Key | None, Site]], demand: Demand
     ) -> Iterator[Edge]:
         """Yield the steps into a dict. One with `properties` is itself a schema."""
-        is_schema = demand.takes("json") and demand.needs != "words" and is_literal_schema(site)
+        is_schema = demand.takes("json") and is_literal_schema(site)
         if is_schema:
             yield Edge(site, demand.arrived("json"), is_origin=True)
         for key, value in pairs:
@@ -569,7 +602,7 @@ class Tracer:
                 yield Edge(value, demand.altered())
             elif key in SUBSCHEMA_KEYS and demand.takes("json"):
                 yield Edge(value, demand.inside("nested")._replace(needs=demand.needs or "json"))
-            elif not demand.keys and demand.needs != "words" and (is_schema or key in _LABELS):
+            elif not demand.keys and (is_schema or key in _LABELS):
                 continue
             elif inner := self._entry(demand, key):
                 is_labelled = isinstance(site.node, ast.Dict) and not inner.keys
@@ -598,7 +631,7 @@ class Tracer:
         if key == "json_schema":  # It holds a schema, or another wrapper with one.
             labels = dict(entries(wrapper))
             is_beside = "name" in labels and "schema" not in dict(entries(labels[key]))
-        if demand.needs == "words" or not (is_beside or key in ("json_schema", "function")):
+        if not (is_beside or key in ("json_schema", "function")):
             return demand
         for key_node, node in zip(wrapper.node.keys, wrapper.node.values, strict=True):
             label = key_node.value if isinstance(key_node, ast.Constant) else None
@@ -635,13 +668,7 @@ class Tracer:
         for record in callee.records:
             if any("TypedDict" in base for base in self.values.outside_bases(record)):
                 yield from self._entries(call, call.keywords(), demand)
-        if demand.needs == "words":
-            receiver = [
-                s.child(s.node.value) for s in [invocation.callee] if hasattr(s.node, "attr")
-            ]
-            given = (value for _, value in invocation.arguments())
-            yield from (Edge(site, demand._replace(keys=())) for site in (*given, *receiver))
-        elif not (functions or last_name(call.node)[:1].isupper()):
+        if not (functions or last_name(call.node)[:1].isupper()):
             yield _OPEN._replace(sink=invocation) if self._sinks.is_sink(invocation, 0) else _OPEN
 
     def _built_in(self, call: Site, demand: Demand) -> Iterator[Edge]:
@@ -656,8 +683,15 @@ class Tracer:
                 item = (row := demand.into(ANY_KEY)) and row.into(position)
                 yield from [Edge(source, item.under(ANY_KEY))] if item else ()
         elif name == "getattr" and isinstance(label := given[1:] and self._key(given[1]), str):
-            yield from self._attribute(given[0], label, demand) if label != COMPUTED else [_OPEN]
+            if label != COMPUTED:
+                yield from self._attribute(given[0], label, demand)
+            elif selection := self._members.got_by(call, given[1]):
+                yield Edge(given[0], demand.under(selection))
+            else:
+                yield _OPEN
             yield from (Edge(default, demand) for default in given[2:])
+        elif name in (*LISTING_PAIRS, "vars", "globals") and demand.needs in (None, "class"):
+            yield from self._listed(call, given[:1], demand) if given or name != "vars" else ()
         elif name in ("create_model", "TypedDict") and demand.takes("class"):
             yield Edge(call, demand.arrived("class"), is_origin=True)
             bare = demand.arrived("class")._replace(needs="class")
@@ -713,6 +747,9 @@ class Tracer:
         elif name in ("get", "pop", "setdefault") and given:
             yield Edge(receiver, demand.under(self._key(given[0])))
             yield from (Edge(default, demand) for default in given[1:2])
+        elif name == "__subclasses__" and (item := demand.into(ANY_KEY)):
+            bases = self._graph.owners(call.child(call.node.func))
+            yield from (Edge(heir, item) for base in bases for heir in self._graph.subclasses(base))
         elif name in ("values", "items") and not given and (item := demand.into(ANY_KEY)):
             inner = item.into(1) if name == "items" else item
             yield from [Edge(receiver, inner.under(COMPUTED))] if inner else ()

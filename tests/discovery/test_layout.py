@@ -123,7 +123,7 @@ def test_the_parts_of_real_code_add_up_to_its_whole_tree(name):
     module = Module(name, text, outline)
     found = (site.node for word in {word for word, *_ in whole} for site in module.sites(word))
     assert names(node for node in found if isinstance(node, ast.Name)) == whole
-    assert len(outline) > 20 and all(map(module.is_sound, module.part_keys()))
+    assert len(outline) > 20 and module.is_sound()
 
 
 def test_the_library_leaves_its_host_alone(project, monkeypatch):
