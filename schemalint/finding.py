@@ -38,6 +38,7 @@ class Finding:
     call: SentAt | None = None
     measurable: bool = False  # about accuracy, so `optimize` can put the remedy to the test
     command: str | None = None  # the command that does so
+    count: int | None = None  # in a log, how many requests have it
     cell: int | None = None  # in a notebook; once it is set, lines count from the top of a cell
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, redirect_stdout
 from dataclasses import replace
 from enum import StrEnum
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,7 +15,13 @@ from schemalint.cli import lint_options as shared
 from schemalint.config import Config
 from schemalint.discovery import discover, notebooks
 from schemalint.discovery.cache import Cache
-from schemalint.discovery.files import MAX_NOTEBOOK_BYTES, Tree, absolute, read_source
+from schemalint.discovery.files import (
+    MAX_NOTEBOOK_BYTES,
+    Tree,
+    absolute,
+    has_known_suffix,
+    read_source,
+)
 from schemalint.errors import SchemalintError
 from schemalint.finding import Finding, relative
 from schemalint.report import findings as output
@@ -58,13 +64,29 @@ class Checker:
         self._linter = Linter(config)
         self._discover = partial(discover, config=config, fork=fork, cache=cache, tree=self.tree)
         self._baseline = baseline
+        self._config = config
+        self.log = lru_cache(maxsize=None)(self._log)
+
+    def _log(self, path: Path) -> tuple[Discovery, list[Finding]] | None:
+        """Return what a log of requests sends and its findings, or None for any other path."""
+        if path.suffix in (".py", notebooks.SUFFIX) or not path.is_file():
+            return None
+        if self._config.force_exclude and self._config.excludes(absolute(path)):
+            return Discovery(()), []
+        from schemalint.logs import check_log
+
+        return check_log(path, self._linter)
 
     def lint(
         self, paths: Sequence[Path], texts: Mapping[Path, str]
     ) -> tuple[Discovery, list[Finding]]:
         """`texts` stand in for the files on disk."""
-        found = self._discover(paths, sources=texts)
+        logs = {path: log for path in paths if path not in texts and (log := self.log(path))}
+        found = self._discover([path for path in paths if path not in logs], sources=texts)
         findings = self._linter.lint(found, partial(_text_of, texts))
+        for logged, more in logs.values():
+            schemas, files = found.schemas + logged.schemas, found.files + logged.files
+            found, findings = replace(found, schemas=schemas, files=files), findings + more
         return found, new_findings(findings, self._baseline) if self._baseline else findings
 
     def plan(
@@ -173,7 +195,7 @@ def check(
             _print(findings, withheld, output_format, statistics, partial(_text_of, texts))
             only_errors = (fail_on or config.fail_on) == Level.ERROR
             failed = any(finding.severity == "error" or not only_errors for finding in findings)
-    shared.warn_of_other_kinds(targets)
+    shared.warn_of_other_kinds([path for path in targets if not checker.log(path)])
     if not quiet:
         typer.echo(printable(notice), err=True)
     raise typer.Exit(1 if failed and not exit_zero else 0)
@@ -196,6 +218,11 @@ def _piped_file(paths: list[Path], name: Path | None) -> Path | None:
         raise SchemalintError("standard input is checked alone: name no other file or folder")
     if name and name.is_dir():
         raise SchemalintError(f"--stdin-filename names a folder: {name}")
+    if name and name.suffix and not has_known_suffix(name):
+        raise SchemalintError(
+            f"{name}: standard input is read as Python, a notebook, JSON or a template. "
+            "To check a log, name its file"
+        )
     return absolute(name or STDIN)
 
 

@@ -101,9 +101,13 @@ def read_source(path: Path) -> str:
         raise SchemalintError(f"{path}: can't be read: {error}") from error
 
 
+def has_known_suffix(path: Path) -> bool:
+    return path.suffix.lower() in _NAMED
+
+
 def is_of_another_kind(path: Path) -> bool:
     """Say whether a named file is neither Python nor JSON. A script is known by its first line."""
-    if path.suffix.lower() in _NAMED or not path.is_file():
+    if has_known_suffix(path) or not path.is_file():
         return False
     with suppress(OSError, SyntaxError, ValueError, LookupError):
         code = load_source(str(path))
@@ -114,8 +118,8 @@ def is_of_another_kind(path: Path) -> bool:
 
 def unread_notice(path: Path) -> str:
     return (
-        f"{path} was not checked: schemalint reads Python, notebooks and JSON. "
-        "For another language, save the schema as a .json file and name that"
+        f"{path} was not checked: schemalint reads Python, notebooks, JSON and logs of requests. "
+        "For another language, name a log of its requests, or the schema as a .json file"
     )
 
 

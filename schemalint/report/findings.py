@@ -41,7 +41,8 @@ def full(
     for finding in findings:
         yield _headline(finding)
         try:
-            source = lines_of(finding.path)[finding.line - 1]
+            # A line of a log holds its users' text.
+            source = "" if finding.count else lines_of(finding.path)[finding.line - 1]
         except (SchemalintError, IndexError):
             source = ""  # the finding is that the file can't be read
         shown = in_cell(finding)
@@ -67,7 +68,15 @@ def full(
 def _headline(finding: Finding) -> str:
     place = style(f"{printable(where(finding.path, finding.line))}:{finding.column}:", bold=True)
     code = style(finding.code, fg=_COLOURS[finding.severity], bold=True)
-    return f"{place} {code} {shorten(finding.message)}"
+    return f"{place} {code} {shorten(finding.message)}{printable(_extent(finding))}"
+
+
+def _extent(finding: Finding) -> str:
+    """A line of a log does not show which schema is meant."""
+    if finding.count is None:
+        return ""
+    schema = f"`{shorten(finding.schema)}`, " if finding.schema else ""
+    return f" ({schema}in {counted(finding.count, 'request')})"
 
 
 def _excerpt(finding: Finding, source: str, margin: str) -> Iterator[str]:
@@ -108,6 +117,7 @@ def as_json(findings: Sequence[Finding], withheld: Mapping[Finding, str]) -> lis
             "schema_line": shown.schema_line,
             "field": finding.field,
             "message": finding.message,
+            **({"count": finding.count} if finding.count else {}),
             "remedy": finding.remedy,
             "edits": [summarize(edit) for edit in finding.edits],
             "fix_withheld": withheld.get(finding),
@@ -141,7 +151,7 @@ def _advice(finding: Finding) -> str:
     measure = " `schemalint optimize` measures whether that helps." if finding.measurable else ""
     cell, line = locate(finding.path, finding.line)
     lead = f"Cell {cell}, line {line}: " if cell else ""
-    return f"{lead}{finding.message}. {finding.remedy}.{measure}"
+    return f"{lead}{finding.message}{_extent(finding)}. {finding.remedy}.{measure}"
 
 
 def as_sarif(findings: Sequence[Finding]) -> dict[str, Any]:

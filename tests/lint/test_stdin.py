@@ -82,7 +82,11 @@ def test_json_and_notebooks_are_known_by_their_names(project):
 
 @pytest.mark.parametrize(
     ("text", "more", "cause"),
-    [(b"# \xff", [], "standard input can't be read"), ("", ["app.py"], "checked alone")],
+    [
+        (b"# \xff", [], "standard input can't be read"),
+        ("", ["app.py"], "checked alone"),
+        ("{}", ["--stdin-filename", "log.jsonl"], "name its file"),
+    ],
 )
 def test_bad_input_is_refused(project, text, more, cause):
     done = piped(text, "--fix", *more)
