@@ -4,6 +4,7 @@ A log has many requests of a few kinds, so each kind is linted once. The readers
 formats are those that `--replay` uses.
 """
 
+import io
 import json
 import re
 import shlex
@@ -13,7 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 from urllib.parse import urlsplit
 
 from schemalint.data.cells import as_object
@@ -54,13 +55,15 @@ _PARTICULARS = re.compile(
 _SENTENCE = re.compile(r"[^\n]*?(?:[.?!:] +|\n)")
 
 
-def check_log(path: Path, linter: Linter) -> tuple[Discovery, list[Finding]] | None:
+def check_log(
+    path: Path, linter: Linter, text: str | None = None
+) -> tuple[Discovery, list[Finding]] | None:
     """Return a schema of each name, and each distinct finding once, with its count.
 
-    Return None if the file holds no request.
+    Return None if the file holds no request. `text` stands in for the file.
     """
     path = absolute(path)
-    log = _read(path)
+    log = _read(path, text)
     if log is None:
         return None
     first_seen: dict[object, Finding] = {}
@@ -263,12 +266,11 @@ def _system_in(body: Body) -> str:
     return repr(found)
 
 
-def _read(path: Path) -> _Log | None:
-    """Lines of JSON are read one at a time, so such a log may be of any size."""
+def _read(path: Path, text: str | None) -> _Log | None:
     for rows in (_lines, _document, _table):
         log = _Log(path)
         with suppress(SchemalintError, ModuleNotFoundError, OSError, ValueError, RecursionError):
-            for line, row in rows(path):
+            for line, row in rows(path, text):
                 if isinstance(row, Mapping):
                     log.add(line, row)
                 else:
@@ -278,28 +280,36 @@ def _read(path: Path) -> _Log | None:
     return None
 
 
-def _lines(path: Path) -> Iterable[tuple[int, Any]]:
+def _lines(path: Path, text: str | None) -> Iterable[tuple[int, Any]]:
+    """Lines of JSON are read one at a time, so such a log may be of any size."""
     if path.suffix.lower() not in _STREAMED:
         return
-    with path.open("rb") as file:
-        encoding = json.detect_encoding(file.read(4))
     decode = json.JSONDecoder(strict=False).decode
-    with path.open(encoding=encoding, errors="replace") as lines:
+    with _opened(path) if text is None else io.StringIO(text) as lines:
         for number, line in enumerate(lines, 1):
-            if (text := line.strip(" \t\n\ufeff,[]")) and not text.startswith(("//", "```")):
+            if (row := line.strip(" \t\r\n\ufeff,[]")) and not row.startswith(("//", "```")):
                 try:
-                    yield number, decode(text)
+                    yield number, decode(row)
                 except (ValueError, RecursionError):
                     yield number, None
 
 
-def _document(path: Path) -> Iterable[tuple[int, Any]]:
-    """A file of one request would be taken for a table of its messages or its tools."""
-    is_json = path.suffix.lower() == ".json"
-    return [(1, json.loads(read_text(path)))] if is_json else []
+def _opened(path: Path) -> TextIO:
+    with path.open("rb") as file:
+        return path.open(encoding=json.detect_encoding(file.read(4)), errors="replace")
 
 
-def _table(path: Path) -> Iterable[tuple[int, Any]]:
+def _document(path: Path, text: str | None) -> Iterable[tuple[int, Any]]:
+    """As a table, a file of one request would be taken for its messages or its tools."""
+    if path.suffix.lower() != ".json":
+        return []
+    document = json.loads(read_text(path) if text is None else text)
+    return enumerate(document if isinstance(document, list) else [document], 1)
+
+
+def _table(path: Path, text: str | None) -> Iterable[tuple[int, Any]]:
+    if text is not None:
+        return
     table = read_table(path, BODY_COLUMNS)
     for index, row in enumerate(table.rows):
         cells = ((title, column[index]) for title, column in table.columns.items())

@@ -4,7 +4,7 @@ import ast
 import json
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -347,12 +347,14 @@ def schemas_in_document(document: JsonNode, call: Call) -> Iterator[tuple[JsonNo
 
 def schema_at(document: JsonNode, path: Steps, call: Call) -> tuple[JsonNode, Call]:
     """Return a schema, and its call with what the objects around it say of it."""
-    node, around = document, []
+    node = document
+    around: list[Mapping[str, JsonNode]] = []  # The nearest comes first.
     for step in path:
         around.insert(0, node.members)
         node = node.items[step] if isinstance(step, int) else node.members[step]
     # Bedrock puts one more object between a tool's name and its schema.
-    labels = next((members for members in around[:2] if "name" in members), next(iter(around), {}))
+    named = [members for members in around[:2] if "name" in members]
+    labels = (named or around)[0] if around else {}
     name, strict = labels.get("name"), labels.get("strict")
     if name and isinstance(name.value, str):
         call = replace(call, name=name.value, name_place=name.place)

@@ -94,6 +94,12 @@ def thinks(call: Call) -> bool:
     return all(facts.get("thinks") == "true" for facts in _facts_by_model(call))
 
 
+def always_thinks(schema: Schema) -> bool:
+    """Whether a schema only goes to such models. A decorator alone sends a tool to none."""
+    calls = [call for call in schema.calls if call.model or not call.via.startswith("@")]
+    return bool(calls) and all(map(thinks, calls))
+
+
 def reasoning_refusal(call: Call) -> Literal["documented", "possible"] | None:
     """How sure it is that the call's model may refuse a field for its reasoning."""
     found = {facts.get("refusal") for facts in _facts_by_model(call)}

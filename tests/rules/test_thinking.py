@@ -77,6 +77,7 @@ THINKS = [
     "pydantic_ai.Agent('openai:gpt-5.4', output_type=Solution, "
     "capabilities=[pydantic_ai.capabilities.Thinking()])",
     AGENT + "model='gpt-5.5', model_settings=agents.ModelSettings(reasoning={'effort': 'low'}))",
+    "agents.Agent(name='Tutor', model='o3', output_type=agents.AgentOutputSchema(Solution))",
     "tutor = crewai.Agent(llm=crewai.LLM(model='o3'))\n"
     "crewai.Task(agent=tutor, output_pydantic=Solution)",
     "httpx.post(url, json={'model': 'o3', 'response_format': "
@@ -165,6 +166,14 @@ def test_a_shape_in_a_prompt_and_a_signature_follow_their_model(project, model, 
         """,
     )
     assert project.rules() == rules * 2
+
+
+@pytest.mark.parametrize(("model", "rules"), [("o3", []), ("gpt-4o", ["answer-before-reasoning"])])
+def test_a_decorated_tool_follows_the_agent_that_has_it(project, model, rules):
+    tool = "def rule(is_approved: bool, reasoning: str):\n    'Record the ruling.'\n"
+    agent = f"agents.Agent(name='Judge', model={model!r}, tools=[rule])"
+    project.write("app.py", f"import agents\n@agents.function_tool\n{tool}{agent}")
+    assert project.rules() == rules
 
 
 @pytest.mark.parametrize(
