@@ -92,7 +92,9 @@ class Relay:
         return shorter
 
     def worst_cost(self, request: Request) -> float | None:
-        assert isinstance(request, OwnRequest)
+        if not isinstance(request, OwnRequest):  # It is a question of ours, for the same model.
+            tariff = tariff_for(self.model, self._first.address, self._given)
+            return tariff.worst_cost(request, request.get("max_tokens")) if tariff else None
         if tariff := tariff_for(request["model"], request.address, self._given):
             return tariff.worst_cost(request["body"], request.wire.max_tokens(request["body"]))
         if self._needs_price:
