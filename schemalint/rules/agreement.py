@@ -259,6 +259,8 @@ def _choices(field: Field, context: Context) -> tuple[str, list[str]] | None:
     is_open = ends_in(name, "open_ended") and not is_label
     for passage in (each for each in context.passages(field) if each.is_own):
         values = prose.choices(passage.text, is_label=is_label)
+        if fold(name) in map(fold, values) and not is_label:
+            continue  # as in "give either url or path"
         if values and not (is_open and not re.search(r"(?i)one of|must be", passage.text)):
             return passage.name, values
     if prose.has_computed_choices(field.description_source):
@@ -309,6 +311,8 @@ def _matters(field: Field, passage: Passage, limit: Limit, context: Context) -> 
     """Whether a reply is likely to pass the limit, and the program to mind."""
     if passage.source == "comment":
         return _measure(field) == "number"  # The model is never told.
+    if not (context.is_reply or field.required):
+        return False  # A setting of a tool is mostly left as it is.
     if _measure(field) != "number":
         return limit.is_firm
     is_a_share = (limit.low, limit.high) == (0, 1)

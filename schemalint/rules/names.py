@@ -120,8 +120,10 @@ def score_without_scale(schema: Schema, context: Context) -> Iterator[Hit]:
         # A prompt may give the scale in words of its own, and one that was not found may too.
         has_scale = any(any(prose.limits(prompt)) for prompt in context.prompts)
         is_asked = any(each.source == "prompt" for each in context.passages(field))
-        is_sure = is_asked and not (
-            has_scale or schema.kind == "signature" or roles.is_copied(field)
+        is_sure = (
+            is_asked
+            and item.kind != "union"
+            and not (has_scale or schema.kind == "signature" or roles.is_copied(field))
         )
         yield Hit(
             f"`{name}` has no scale: it may come back out of 1, 10 or 100",

@@ -297,6 +297,8 @@ def limits(passage: str) -> Iterator[Limit]:
         )
         if _HEDGED.search(before) or (match["and"] and not match[0].lower().startswith("between")):
             continue
+        if match["after"].startswith(" of "):
+            continue  # as in "exactly one of these"
         high = _number(match["high"] or match["most"])
         low = _number(match["low"]) if match["low"] else high if cue == "exactly" else None
         is_firm = cue not in ("", "up to") or bool(_INSISTS.search(before[-40:]))
@@ -351,7 +353,8 @@ _GROUNDS = re.compile(
     re.IGNORECASE,
 )
 _ROOM_TO_THINK = re.compile(
-    r"(?im)<(?:think\w*|reason\w*|analysis|scratchpad)>|^\W*(?:thought|reasoning|analysis):\s*[<\n]"
+    r"(?im)<(?:think\w*|reason\w*|analysis|scratchpad)>"
+    r"|^[^\w\n]{0,20}(?:thought|reasoning|analysis): *[<\n]"
 )
 _JSON_LAST = re.compile(
     r"(?i)\b(?:then|finally|after\w*|end|ends|last|followed by)\b[^.]{0,60}\b(?:json|format)\b"

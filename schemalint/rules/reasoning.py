@@ -167,7 +167,8 @@ def depends_on_later_field(schema: Schema, context: Context) -> Iterator[Hit]:
         if source is None:
             continue
         told = (*answer_before_reasoning(schema, context), *missing_reasoning(schema, context))
-        if any(hit.field in (field, None) and not hit.opt_in for hit in told):
+        same = (hit for hit in told if hit.field in (field, None) or roles.is_reasoning(source))
+        if any(not hit.opt_in for hit in same):
             return
         is_prompted = _prompt_spells_order(field, source, context)
         yield Hit(

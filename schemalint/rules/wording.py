@@ -49,7 +49,6 @@ _ELSE_NOTHING = _any_of(
     r"\b(?:null|none|empty|blank|omit\w*)\b[^.,;]{0,12}\b(?:if|when)\b[^.,;]{0,30}?"
     r"(?<!not )\b(?:allowed|approved|accept\w+|valid|safe|pass\w*|ok|true"
     r"|success\w*|good|correct)\b",
-    r"^\W*(?:\w+\W+){0,3}why\b[^.;]*, if (?:applicable|any|so)\W*\Z",
 )
 _BOTH_WAYS = _any_of(
     r"\b(?:or|and)\b(?: \w+)? (?:not|if|when)\b|\beither way\b|\balways\b|\beven\b",
@@ -79,7 +78,7 @@ def is_for_a_refusal(description: str) -> bool:
 
 
 _THINK_FIRST = _any_of(
-    r"<(?:think\w*|reason\w*|analysis|scratchpad)>|^\W*(?:thought|reasoning):",
+    r"<(?:think\w*|reason\w*|analysis|scratchpad)>|^[^\w\n]{0,20}(?:thought|reasoning):",
     r"\b(?:first|before)\b[^.\n]{0,60}\b(?:reason|think|explain|analy[sz]|discuss)",
     r"\b(?:reason|think|explain|analy[sz]|discuss)[^.\n]{0,60}\b(?:first|before|then)\b",
 )

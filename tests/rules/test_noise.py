@@ -45,7 +45,6 @@ def test_a_model_that_thinks_needs_no_reasoning_field(project):
         ("rejection_reason: str", False),
         ("feedback: str | None", False),
         ("feedback: str = Field(description='What is wrong. None if it is good.')", False),
-        ("reason: str = Field(description='Why it is off limits, if applicable')", False),
         ("feedback: str", True),
         ("reason: str = Field(description='Why it is allowed or not.')", True),
         ("reason: str = Field(description='Weigh the rules. If it fails, say which.')", True),
