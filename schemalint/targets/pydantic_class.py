@@ -1,8 +1,10 @@
 """A Pydantic model, a dataclass or a TypedDict as a target."""
 
+import ast
 import dataclasses
 import inspect
 import json
+import platform
 import re
 import warnings
 from collections.abc import Iterator, Sequence
@@ -15,7 +17,8 @@ from pydantic import BaseModel, PydanticUndefinedAnnotation, ValidationError
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from schemalint.edits import Edit, EditRefused, NameNull
-from schemalint.finding import Finding
+from schemalint.errors import SchemalintError
+from schemalint.finding import Finding, relative
 from schemalint.rewrite.editor import FileEditor
 from schemalint.rewrite.files import read_source
 from schemalint.rewrite.repository import Repository, Use
@@ -169,6 +172,12 @@ class ClassSource:
     def uses(self, steps: Steps) -> Iterator[tuple[Edit, Use]]:
         """The uses that the edits may affect. One that can't be mended raises `BrokenUse`."""
         edits = tuple(edit for edit, _ in steps)
+        if edits and (path := self._too_new):
+            raise SchemalintError(
+                f"schemalint runs on Python {platform.python_version()}, which is too old to "
+                f"rewrite {relative(path)}. Install it again with your project's version or a "
+                "later one, as with `uv tool install --python 3.14`"
+            )
         for at, (edit, before) in enumerate(steps):
             if (key := edits[: at + 1]) not in self._uses:
                 owner = self._definition(edit.model)
@@ -210,6 +219,16 @@ class ClassSource:
         if written != wanted:
             written, wanted = (without_free_values(s, self._changing) for s in (written, wanted))
         _check_same(written, wanted)
+
+    @cached_property
+    def _too_new(self) -> Path | None:
+        """A file that the project's Python has read, and ours can't."""
+        for path, file in self.files.items():
+            try:
+                ast.parse(file.text)
+            except SyntaxError:
+                return path
+        return None
 
     @cached_property
     def _changing(self) -> set[str]:

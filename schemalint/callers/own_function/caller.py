@@ -28,6 +28,7 @@ from schemalint.callers.own_function.program import ImportFailed, Overlay, Progr
 from schemalint.callers.replies import Reading
 from schemalint.data.dataset import Dataset
 from schemalint.data.item import Item
+from schemalint.discovery.syntax import parse
 from schemalint.edits import Effect
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import Client, RequestRejected, UnsupportedMode
@@ -573,7 +574,8 @@ def _replaced(target: Target, other: Target) -> Overlay:
         names = {target.name}
         importer = f"__import__('importlib').import_module('{__package__}.worker')"
         value = f"{importer}.import_file({os.path.realpath(other.path)!r}).{other.name}"
-    ends = [node.end_lineno or 0 for node in ast.parse(text).body if names & _bound(node)]
+    statements = getattr(parse(text.encode()), "body", ())
+    ends = [node.end_lineno or 0 for node in statements if names & _bound(node)]
     if not ends:
         raise UnsupportedMode(f"{target.name} is not at the top level of {target.path.name}")
     lines = split_lines(text)
