@@ -191,7 +191,7 @@ def _in_json(document: Any, at: tuple[Key, ...], old: Node, new: Node) -> Any:
     written = document
     for key in at:
         written = written[key]
-    own = ToolList([{"name": old["name"], **written}])
+    own = ToolList([written | {"name": old["name"]}])
     [tool] = own.with_tools([_patched(own.tools[0], old, new)])
     return with_value(document, at, {k: v for k, v in tool.items() if k != "name" or k in written})
 
