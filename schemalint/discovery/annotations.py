@@ -194,7 +194,7 @@ class TypeReader:
     def _enum(self, enum: Site) -> Type:
         pairs = zip(enum.body, [*enum.body[1:], None], strict=True)
         members = [(site, after) for site, after in pairs if isinstance(site.node, ast.Assign)]
-        docstrings = (string_in(after and after.node) for _, after in members)
+        docstrings = (string_in(after.node if after else None) for _, after in members)
         return Type(
             "enum",
             labels=self._members(enum),

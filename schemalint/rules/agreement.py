@@ -178,7 +178,8 @@ def pasted_description(schema: Schema, context: Context) -> Iterator[Hit]:
         fits_first, fits_second = _describes(first, second), _describes(second, first)
         said, kind = first.description or "", first.type.core.kind
         is_short = len(said.split()) < SHORTEST_SENTENCE and kind != "bool"
-        is_general = kind == second.type.core.kind and (is_short or _ONLY_A_FORM.search(said))
+        is_vague = is_short or _ONLY_A_FORM.search(said) is not None
+        is_general = is_vague and kind == second.type.core.kind
         is_general = is_general or schema.kind == "prompt"  # Its values may be examples.
         if fits_first != fits_second or not (fits_first or is_general):
             copy, original = (first, second) if fits_second else (second, first)
@@ -298,9 +299,10 @@ def limit_in_prose(schema: Schema, context: Context) -> Iterator[Hit]:
         if chosen := [each[1:] for each in found if each[0] == is_default]:
             (field, passage, limit), *others = chosen
             more = _listed(other.wire_name for other, _, _ in others)
+            also = f"; the same holds for {more}" if more else ""
             yield Hit(
                 f"only {passage.name} limits `{field.wire_name}` ({prose.quote(limit.phrase)}), "
-                f"so a reply past the limit is valid{more and f'; the same holds for {more}'}",
+                f"so a reply past the limit is valid{also}",
                 f"Declare it: `{_declaration(field, limit, schema)}`",
                 field,
                 opt_in=not is_default,

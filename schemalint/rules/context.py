@@ -10,7 +10,7 @@ from schemalint.rules import prose
 from schemalint.rules.constructs import Occurrence
 from schemalint.rules.graph import Graph
 from schemalint.rules.occurrences import class_uses, json_uses
-from schemalint.rules.profiles import Route, reasoning_refusal, routes, thinks
+from schemalint.rules.profiles import Route, always_thinks, reasoning_refusal, routes
 from schemalint.schema.model import Call, Field, Place, Schema
 from schemalint.schema.vocabulary import fold
 
@@ -57,7 +57,7 @@ class Context:
     @cached_property
     def model_thinks(self) -> bool:
         """Whether it only goes to models that think before they reply."""
-        return self.schema.sent and all(map(thinks, self.schema.calls))
+        return always_thinks(self.schema)
 
     @cached_property
     def reasoning_name(self) -> str:

@@ -51,7 +51,7 @@ def label_notes_dropped(schema: Schema, context: Context) -> Iterator[Hit]:
             continue
         told = (field.description, enum.docstring, *(each.text for each in context.surroundings))
         text = " ".join(filter(None, told))
-        if 2 * sum(prose.names(text, str(label)) for label in enum.labels) > len(enum.labels):
+        if 2 * sum(prose.explains(text, str(label)) for label in enum.labels) >= len(enum.labels):
             continue
         is_opaque = all(len(str(label)) < 3 for label in enum.labels)
         yield Hit(

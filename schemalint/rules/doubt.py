@@ -202,8 +202,11 @@ def empty_reply_passes(schema: Schema, context: Context) -> Iterator[Hit]:
 
 
 def _has_unknown_default(field: Field) -> bool:
-    """Such a default may be a call of `Field` under another name."""
-    return bool(field.default and field.default.value is DYNAMIC and not field.default.factory)
+    """It may be a call of `Field` under another name, or a description in the wrong place."""
+    default = field.default
+    if default is None or default.factory:
+        return False
+    return default.value is DYNAMIC or bool(default.positional and default.value)
 
 
 def optional_list(schema: Schema, context: Context) -> Iterator[Hit]:

@@ -252,6 +252,12 @@ def names(text: str, name: str) -> bool:
     return re.search(rf"(?i)(?<!\w){spellings(name)}(?!\w)", text) is not None
 
 
+def explains(text: str, label: str) -> bool:
+    """Whether it says what a label means, and does not only name it."""
+    gloss = r"[:=(\u2013\u2014]|- |(?:if|when|for|means|is|only)\b"
+    return re.search(rf"(?i)(?<![\w-]){spellings(label)}{_MARK} ?(?:{gloss})", text) is not None
+
+
 def has_computed_choices(source: str) -> bool:
     """Whether an f-string or a template announces a list of choices that it fills in."""
     return bool(_COMPUTED_LIST.search(source)) and not _IS_OPEN.search(source)

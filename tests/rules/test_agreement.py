@@ -317,7 +317,7 @@ def test_a_prompt_that_asks_for_a_null_which_the_type_refuses(lint, prompt, is_f
 def test_notes_on_the_members_of_an_enum(lint):
     enum = "class Risk(enum.Enum):\n  A = 1\n  '''No harm.'''\n  B = 2\n  '''Lasting harm.'''\n"
     assert lint("label-notes-dropped", "risk: Risk", "", enum)
-    assert lint("label-notes-dropped", "risk: Risk", "Judge 12 cases.", enum)
+    assert lint("label-notes-dropped", "risk: Risk", "1. Read it.\n2. Rate it 1-2.", enum)
     assert not lint("label-notes-dropped", described("risk: Risk", "1 is safe, 2 not"), "", enum)
     assert not lint("label-notes-dropped", "risk: Risk", "1: no harm\n2: lasting harm", enum)
 
