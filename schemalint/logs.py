@@ -47,6 +47,7 @@ _SCHEMA_KEYS = {
 }
 _CONVERSATION_KEYS = {key for wire in FORMATS.values() for key in wire.conversation}
 _SYSTEM_KEYS = ("system", "instructions", "systeminstruction")
+_URL = re.compile(r"[\w:/.@%~+=-]*", re.ASCII)
 _TEXT = r'"(?:[^"\\]++|\\.)*+"'
 _PARTICULARS = re.compile(
     rf'"(?:enum|examples)": \[(?:{_TEXT}|[^\]"]++)*+\]'
@@ -242,7 +243,8 @@ def _request_in(row: Mapping[str, Any]) -> tuple[Body, str]:
         url = row.get("url") or row.get("request.url") or url
         held = (value for key, value in row.items() if _holds_a_body(key))
         row = next(filter(None, map(as_object, held)), row)
-    return dict(row), url.partition("?")[0] if isinstance(url, str) else ""
+    is_usable = isinstance(url, str) and _URL.fullmatch(url := url.partition("?")[0])
+    return dict(row), url if is_usable else ""
 
 
 @lru_cache(maxsize=1024)

@@ -338,11 +338,26 @@ def schemas_in_document(document: JsonNode, call: Call) -> Iterator[tuple[JsonNo
     for place, declared in ToolList(listed).declarations:
         if found := parameters_in(declared):
             tools.add(path := (*at, *place, *found[0]))
-            yield schema_at(document, path, replace(call, channel="tool", toolset=call.place))
+            tool = replace(call, channel="tool", toolset=call.place)
+            yield schema_at(document, path, _for_form(tool, place, declared))
     for path, _, _ in schemas_in(document.value):
         if path not in tools:
             is_a_tool = not {*path[-2:]}.isdisjoint({*words("tool-schema-keys")} - {"json_schema"})
             yield schema_at(document, path, replace(call, channel="tool") if is_a_tool else call)
+
+
+def _for_form(call: Call, place: Steps, declared: Mapping[str, Any]) -> Call:
+    """The form in which a tool is written shows who takes it."""
+    if "toolSpec" in place:
+        return replace(call, provider="bedrock")
+    if "inputSchema" in declared:
+        return replace(call, library="mcp")
+    if "input_schema" in declared:
+        return replace(call, provider="anthropic")
+    if "function" in place:
+        return replace(call, provider="openai")
+    is_flat = declared.get("type") == "function"
+    return replace(call, provider="openai", client="responses.create") if is_flat else call
 
 
 def schema_at(document: JsonNode, path: Steps, call: Call) -> tuple[JsonNode, Call]:

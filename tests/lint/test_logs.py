@@ -63,6 +63,7 @@ def test_each_problem_comes_once_with_its_first_line_and_its_count(project):
         {"custom_id": "a", "method": "POST", "url": "/v1/chat/completions", "body": chat()},
         {"request": {"url": "https://api.openai.com/v1/chat/completions", "body": chat()}},
         {"custom_id": "a", "params": chat()},
+        {"url": "https://[redacted]/v1/chat/completions", "body": chat()},
     ],
 )
 def test_a_row_holds_its_request_as_for_replay(project, row):

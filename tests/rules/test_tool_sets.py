@@ -149,6 +149,18 @@ def test_a_list_of_tools_in_a_file(project, document):
     assert project.rules("tools.json") == FAULTS
 
 
+@pytest.mark.parametrize(
+    ("key", "taker"), [(None, "OpenAI"), ("input_schema", "Anthropic"), ("inputSchema", "MCP")]
+)
+def test_the_form_of_a_list_shows_who_takes_it(project, key, taker):
+    tool = chat_tool("look.up", "Find an order.", order=TEXT)
+    if key:
+        tool = {key: tool["function"].pop("parameters"), **tool["function"]}
+    project.write("tools.json", json.dumps([tool]))
+    [finding] = project.check("tools.json")
+    assert (finding["rule"], taker in finding["message"]) == ("invalid-name", True)
+
+
 def test_a_list_of_tools_in_source(project):
     call = "openai.OpenAI().chat.completions.create(model='gpt-4o', tools=TOOLS)"
     project.write("app.py", f"import openai\nTOOLS = {json.dumps(FAULTY, indent=1)}\n{call}")
