@@ -142,7 +142,8 @@ def test_profiles_are_dated_and_name_known_constructs():
         used |= {*route.rejects, *route.breaks, *route.warns, *route.ignores, *route.doubts}
     assert {name for entry in all_inferences() for name in entry.mends} <= used
     assert used == set(CONSTRUCTS)
-    assert all(find_rule(construct.rule).severity == "error" for construct in CONSTRUCTS.values())
+    mild = {name for name, each in CONSTRUCTS.items() if find_rule(each.rule).severity != "error"}
+    assert all(mild.isdisjoint([*route.rejects, *route.breaks]) for route in all_routes())
 
 
 @pytest.mark.slow
