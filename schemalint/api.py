@@ -13,8 +13,9 @@ from schemalint.callers.caller import wait_for
 from schemalint.compare.options import Grid
 from schemalint.config import load_config
 from schemalint.finding import Finding
+from schemalint.logs import check_log
 from schemalint.report.findings import in_cell
-from schemalint.rules.linter import lint_paths
+from schemalint.rules.linter import Linter, lint_paths
 from schemalint.runs.flags import fill, refuse_unknown
 from schemalint.runs.options import RunOptions
 from schemalint.targets.target import Schema, target_of
@@ -27,11 +28,14 @@ Data = str | PathLike[str] | Iterable[Mapping[str, Any]]
 
 
 def lint(target: type[BaseModel] | str | PathLike[str]) -> list[Finding]:
-    """The findings on a class, taken as sent to an LLM, or in a file or folder."""
+    """The findings on a class, taken as sent to an LLM, or in a file, a folder or a log."""
     if isinstance(target, type):
         return target_of(target).findings()
     path = Path(target)
-    return list(map(in_cell, lint_paths([path], load_config(path))))
+    config = load_config(path)
+    if path.is_file() and (log := check_log(path, Linter(config))):
+        return log[1]
+    return list(map(in_cell, lint_paths([path], config)))
 
 
 def optimize(schema: Schema | None, data: Data, **options: Any) -> "OptimizeResult":
@@ -58,7 +62,8 @@ def evaluate(schema: Schema | None, data: Data, **options: Any) -> "EvalResult":
     grid, run = fill(Grid, options), fill(RunOptions, options)
     refuse_unknown(options, Grid, RunOptions)
     data = _readable_twice(data)
-    targets = [find_target(schema, data, run), *map(target_of, grid.against)]
+    targets = [find_target(schema, data, run)]
+    targets += [target_of(each, python=run.python) for each in grid.against]
     with open_grid(targets, data, run, grid) as plan:
         result = wait_for(run_grid(plan))
     _save(result, run.out)

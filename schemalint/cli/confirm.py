@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from schemalint.cli.apply import directory_of
+from schemalint.cli.apply import Python, directory_of
 from schemalint.cli.label import ApiBase, Cell, MaxCalls, MaxCost, RunDir, settings_of
 from schemalint.cli.run_options import Approval, Yes
 
@@ -24,6 +24,7 @@ def confirm(
     max_calls: MaxCalls = None,
     max_cost: MaxCost = None,
     api_base: ApiBase = None,
+    python: Python = None,
     output_format: Annotated[
         Literal["full", "json"], typer.Option("--output-format", help="How to print the result.")
     ] = "full",
@@ -36,7 +37,13 @@ def confirm(
     run_dir = directory_of(run_dir) if run_dir.exists() else run_dir
     approval = Approval(yes=yes, max_cost=max_cost)
     settings = settings_of(
-        limit, cell, approval, max_calls=max_calls, max_cost=max_cost, api_base=api_base
+        limit,
+        cell,
+        approval,
+        max_calls=max_calls,
+        max_cost=max_cost,
+        api_base=api_base,
+        python=python,
     )
     result, folder = approval.run(lambda: confirm_run(run_dir, data, settings))
     show(result, run_dir, output_format, report_dir=folder)

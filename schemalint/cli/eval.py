@@ -36,7 +36,8 @@ def _evaluate(given: shared.Invocation, approval: shared.Approval) -> None:
 
     options, grid, asked, progress = given.options, given.own, given.dialogue, approval.progress
     grid = replace(grid, fresh=False) if approval.is_repeat else grid
-    targets = [find_target(given.spec, given.data, options), *map(target_of, grid.against)]
+    targets = [find_target(given.spec, given.data, options)]
+    targets += [target_of(each, python=options.python) for each in grid.against]
     default_out = partial(shared.default_out, "eval", targets[0].name, root=given.root)
     with open_grid(targets, given.data, options, grid, progress.notify, default_out) as plan:
         preview = preview_grid(plan, exact=asked.dry_run or not asked.yes)

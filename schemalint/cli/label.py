@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from schemalint.cli.apply import directory_of, say
+from schemalint.cli.apply import Python, directory_of, say
 from schemalint.cli.run_options import Approval, Yes
 from schemalint.errors import SchemalintError
 
@@ -44,13 +44,20 @@ def label(
     max_calls: MaxCalls = None,
     max_cost: MaxCost = None,
     api_base: ApiBase = None,
+    python: Python = None,
     yes: Yes = False,
 ) -> None:
     """Label, blind, a random sample of the rows on which a run's two schemas differ."""
     run_dir = directory_of(run_dir) if run_dir.exists() else run_dir
     approval = Approval(yes=yes, max_cost=max_cost)
     settings = settings_of(
-        limit, cell, approval, max_calls=max_calls, max_cost=max_cost, api_base=api_base
+        limit,
+        cell,
+        approval,
+        max_calls=max_calls,
+        max_cost=max_cost,
+        api_base=api_base,
+        python=python,
     )
     approval.run(partial(_label, run_dir, export, settings))
 

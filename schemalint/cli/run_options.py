@@ -16,6 +16,7 @@ from schemalint.errors import SchemalintError
 from schemalint.runs.flags import Flag, NamedTask, fill, flags_of, listed
 from schemalint.runs.options import RUN, Origin, RunOptions
 from schemalint.search.options import SearchOptions
+from schemalint.targets.interpreter import find_python
 
 T = TypeVar("T")
 Command = Callable[..., None]
@@ -147,6 +148,7 @@ def read_invocation(command: str, typed: Mapping[str, Any]) -> Invocation:
     origin = Origin(command, task.name if task else None, keys, files)
     dialogue = fill(Dialogue, given)
     own = fill(Grid, given) if command == "eval" else fill(SearchOptions, given)
+    given.setdefault("python", find_python(given.get("call"), words[0]))
     options = fill(RunOptions, given, origin=origin, agree=dialogue.agree)
     root = task.root if task else Path()
     return Invocation(words[0] or None, Path(words[1]), root, options, own, dialogue)

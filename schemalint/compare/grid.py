@@ -80,7 +80,7 @@ async def run_grid(
             raise SchemalintError(cells[0].reason)
         outcomes = {position: each.outcomes for position, each in ran.items()}
         _compare_with_first(plan, cells, outcomes)
-        notices = [*plan.notices, *bill.notices]
+        notices = [*dict.fromkeys([*plan.notices, *plan.task.dataset.notices]), *bill.notices]
         if run.rejections:
             notices.append(
                 "requests that the provider rejected count as refusals: "

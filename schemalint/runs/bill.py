@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -132,24 +133,30 @@ class Bill:
             self.notices.append(notice)
             self._notify(notice)
 
-    def hold(self, expected: Expected) -> float | None:
-        """Set dollars aside for a call. None if it must wait for those in flight."""
-        self._announced.setdefault(expected.kind, expected.cost / (expected.guess or 1))
-        dearest = expected.guess * self._dearest.get(expected.kind, 0)
-        held, room = max(expected.cost, _CAUTION * dearest), self._ceiling - self._spent
-        if self._holds and sum(self._holds) + held > room:
-            return None
+    def has_room(self, expected: Expected) -> bool:
+        """False while it must wait for the calls in flight. Raises `OverEstimate` after them."""
+        room = self._ceiling - self._spent
+        if self._holds:
+            return sum(self._holds) + self._at_most(expected, _CAUTION) <= room
         # The first call always goes, so that every resume gets further.
-        if self._spent and max(expected.cost, dearest) > room:
+        if self._spent and self._at_most(expected) > room:
             raise OverEstimate(
                 f"Stopped after spending {dollars(self._spent)}, since another call could bring "
                 f"that to over twice the estimate of {dollars(self._estimate)}."
             )
-        self._holds.append(held)
-        return held
+        return True
 
-    def release(self, held: float) -> None:
-        self._holds.remove(held)
+    @contextmanager
+    def holding(self, expected: Expected | None) -> Iterator[None]:
+        """Set dollars aside while a call is in flight."""
+        self._holds.append(held := self._at_most(expected, _CAUTION) if expected else 0.0)
+        try:
+            yield
+        finally:
+            self._holds.remove(held)
+
+    def _at_most(self, expected: Expected, caution: float = 1) -> float:
+        return max(expected.cost, caution * expected.guess * self._dearest.get(expected.kind, 0))
 
     def charge(self, expected: Expected | None, reply: Reply | None) -> None:
         """A reply that was lost, or has no counts, is taken to have cost what was expected."""
@@ -159,7 +166,8 @@ class Bill:
             self._spent += 0 if reply and reply.cost == 0 else expected.cost
             return
         self._spent += reply.cost
-        self._foreseen += expected.guess * self._announced[expected.kind]
+        factor = expected.cost / (expected.guess or 1)
+        self._foreseen += expected.guess * self._announced.setdefault(expected.kind, factor)
         self._replies += 1
         if expected.guess:
             ratio = reply.cost / expected.guess

@@ -3,8 +3,8 @@
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 from schemalint.callers.caller import HttpReply
@@ -201,10 +201,11 @@ class Dispatcher:
         try:
             async for retry in retrying(answered_before=self._answered):
                 with retry:
-                    async with self._on_the_bill(request) as expected:
-                        if (attempt := await self._claim(key, request, expected, limits)) is None:
-                            break
-                        claimed = True
+                    expected = self._forecast.of(self.client, request)
+                    if (attempt := await self._claim(key, request, expected, limits)) is None:
+                        break
+                    claimed = True
+                    with self.bill.holding(expected):
                         return await self._send(key, attempt, expected)
         except BaseException:
             if claimed:
@@ -215,20 +216,6 @@ class Dispatcher:
             if self._probe == key:
                 self._probe = None
         return None
-
-    @asynccontextmanager
-    async def _on_the_bill(self, request: Request) -> AsyncIterator[Expected | None]:
-        if (expected := self._forecast.of(self.client, request)) is None:
-            yield None
-            return
-        self._check_running()
-        while (held := self.bill.hold(expected)) is None:
-            await asyncio.sleep(POLL_SECONDS)
-            self._check_running()
-        try:
-            yield expected
-        finally:
-            self.bill.release(held)
 
     async def _claim(
         self, key: str, request: Request, expected: Expected | None, limits: Limits
@@ -244,6 +231,9 @@ class Dispatcher:
                 if self._probe != key:
                     await asyncio.sleep(POLL_SECONDS)
                     continue
+            if expected and not self.bill.has_room(expected):
+                await asyncio.sleep(POLL_SECONDS)
+                continue
             claim, attempt = self._try_to_claim(key, request, expected, limits)
             match claim:
                 case Claim.GRANTED:

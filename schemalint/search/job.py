@@ -42,6 +42,7 @@ from schemalint.search.budget import (
 from schemalint.search.initial import start
 from schemalint.search.options import (
     DEFAULT_MAX_CALLS,
+    NO_PROPOSER,
     SearchOptions,
     read_candidates,
     with_efforts,
@@ -153,7 +154,7 @@ class Job:
             "modes to try": ",".join(search.try_modes),
             "proposer": str(search.proposer),
             "against": search.against
-            and digest([target_of(x).fingerprint for x in search.against]),
+            and digest([target_of(x, python=self.run.python).fingerprint for x in search.against]),
             "examples": search.examples,
             "holdout": search.holdout,
             "margin of --objective cost": search.accepted_loss,
@@ -221,9 +222,9 @@ class Job:
         per_item, max_cost = self.task.caller.calls_per_item, self.run.max_cost
         if max_cost is not None:
             max_cost -= attempt.before.cost
-            # The estimate errs on the dear side, which would leave the check too few items.
-            each = min(typical, 2 * store.cost / store.calls) if store.cost else typical
-            calls = min(calls, int(max_cost / each)) if each else calls
+            # An estimate errs on the dear side, and a plan by it would leave the cap unused.
+            typical = min(typical, 2 * store.cost / store.calls) if store.cost else typical
+            calls = min(calls, int(max_cost / typical)) if typical else calls
         per_pair = 2 * per_item + bool(models.teacher and self.task.dataset.unlabelled)
         teacher = models.teacher if self.task.dataset.unlabelled else None
         check = check or self._check_size(calls if max_cost else max(calls, MIN_CALLS), per_pair)
@@ -299,11 +300,14 @@ class Job:
         client = self.task.caller.client
         require_price(client, self.run.max_cost)
         with ExitStack() as stack:
-            models = OtherModels.open(stack, self.task, self.search)
+            # The function's own model is priced already, and a client for it would import litellm.
+            is_own = self.search.proposer is None and self.task.caller.kind == "call"
+            search = replace(self.search, proposer=NO_PROPOSER) if is_own else self.search
+            models = OtherModels.open(stack, self.task, search)
             store = stack.enter_context(session.store_so_far(self.run, self.identity))
             attempt = self.attempt(store)
             budget = self.budget(store, models, attempt)
-            proposer = None if self.search.saves_tokens else models.proposer
+            proposer = None if search.saves_tokens else client if is_own else models.proposer
             proposal = _cost_at(Forecast(store), proposer, "?" * QUESTION_CHARACTERS) or 0.0
             spent, dollars_spent = store.calls, store.cost or 0.0
             finished = store.decision("result") is not None
@@ -312,7 +316,7 @@ class Job:
         calls = 0 if finished else max(self.max_calls - spent, 0)
         each = budget.typical_cost + PROPOSER_SHARE * max(proposal - budget.typical_cost, 0)
         left = math.inf if self.run.max_cost is None else max(self.run.max_cost - dollars_spent, 0)
-        if calls * each > left:
+        if is_capped := calls * each > left:
             calls = int(left / each)
             if spent + calls < MIN_CALLS:
                 notices.append(
@@ -336,7 +340,7 @@ class Job:
             notices=[
                 *self.task.dataset.notices,
                 *notices,
-                *(self.warnings(budget) if calls else ()),
+                *(self.warnings(budget) if calls and not is_capped else ()),
             ],
         )
 

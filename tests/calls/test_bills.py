@@ -299,3 +299,12 @@ def test_geminis_interactions_are_seen_priced_and_held_back_in_a_dry_run(service
         cell = service.cell("--max-cost", 0.2, "--concurrency", 1)
     assert (cell["accuracy"], cell["reasoning_tokens"], len(provider.requests)) == (1, 5, 3)
     assert provider.requests[0]["generation_config"]["max_output_tokens"] > 8000
+
+
+def test_an_outage_ends_though_the_bill_has_room_for_few_calls(service):
+    def fault(number, _body):
+        return 2 < number < 8 and (503, "Overloaded.")
+
+    with Thinker(lambda body: 200, fault=fault, answer=right) as provider:
+        result = Run(service, provider, "replay", "unlisted", ROWS[:16])("eval")
+    assert result["results"][0]["accuracy"] == 1
