@@ -1,7 +1,8 @@
-"""Converting and serving a model of Granite's architecture, with tiny random weights."""
+"""Converting and serving models of Granite's and SmolLM3's kinds, with tiny random weights."""
 
 import asyncio
 import json
+import re
 import socket
 import sys
 import time
@@ -17,6 +18,7 @@ from safetensors.numpy import load_file, save_file
 from schemalint.llm.client import open_client
 from schemalint.llm.embedded import model_files
 from schemalint.llm.embedded.prefix_cache import PrefixCache
+from schemalint.llm.endpoint import FatalProviderError
 from schemalint.llm.records import Mode
 
 WIDTH = 64
@@ -160,3 +162,58 @@ def test_requests_wait_for_room_in_the_context(length, at_once, monkeypatch):
     asyncio.run(ask_all())
     cache.close()
     assert (len(most), max(most)) == (6, at_once)
+
+
+CHOICE = {"type": "object", "properties": {"a": {"enum": [1, 2]}}, "required": ["a"]}
+CHOICE |= {"additionalProperties": False}
+
+
+def choose(client, effort=None):
+    request = client.build(CHOICE, "A", Mode.JSON_SCHEMA, "Choose.", "Which?", effort=effort)
+    return asyncio.run(client.send(request))
+
+
+@pytest.mark.slow
+def test_a_server_that_died_starts_again(converted):
+    with open_client("local/acme/tiny") as client:
+        first = choose(client)
+        client._server._process.kill()
+        client._server._process.wait()
+        assert choose(client).text == first.text
+
+
+@pytest.mark.slow
+def test_a_model_that_cannot_think_refuses_an_effort(converted):
+    with open_client("local/acme/tiny") as client, pytest.raises(FatalProviderError) as refusal:
+        choose(client, "low")
+    assert "no switch for thinking" in str(refusal.value)
+
+
+def tiny_smollm3(folder):
+    """Its chat template is in a file of its own, and has a switch for thinking."""
+    tokenizer = json.loads((tiny_granite(folder) / "tokenizer.json").read_text())
+    tokenizer["pre_tokenizer"] = {"pretokenizers": [{"type": "Split"}, {"type": "ByteLevel"}]}
+    tags = {255: "<think>", 256: "</think>"}
+    tokenizer["added_tokens"] += [
+        {"id": n, "content": x, "special": False} for n, x in tags.items()
+    ]
+    config = CONFIG | {"model_type": "smollm3"}
+    for name, content in {"tokenizer": tokenizer, "config": config, "tokenizer_config": {}}.items():
+        (folder / f"{name}.json").write_text(json.dumps(content))
+    (folder / "chat_template.jinja").write_text(
+        "{% for m in messages %}[{{ m.role }}]{{ m.content }}[end]{% endfor %}"
+        "{% if add_generation_prompt %}[assistant]"
+        "{% if not enable_thinking %}<think>\n\n</think>\n{% endif %}{% endif %}"
+    )
+    return folder
+
+
+@pytest.mark.slow
+def test_thinking_comes_ahead_of_the_reply_and_the_effort_limits_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(model_files, "_download", lambda repo: tiny_smollm3(tmp_path))
+    with open_client("local/acme/thinker", max_tokens=20) as client:
+        off, on = choose(client, "none"), choose(client, "minimal")
+    assert off.output_tokens < on.output_tokens <= off.output_tokens + 128 + 4
+    for reply in off, on:
+        assert re.search(r'\{"a": [12]\}$', reply.text), reply

@@ -9,7 +9,7 @@ import hashlib
 import json
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +89,8 @@ class PrefixCache:
 
     async def _post(self, url: str, body: dict[str, Any]) -> None:
         async with httpx.AsyncClient(timeout=None, **client_settings(self._key)) as http:
-            await http.post(url, json=body)
+            with suppress(httpx.TransportError):
+                await http.post(url, json=body)
 
 
 def _primer(request: Request) -> Request:

@@ -48,8 +48,8 @@ class LocalModel:
         self._prefixes = PrefixCache(SLOTS, CONTEXT_TOKENS, self._key)
 
     def start(self) -> None:
-        """Fetch and load the model, unless it is running."""
-        if not self._address:
+        """Fetch and load the model, unless it is running. A server that has died starts again."""
+        if self._process is None or self._process.poll() is not None:
             try:
                 self._address = self._serve(str(gguf_file(self._source, self._notify)))
             except SchemalintError as error:
