@@ -351,8 +351,8 @@ def _is_on(limit: Limit, field: Field, passage: Passage) -> bool:
     if kind == "text":
         return passage.is_own and limit.unit in ("character", "char")
     if kind == "list":
-        is_on_entries = limit.unit or {"each", "per", "scale"} & set(limit.counted)
-        is_on_entries = is_on_entries or roles.is_number(roles.item_type(field))
+        is_on_each = limit.unit or {"each", "per", "scale"} & set(limit.counted)
+        is_on_entries = is_on_each or roles.is_number(roles.item_type(field))
         is_bare = passage.is_own and (limit.low is None or limit.counted) and not is_on_entries
         return limit.high >= 1 and bool(is_bare or prose.counts(limit, name))
     if passage.is_own:

@@ -126,7 +126,9 @@ def _listing(sentence: str, run: list[re.Match[str]]) -> Listing:
     marked = [match for match in run if match[1][0] in "'\"`*"]
     if len(marked) > 1:
         run = marked
-    elif _RUNS_ON.match(sentence, run[-1].end(1)) and " or " not in run[-2][2]:
+    elif _RUNS_ON.match(sentence, run[-1].end(1)) and not (
+        " or " in run[-2][2] or "_" in run[-1][1]
+    ):
         run = run[:-1]
     items = (match[1].strip("'\"`*.,") for match in run)
     return Listing(
