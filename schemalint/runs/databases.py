@@ -142,7 +142,7 @@ class PostgresDatabase(Database):
             import psycopg
         except ImportError:
             raise SchemalintError(
-                "--storage needs a PostgreSQL driver: pip install 'psycopg[binary]'"
+                "--storage needs the driver psycopg: install schemalint with its `postgres` extra"
             ) from None
         shown = sa.URL.create("postgresql", host=url.host, port=url.port, database=url.database)
         super().__init__(shown.render_as_string(), psycopg.Error)
