@@ -8,7 +8,7 @@ from schemalint.search.asked import asked_inputs
 from schemalint.search.counting import counted
 from schemalint.search.field_data import fields_with_mistakes
 from schemalint.search.history import Candidate, History
-from schemalint.search.job import Job
+from schemalint.search.job import PROPOSER_SHARE, Job
 from schemalint.search.other_models import Connections
 from schemalint.search.parameters import Option, field_options, whole_options
 from schemalint.search.planner import Round
@@ -16,8 +16,7 @@ from schemalint.search.privacy import Privacy
 from schemalint.search.proposer import Proposer
 from schemalint.search.suggestions import Derived, Quotations
 
-PROPOSER_SHARE = 0.08  # of the run's calls
-ROUND_SHARE = 0.7  # of those, at one time
+ROUND_SHARE = 0.7  # of the proposer's calls, at one time
 FEW_FIELDS = 2  # With no more scored fields than this, every stock option is worth trying.
 _WITH_EXAMPLES = (
     "No edit quotes your inputs, though examples often help with mistakes like these. If the "
