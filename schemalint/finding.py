@@ -3,9 +3,10 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from schemalint.edits import Edit
+if TYPE_CHECKING:
+    from schemalint.edits import Edit
 
 Severity = Literal["warning", "error"]
 
@@ -34,7 +35,7 @@ class Finding:
     schema: str | None = None
     schema_line: int | None = None
     field: str | None = None  # the attribute name; None for a finding about the whole schema
-    edits: tuple[Edit, ...] = ()
+    edits: tuple["Edit", ...] = ()
     call: SentAt | None = None
     measurable: bool = False  # about accuracy, so `optimize` can put the remedy to the test
     command: str | None = None  # the command that does so

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, redirect_stdout
 from dataclasses import replace
 from enum import StrEnum
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -28,12 +28,12 @@ from schemalint.report import findings as output
 from schemalint.report.baseline import new_findings, write_baseline
 from schemalint.report.findings import counted
 from schemalint.report.text import printable
-from schemalint.rules.linter import Linter
 from schemalint.schema.model import Discovery
 
 if TYPE_CHECKING:
     from schemalint.rewrite.files import SourceFile
     from schemalint.rewrite.fixing import Fixes
+    from schemalint.rules.linter import Linter
 
 STDIN = Path("-")
 
@@ -61,11 +61,20 @@ class Checker:
         self, config: Config, cache: Cache, baseline: Path | None, fork: bool = False
     ) -> None:
         self.tree = Tree(config)
-        self._linter = Linter(config)
         self._discover = partial(discover, config=config, fork=fork, cache=cache, tree=self.tree)
         self._baseline = baseline
         self._config = config
         self.log = lru_cache(maxsize=None)(self._log)
+        names_rules = config.select or config.extend_select or config.ignore
+        if names_rules or config.per_file_ignores or config.target is not None:
+            self._linter  # noqa: B018 (It refuses an unknown rule or target at once.)
+
+    @cached_property
+    def _linter(self) -> "Linter":
+        """Most files hold no schema, and loading the rules takes longer than checking one."""
+        from schemalint.rules.linter import Linter
+
+        return Linter(self._config)
 
     def _log(self, path: Path) -> tuple[Discovery, list[Finding]] | None:
         """Return what a log of requests sends and its findings, or None for any other path."""
@@ -83,7 +92,8 @@ class Checker:
         """`texts` stand in for the files on disk."""
         logs = {path: log for path in paths if path not in texts and (log := self.log(path))}
         found = self._discover([path for path in paths if path not in logs], sources=texts)
-        findings = self._linter.lint(found, partial(_text_of, texts))
+        is_empty = not (found.schemas or found.problems)
+        findings = [] if is_empty else self._linter.lint(found, partial(_text_of, texts))
         for logged, more in logs.values():
             schemas, files = found.schemas + logged.schemas, found.files + logged.files
             found, findings = replace(found, schemas=schemas, files=files), findings + more

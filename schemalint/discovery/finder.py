@@ -180,12 +180,17 @@ class Follower:
         # has too many entries with a plain key to ask their callers, unless the call is at hand.
         is_local = self._graph.is_large and "_" not in word
         found, is_open = self._tracer.probe(entry[1], is_local)
-        is_held = any(_is_schema(origin) for origin, _ in found)
-        if is_held or (is_open and is_local):
-            for invocation, sink in self._sinks.given_options(*entry, is_local=not is_held):
-                self._meet([invocation])
-                if sink:
-                    self._follow(sink)
+        if (
+            is_local
+            and is_open
+            and not _has_schema(found)
+            and self._sinks.is_at_hand(entry[0], word)
+        ):
+            found = self._tracer.probe(entry[1], False).found
+        for invocation, sink in self._sinks.given_options(*entry) if _has_schema(found) else ():
+            self._meet([invocation])
+            if sink:
+                self._follow(sink)
 
     def _follow(self, sink: Sink) -> None:
         # Each tool of a list is followed alone, so that one which is found hides no other.
@@ -202,8 +207,7 @@ class Follower:
                     self._lead("weak" if sink.is_weak else "sent", origin, call)
                     if known.callables and origin.is_function:
                         self._lead("passed", origin)
-            is_found = any(_is_schema(origin) for origin, _ in found)
-            if is_open and not (is_found or sink.sought or sink.is_weak):
+            if is_open and not (_has_schema(found) or sink.sought or sink.is_weak):
                 self._note_unresolved(sink, value)
 
     def _call(self, sink: Sink, known: KnownCall, argument: str | None, demand: Demand) -> Call:
@@ -508,6 +512,10 @@ def _via(sink: Sink, argument: str | None) -> str:
 
 def _is_schema(origin: Site) -> bool:
     return not isinstance(origin.node, ast.Constant) or is_inline_signature(origin)
+
+
+def _has_schema(found: list[tuple[Site, Demand]]) -> bool:
+    return any(_is_schema(origin) for origin, _ in found)
 
 
 def _has_empty_properties(schema: Schema) -> bool:

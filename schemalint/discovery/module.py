@@ -19,6 +19,7 @@ from schemalint.schema.model import Place, Problem
 _GAP = r"(?:[\s\\)]|#[^\n]*+)*+"  # This matches all that may stand after a name and mean nothing.
 _SCOPES = (*FUNCTIONS, ast.ClassDef, ast.Module)
 _WORD_BYTES = frozenset(b for b in range(128) if chr(b).isalnum() or chr(b) == "_")
+_LETTERS = frozenset(bytes([byte]) for byte in _WORD_BYTES)
 _SPACED = bytes(byte if byte in _WORD_BYTES or byte > 127 else 32 for byte in range(256))
 _SPELLINGS = {ast.Name: "id", ast.Attribute: "attr", ast.keyword: "arg", ast.arg: "arg"}
 _SPELLINGS |= dict.fromkeys((*FUNCTIONS, ast.ClassDef), "name")
@@ -391,7 +392,7 @@ class Module:
         text, found = self.text, []
         while word and (at := text.find(word, end, stop)) >= 0:
             end = at + len(word)
-            if _WORD_BYTES.isdisjoint(text[at - 1 : at] + text[end : end + 1]):
+            if text[end : end + 1] not in _LETTERS and text[at - 1 : at] not in _LETTERS:
                 found.append(at)
         return found
 
@@ -658,7 +659,8 @@ def _skipper(indent: bytes) -> Any:
     """Skip to a string with a shape, or to a line that starts at the margin or at `indent`."""
     strings = _STRINGS.format(":", f"|{_COLON}").encode()
     line = rb"\n(?!(?:%b)?[^\s#)\]}])" % indent
-    return re.compile(rb"""(?s)(?:[^"'#\\\n]++|%b|%b|#[^\n]*+|\\.)*+""" % (line, strings)).match
+    code = rb"""[^"'#\\\n]*+"""
+    return re.compile(rb"(?s)%b(?:(?:%b|%b|#[^\n]*+|\\.)%b)*+" % (code, line, strings, code)).match
 
 
 def _may_be_a_shape(text: bytes, string: re.Match[bytes]) -> bool:

@@ -1,6 +1,7 @@
 """The files of one project: a summary of each, and the results that a change has left standing."""
 
 import marshal
+import math
 import os
 import signal
 import sys
@@ -9,6 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from functools import cache, cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -16,7 +18,7 @@ from schemalint.discovery import dependencies as facts
 from schemalint.discovery.cache import Cache, digest_of
 from schemalint.discovery.dependencies import fact, file_number
 from schemalint.discovery.files import load_source, load_template
-from schemalint.discovery.index import Index, build_tables
+from schemalint.discovery.index import FILES_IN_A_TABLE, Index, PackedTable, build_table
 from schemalint.discovery.module import (
     Anchor,
     Module,
@@ -37,7 +39,7 @@ MOST_CHANGED = 200  # Once more files have changed, the project is read afresh.
 HAS_SHAPE = "shape:"  # The index lists under this the files that may spell out a JSON shape.
 _WORTH_SAVING = 10  # It is quicker to read so many files again than to write the cache.
 _MOST_WORKERS = 4
-_adopted: Callable[[str], Any]  # A worker runs this.
+_adopted: Callable[[list[str]], Any]  # A worker runs this.
 _SECOND = 10**9
 _FEW_PARTS = 1
 # A short file, or one of so few definitions, with one of these words must parse.
@@ -254,14 +256,16 @@ class Project:
             self._summaries = old | {file: summary for file, (summary, _) in scanned.items()}
             for file in gone:
                 del self._summaries[file]
-            words = {file: frozenset(each.decode().split()) for file, (_, each) in scanned.items()}
+            words = {
+                file: frozenset(map(bytes.decode, each)) for file, (_, each) in scanned.items()
+            }
             words |= dict.fromkeys(gone, frozenset())
             index = stored.index or Index(tables, recent)
             self._changes = set(self._differences(old, index, words))
             index.update(words)
             stored.is_worth_saving |= len(stale) > _WORTH_SAVING
         else:
-            index = Index(tables := build_tables(self.files, self._scan_all()), {})
+            index = Index(tables := self._scan_all(), {})
             stored.put("analysis", None)
             stored.put("index", tables)
             stored.is_worth_saving = True
@@ -296,21 +300,34 @@ class Project:
             for path in moved | (_folders(old) ^ _folders(self.files)):
                 yield fact(facts.MODULES, Path(path).name.removesuffix(".py"))
 
-    def _scan_all(self) -> Iterator[bytes]:
-        scanned = _mapped(self._scan, self.files, self._fork)
-        for file, (summary, words) in zip(self.files, scanned, strict=True):
-            self._summaries[file] = summary
-            yield words
+    def _scan_all(self) -> list[PackedTable]:
+        workers = _workers() if self._fork and len(self.files) > FILES_WORTH_FORKING else 1
+        shares = workers * math.ceil(len(self.files) / workers / FILES_IN_A_TABLE)
+        ends = [len(self.files) * number // shares for number in range(1, shares + 1)]
+        scanned = _mapped(
+            self._scan_some, [self.files[a:b] for a, b in pairwise([0, *ends])], workers
+        )
+        self._summaries = {file: each for found, _ in scanned for file, each in found.items()}
+        return [table for _, table in scanned]
 
-    def _scan(self, file: str) -> tuple[Summary, bytes]:
+    def _scan_some(self, files: list[str]) -> tuple[dict[str, Summary], PackedTable]:
+        summaries = {}
+
+        def words_of(file: str) -> set[bytes]:
+            summaries[file], words = self._scan(file)
+            return words
+
+        return summaries, build_table(files, map(words_of, files))
+
+    def _scan(self, file: str) -> tuple[Summary, set[bytes]]:
         """Return a file's summary and its distinct words. They depend only on its content."""
         text, problem = self._read(file)
         digest, words, parts = _digest(text, problem), words_in(text), _outline(text)
         if sum(bool(part[3]) for part in parts) <= _FEW_PARTS and words & _SCHEMA_SIGNS:
             tree = parse(text, Path(file))
             problem = tree if isinstance(tree, Problem) else None
-        shape = [HAS_SHAPE.encode()] * any(part[7] for part in parts)
-        return (digest, marshal.dumps(parts), problem), b" ".join([*words, *marks_in(text), *shape])
+        words.update(marks_in(text), [HAS_SHAPE.encode()] * any(part[7] for part in parts))
+        return (digest, marshal.dumps(parts), problem), words
 
     def _read(self, file: str) -> tuple[bytes, Problem | None]:
         try:
@@ -328,32 +345,30 @@ def _folders(files: Iterable[str]) -> set[str]:
     return found
 
 
-def _mapped(function: Callable[[str], T], files: list[str], fork: bool) -> Iterator[T]:
-    """Share many files among forked processes, which inherit the function."""
-    can_fork = fork and sys.platform == "linux" and threading.active_count() == 1
-    workers = min(len(os.sched_getaffinity(0)), _MOST_WORKERS) if can_fork else 1
-    if workers > 1 and len(files) > FILES_WORTH_FORKING:
+def _workers() -> int:
+    can_fork = sys.platform == "linux" and threading.active_count() == 1
+    return min(len(os.sched_getaffinity(0)), _MOST_WORKERS) if can_fork else 1
+
+
+def _mapped(function: Callable[[list[str]], T], shares: list[list[str]], workers: int) -> list[T]:
+    """Hand shares of files to forked processes, which inherit the function."""
+    if workers > 1:
         from multiprocessing import get_context
 
-        pool = None
-        with suppress(OSError):
-            pool = get_context("fork").Pool(workers, _adopt, (function,))
-        if pool:
-            with pool:
-                yield from pool.imap(_run_adopted, files, chunksize=50)
-            return
-    yield from map(function, files)
+        with suppress(OSError), get_context("fork").Pool(workers, _adopt, (function,)) as pool:
+            return pool.map(_run_adopted, shares, chunksize=1)
+    return list(map(function, shares))
 
 
-def _adopt(function: Callable[[str], Any]) -> None:
+def _adopt(function: Callable[[list[str]], Any]) -> None:
     global _adopted
     _adopted = function
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears it too, and ends its workers.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
-def _run_adopted(file: str) -> Any:
-    return _adopted(file)
+def _run_adopted(files: list[str]) -> Any:
+    return _adopted(files)
 
 
 def _outline(text: bytes) -> list[tuple[Any, ...]]:

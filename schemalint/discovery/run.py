@@ -30,7 +30,8 @@ def discover(
     `sources` stand in for the text of files. Only a program that owns its process may allow `fork`.
     A `tree` that is used again keeps its list of files.
     """
-    known_calls(config.calls)  # A fault in them is reported whatever the files are.
+    if config.calls:  # A fault in them is reported whatever the files are.
+        known_calls(config.calls)
     tree, cache, texts = tree or Tree(config), cache or Cache(), _by_file(sources)
     found: dict[Place, Schema] = {}
     own: list[Schema] = []

@@ -5,7 +5,7 @@ import fnmatch
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from schemalint.discovery.callgraph import Callee, CallGraph, CallSite, Key
@@ -62,7 +62,7 @@ class Sinks:
         self._libraries = dict.fromkeys(library for entry in known for library in entry.modules)
         self.arguments = frozenset(word for entry in known for word in entry.channels)
         self._fitting = self._project.memo(self._entries_fitting)
-        self._named = cache(lambda name: {e for e in self.present if e.has_function(name)})
+        self._named = cache(self._entries_named)
         self.present: list[KnownCall] = []  # These need no library, or have one in the project.
         self.own_libraries: frozenset[str] = frozenset()  # The project is the source of these.
 
@@ -73,6 +73,17 @@ class Sinks:
         self.present = [e for e in self._known if e.anywhere or not libraries.isdisjoint(e.modules)]
         numbers = list(map(self._known.index, self.present))
         self._project.assume((numbers, own, self._values.names.layout.inits, self._graph.reach[:]))
+
+    def _entries_named(self, dotted: str) -> set[KnownCall]:
+        """Most names fit only the entries that take any, and one pattern shows that."""
+        last_names, catchalls = self._last_names
+        known = self.present if last_names.fullmatch(dotted.rpartition(".")[2]) else catchalls
+        return {entry for entry in known if entry.has_function(dotted)}
+
+    @cached_property
+    def _last_names(self) -> tuple[re.Pattern[str], list[KnownCall]]:
+        catchalls = [e for e in self.present if any(f".{n}".endswith(".*") for n in e.functions)]
+        return re.compile("|".join(entry.name_pattern for entry in self.present)), catchalls
 
     def _imported(self) -> list[str]:
         return list(filter(self._project.importers, self._libraries))
@@ -103,11 +114,16 @@ class Sinks:
             return False
         return any(entry.argument_for([key]) is not None for entry in self._fitting(invocation))
 
-    def given_options(
-        self, holder: Site, entry: Site, is_local: bool
-    ) -> Iterator[tuple[CallSite, Sink | None]]:
+    def is_at_hand(self, holder: Site, word: str) -> bool:
+        """Say whether a dict's own function hands it to a call that may take one of its keys."""
+        outers = (site.parent for site, _ in self._ahead(holder, False, is_local=True))
+        calls = (outer.parent if isinstance(outer.node, ast.keyword) else outer for outer in outers)
+        named = (e for call in calls if call.is_call for e in self._named(written(call.node.func)))
+        return any(word in entry.channels and not entry.beside for entry in named)
+
+    def given_options(self, holder: Site, entry: Site) -> Iterator[tuple[CallSite, Sink | None]]:
         """Yield the known calls that a dict of options may reach, each with it as their sink."""
-        ahead = [site for site, _ in self._ahead(holder, False, is_local)]
+        ahead = [site for site, _ in self._ahead(holder, False)]
         near = frozenset(site.scope for site in ahead)
         for options in ahead:
             call = options.parent if options.parent.is_call else options.parent.parent

@@ -9,18 +9,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from typer import style
 
 from schemalint import __version__
 from schemalint.discovery.notebooks import SUFFIX, locate, where
-from schemalint.edits import summarize
 from schemalint.errors import SchemalintError
 from schemalint.finding import Finding, relative
 from schemalint.report.text import printable, shorten
-from schemalint.rules.registry import Rule, find_rule
+
+if TYPE_CHECKING:
+    from schemalint.rules.registry import Rule
 
 WIDEST_SOURCE = 160
 _COLOURS = {"warning": "yellow", "error": "red"}
@@ -104,6 +105,8 @@ def counted(number: int, noun: str) -> str:
 
 
 def as_json(findings: Sequence[Finding], withheld: Mapping[Finding, str]) -> list[dict[str, Any]]:
+    from schemalint.edits import summarize
+
     return [
         {
             "code": finding.code,
@@ -155,6 +158,8 @@ def _advice(finding: Finding) -> str:
 
 
 def as_sarif(findings: Sequence[Finding]) -> dict[str, Any]:
+    from schemalint.rules.registry import find_rule
+
     codes = sorted({finding.code for finding in findings})
     driver = {
         "name": "schemalint",
@@ -166,7 +171,7 @@ def as_sarif(findings: Sequence[Finding]) -> dict[str, Any]:
     return {"$schema": SARIF_SCHEMA, "version": "2.1.0", "runs": [run]}
 
 
-def _sarif_rule(rule: Rule) -> dict[str, Any]:
+def _sarif_rule(rule: "Rule") -> dict[str, Any]:
     return {
         "id": rule.code,
         "name": rule.name,

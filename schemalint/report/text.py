@@ -5,8 +5,10 @@ either. Outside text therefore reaches a console only through `plain`, `one_line
 """
 
 import re
+from typing import TYPE_CHECKING
 
-from rich.text import Text
+if TYPE_CHECKING:
+    from rich.text import Text
 
 # Controls (but for tab and newline), line separators, direction overrides and lone surrogates.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -33,12 +35,14 @@ def inert(cell: object) -> object:
     return "'" + text if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
-def plain(text: str, style: str = "") -> Text:
+def plain(text: str, style: str = "") -> "Text":
+    from rich.text import Text  # The linter prints without Rich, and starts sooner for that.
+
     return Text(printable(text), style=style)
 
 
-def one_line(text: str, style: str = "") -> Text:
-    return Text(shorten(text), style=style)
+def one_line(text: str, style: str = "") -> "Text":
+    return plain(shorten(text), style)
 
 
 def diff_lines(patch: str) -> list[tuple[str, str]]:
@@ -51,6 +55,6 @@ def diff_lines(patch: str) -> list[tuple[str, str]]:
     return lines
 
 
-def diff(patch: str) -> Text:
+def diff(patch: str) -> "Text":
     """A unified diff in colour."""
-    return Text("\n").join(Text(line, _DIFF_STYLES[kind]) for kind, line in diff_lines(patch))
+    return plain("\n").join(plain(line, _DIFF_STYLES[kind]) for kind, line in diff_lines(patch))
