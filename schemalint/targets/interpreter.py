@@ -39,6 +39,7 @@ def executable(python: Path | None) -> Path:
     if python is None:
         return Path(sys.executable)
     python = Path(python).expanduser()
+    python = python.absolute() if python.exists() else python  # Any other is looked for on PATH.
     if found := _python_in(python) if python.is_dir() else _program(python):
         return found
     raise SchemalintError(f"--python: {python} is no interpreter, and no folder that has one")
@@ -122,7 +123,7 @@ def at_home(function: Callable[P, T]) -> Callable[P, T]:
 
 
 class Interpreter:
-    """A process of some Python. It ends when we do, unless it is busy."""
+    """A process of some Python. It ends when its standard input is closed."""
 
     def __init__(
         self, python: Path, environment: Mapping[str, str], output: IO[bytes] | None = None
