@@ -21,9 +21,11 @@ from schemalint.edits import (
     SetLabels,
 )
 from schemalint.schema import json_tree
+from schemalint.schema.tool_lists import ToolList
 from schemalint.schema.wire import WireField, WireObject, WireSchema
 from schemalint.targets.equivalence import computed_from, differences
 from schemalint.targets.target import Target
+from schemalint.targets.tools import ToolsTarget
 
 _Pairs = dict[tuple[str, str], tuple[str, str]]  # The other's class and field, by the target's.
 
@@ -38,8 +40,8 @@ def exact_edits(target: Target, other: Target) -> tuple[list[Edit], str]:
     """The edits that turn the target into all of the other. If there are none, it says why."""
     edits, differing, refusals = _approach(target, other)
     made, measured = (
-        json.dumps(json_tree.without(variant.json_schema, "title"))
-        for variant in (target.variant(edits), other.variant())
+        json.dumps(each if isinstance(each, list) else json_tree.without(each, "title"))
+        for each in (target.variant(edits).json_schema, other.variant().json_schema)
     )
     if made == measured and not differing:
         return edits, ""
@@ -56,7 +58,9 @@ def _approach(target: Target, other: Target) -> tuple[list[Edit], list[str], lis
     computed: list[str] = []
     refusals = []
     pairs: _Pairs = {}
-    wanted = list(_object_edits(ours, theirs, ours.root, theirs.root, pairs))
+    tools = [name for name in target.variant().shapes.tools if name in theirs.objects]
+    roots = [(ours[name], theirs[name]) for name in tools] or [(ours.root, theirs.root)]
+    wanted = [edit for old, new in roots for edit in _object_edits(ours, theirs, old, new, pairs)]
     for (model, field), (their_model, their_field) in pairs.items():
         # An edit holds a value, so it would freeze what the other computes each time it loads.
         if computed_from(other, their_model, their_field) != computed_from(target, model, field):
@@ -68,6 +72,10 @@ def _approach(target: Target, other: Target) -> tuple[list[Edit], list[str], lis
             edits.append(edit)
         except EditRefused as refusal:
             refusals.append(refusal)
+    if isinstance(target, ToolsTarget) and isinstance(other, ToolsTarget):
+        made = ToolList(list(target.variant(edits).json_schema)).tools
+        odd = (t["name"] for t in (*made, *other.tools) if t not in made or t not in other.tools)
+        return edits, list(dict.fromkeys(odd)), refusals
     now, then = (
         {f.wire_name: _plain(s, f.node) for f in s.root.fields}
         for s in (ours.edited(edits), theirs)

@@ -129,6 +129,8 @@ class Budget:
 
     def _wanted(self, posterior: Posterior, leader: Choices) -> int:
         """Enough items to confirm the leader's gain, taken one standard error too low."""
+        if posterior.is_sparse:  # Most items say nothing about an edit to a few of the tools.
+            return self.check.most
         lead = posterior.lead(leader, {})
         if lead.z < LIKELY_GAIN:
             return self.check.least

@@ -17,15 +17,17 @@ from schemalint.edits import (
     NameNull,
     NarrowToLabels,
     SetPattern,
+    extended,
 )
 from schemalint.scoring.symptoms import is_copied
 from schemalint.search.field_data import MOST_LABELS, Example, FieldData, Mistake, excerpt
 from schemalint.search.forms import REPEATED, conventions, form_of, pattern_of
 from schemalint.search.history import History
 from schemalint.search.labelled import entries
-from schemalint.search.parameters import MAX_EXAMPLE_LENGTH, extended, quote_ahead
+from schemalint.search.parameters import MAX_EXAMPLE_LENGTH, quote_ahead
 from schemalint.search.privacy import identifiers, words_of
 from schemalint.search.suggestions import Quotations, Suggestion, with_lines
+from schemalint.targets.tools import ARGUMENTS
 
 EXAMPLES, MORE_EXAMPLES = 3, 5  # of a label
 MOST_QUOTED = 40  # in one description
@@ -39,22 +41,17 @@ _counted = partial(Suggestion, origin="data", family="counted")
 _structural = partial(_counted, family="structure")
 
 
-def counted(
-    history: History, fields: Sequence[FieldData], quotations: Quotations
-) -> Iterator[Suggestion]:
-    """A few options for each field, by the kind of mistake that the model makes on it."""
-    for data in fields:
-        yield from _structure(data)
-        reason = "The labels and the mistakes show what form the value has, and when it is empty."
-        for text in dict.fromkeys(
-            filter(None, [_notes(data), _notes(data, _typical_values(data))])
-        ):
-            edit = Describe(*data.place, extended(data.field.description, text))
-            yield _counted(edits=[edit], reason=reason)
-        if not history.space.has(data.parameter, "examples"):
-            yield from _label_examples(data, quotations) if data.labels else ()
-            yield from _labelled_inputs(data, quotations)
-            yield from _worked_examples(history, data, quotations) if data.field.objects else ()
+def counted(history: History, data: FieldData, quotations: Quotations) -> Iterator[Suggestion]:
+    """A few options for a field, by the kind of mistake that the model makes on it."""
+    yield from _structure(data)
+    reason = "The labels and the mistakes show what form the value has, and when it is empty."
+    for text in dict.fromkeys(filter(None, [_notes(data), _notes(data, _typical_values(data))])):
+        edit = Describe(*data.place, extended(data.field.description, text))
+        yield _counted(edits=[edit], reason=reason)
+    if not history.space.has(data.parameter, "examples"):
+        yield from _label_examples(data, quotations) if data.labels else ()
+        yield from _labelled_inputs(data, quotations)
+        yield from _worked_examples(history, data, quotations) if data.field.objects else ()
 
 
 def _structure(data: FieldData) -> Iterator[Suggestion]:
@@ -118,13 +115,16 @@ def _notes(data: FieldData, opening: str | None = None) -> str:
         notes += [*conventions(slips, partial(_is_shared, data)), form_of(values)]
     if sum(_copies_an_example(data, mistake) for mistake in data.mistakes) >= REPEATED:
         notes.append("These examples show only the form. Take the value from the input.")
-    if _invents(data):
+    is_argument = data.owner.name == ARGUMENTS and not field.nullable
+    if _invents(data) and is_argument:
+        notes.append("Leave it out unless the request states it, and never guess.")
+    elif _invents(data):
         blank = "empty" if field.kind in ("list", "text") and not field.nullable else "null"
         notes.append(
             f"Leave it {blank} unless the input states it, and never guess. "
             f"It is {blank} for about {min(round(_empty_share(data) * 10), 9)} inputs in 10."
         )
-    elif _misses(data) and field.nullable:
+    elif _misses(data) and (field.nullable or is_argument):
         notes.append("Fill it in whenever the input states or implies it.")
     if field.kind == "list" and any(len(m.extra) != len(m.missed) for m in data.mistakes):
         lengths = sorted(len(example.value or ()) for example in data.examples)
@@ -149,7 +149,7 @@ def _typical_values(data: FieldData) -> str | None:
     return f"Typical values are {shown}." if len(common) > 1 else None
 
 
-def _quoted(data: FieldData, quotations: Quotations, most: int) -> list[tuple[Label, str]]:
+def quoted_examples(data: FieldData, quotations: Quotations, most: int) -> list[tuple[Label, str]]:
     """One example for each label, then a second and so on, while items can be spared."""
     shown: list[tuple[Label, str]] = []
     for label in (data.labels_to_describe[:MOST_LABELS] * most)[:MOST_QUOTED]:
@@ -168,7 +168,7 @@ def _quoted(data: FieldData, quotations: Quotations, most: int) -> list[tuple[La
 def _labelled_inputs(data: FieldData, quotations: Quotations) -> Iterator[Suggestion]:
     """Each input ahead of its label. Which layout a model follows best depends on the task."""
     is_whole_answer = data.owner.is_root and data.field.kind != "list"
-    if is_whole_answer and (shown := _quoted(data, quotations, MORE_EXAMPLES)):
+    if is_whole_answer and (shown := quoted_examples(data, quotations, MORE_EXAMPLES)):
         lines = (f"{text} -> {as_text(label)}" for label, text in shown)
         text = "\n".join([extended(data.field.description, "Examples:"), *lines])
         yield _counted(
@@ -184,7 +184,7 @@ def _label_examples(data: FieldData, quotations: Quotations) -> Iterator[Suggest
     """A line for each label."""
     labels = data.labels_to_describe[:MOST_LABELS]
     shown: dict[Label, list[str]] = {label: [] for label in data.labels if label in labels}
-    for label, text in _quoted(data, quotations, EXAMPLES):
+    for label, text in quoted_examples(data, quotations, EXAMPLES):
         shown[label].append(json.dumps(text, ensure_ascii=False))
     lines = {
         as_text(label): f"such as {', '.join(texts)}" for label, texts in shown.items() if texts
@@ -192,7 +192,7 @@ def _label_examples(data: FieldData, quotations: Quotations) -> Iterator[Suggest
     if quotes := bool(lines):
         title = "examples of its labels"
     else:
-        title, words = "words that are typical of its labels", _typical_words(data)
+        title, words = "words that are typical of its labels", typical_words(data)
         lines = {
             as_text(x): f"often has the words {', '.join(words[x])}" for x in shown if words[x]
         }
@@ -202,7 +202,7 @@ def _label_examples(data: FieldData, quotations: Quotations) -> Iterator[Suggest
         yield _counted(edits=[edit], family="examples", reason=reason, title=title, quotes=quotes)
 
 
-def _typical_words(data: FieldData) -> dict[Label, list[str]]:
+def typical_words(data: FieldData) -> dict[Label, list[str]]:
     """Those that several unrelated items of a label share, and few others have."""
 
     def holders(examples: Sequence[Example]) -> dict[str, set[int]]:

@@ -1,5 +1,6 @@
 """Adds to the space the options for the fields that go wrong."""
 
+from dataclasses import replace
 from functools import partial
 
 from schemalint.data.item import Item
@@ -15,6 +16,7 @@ from schemalint.search.planner import Round
 from schemalint.search.privacy import Privacy
 from schemalint.search.proposer import Proposer
 from schemalint.search.suggestions import Derived, Quotations
+from schemalint.search.tools import CHOICE, ToolProposer, counted_for_tools
 
 ROUND_SHARE = 0.7  # of the proposer's calls, at one time
 FEW_FIELDS = 2  # With no more scored fields than this, every stock option is worth trying.
@@ -85,11 +87,14 @@ class Deriver:
                 send = partial(
                     dispatcher.call, keep_calls=plan.keep_calls, keep_cost=plan.keep_cost
                 )
-                proposer = Proposer(client, send, history, self._asked, quotations, calls)
+                kind = ToolProposer if history.has_tools else Proposer
+                proposer = kind(client, send, history, self._asked, quotations, calls)
                 await proposer.propose(fields, leader.config.choices)
                 found.suggestions, found.proposer_failure = proposer.suggestions, proposer.failure
                 found.proposer_calls = self._store.calls - before
-        found.suggestions += counted(history, fields, quotations)
+        for data in fields:
+            count = counted_for_tools if history.has_tools and data.place == CHOICE else counted
+            found.suggestions += count(history, data, quotations)
         found.quoted, found.wanted_to_quote = sorted(quotations.taken), quotations.were_wanted
         return found
 
@@ -110,7 +115,7 @@ class Deriver:
             like = Option(
                 each.family, each.reason, title=each.title, origin=each.origin, quotes=each.quotes
             )
-            space.adopt(each.edits, like)
+            space.adopt(each.edits, replace(like, tools=tuple(each.tools)))
         items = [history.items[index] for index in history.examples]
         for owner in space.objects.values() if derived.wrong else ():
             for parameter, option in whole_options(owner, self._example, space.offers, every=every):

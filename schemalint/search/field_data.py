@@ -11,7 +11,7 @@ from schemalint.edits import Label
 from schemalint.schema.wire import WireField
 from schemalint.scoring.outcome import Outcome
 from schemalint.search.asked import is_masked
-from schemalint.search.forms import copied_share
+from schemalint.search.forms import REPEATED, copied_share
 from schemalint.search.history import Candidate, History
 from schemalint.search.labelled import LabelledObject, entries, unmatched
 from schemalint.search.parameters import Parameter
@@ -130,13 +130,16 @@ def fields_with_mistakes(
                 for text, item in [(asked[index], history.items[index])]
                 for row in owner.rows(item.labels)
                 if field.name in row and may_learn(field, row[field.name], index)
-                for context in [_context(owner, field, row) or text]
+                for context in [owner.context(field, row) or text]
                 if not is_masked(context, item, text)
             ]
             found += [FieldData(owner, field, examples, mistakes, privacy)] if examples else []
     found.sort(key=lambda data: -len(data.mistakes))
     least = min(OFTEN_WRONG * len(outcomes), len(found[0].mistakes) / 2) if found else 0
-    return [data for data in found if len(data.mistakes) >= least][:MOST_FIELDS]
+    most = MOST_FIELDS
+    if history.has_tools:  # A parameter is in few of the items, and each call has few of them.
+        least, most = min(least, REPEATED), 2 * MOST_FIELDS
+    return [data for data in found if len(data.mistakes) >= least][:most]
 
 
 def excerpt(text: str, length: int) -> str:
@@ -150,13 +153,8 @@ def _mistake(
 ) -> Mistake | None:
     top = owner.under or field.name
     mark = outcome.fields.get(owner.path_of(field), outcome.fields.get(top, outcome.score))
-    if top not in outcome.expected or mark >= 1:
+    if top not in outcome.expected.keys() & outcome.fields or mark >= 1:
         return None
     wanted, given = (owner.values(field, side) for side in (outcome.expected, outcome.values))
     missed, extra = unmatched(wanted, given), unmatched(given, wanted)
     return Mistake(asked, missed, extra) if missed or extra or owner.is_root else None
-
-
-def _context(owner: LabelledObject, field: WireField, row: dict[str, Any]) -> str:
-    others = (value for name, value in row.items() if name != field.name and not owner.is_root)
-    return ", ".join(value for value in others if isinstance(value, str))

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from schemalint.data.item import Item
@@ -12,14 +12,16 @@ from schemalint.runs.measure import Setup
 from schemalint.runs.task import Task
 from schemalint.scoring.metrics import ACCURACY
 from schemalint.scoring.outcome import Outcome
-from schemalint.search.labelled import field_marks, field_weights
+from schemalint.search.labelled import field_marks, field_weights, marks_of_calls
 from schemalint.search.posterior import Choices, Marks, SpaceFacts
 from schemalint.search.space import Configuration, Space
 
 LEAST_ITEMS = 8  # to say anything about a candidate
 MOST_EXAMPLES = 150  # search items that edits are derived from
 EXAMPLES_A_LABEL = 8
+EXAMPLES_A_TOOL = 25  # A word counts as typical only once three unrelated requests have it.
 LEAST_THOUGHT = 16  # Fewer reasoning tokens than this are an empty thought.
+_EVEN_STEP = 0.618034  # Its multiples spread evenly between whole numbers.
 WHOLE_REPLY = ""  # the one mark, where the score is no mean of the fields' own
 
 
@@ -54,6 +56,7 @@ class History:
         self.refusals: Counter[str] = Counter()  # why candidates could not be measured
         self._by_request: dict[str, Candidate] = {}
         self._requests: dict[Configuration, str | None] = {}
+        self.has_tools = bool(task.target.variant().shapes.tools)
         self._is_by_field = task.metric.info == ACCURACY.info and task.options.scorer is None
 
     @property
@@ -79,6 +82,7 @@ class History:
             each for o in self.space.objects.values() for f in o.scored for each in f.label_lists
         )
         count = max(MOST_EXAMPLES, EXAMPLES_A_LABEL * max(map(len, lists), default=0))
+        count = max(count, EXAMPLES_A_TOOL * len(self.task.target.variant().shapes.tools))
         return [i for i in range(len(self.items))[::-1][:count] if self.items[i].labels]
 
     @property
@@ -104,6 +108,25 @@ class History:
         objects = self.space.objects.values()
         return field_weights(objects) if self._is_by_field else {WHOLE_REPLY: 1.0}
 
+    def passed_over(self, candidates: Iterable[Candidate]) -> set[int]:
+        """With tools, items are asked in proportion to what the edits could mend in them."""
+        if not (self.has_tools and self._is_by_field and self.original.outcomes):
+            return set()
+        options, seen = self.facts()["options"], [*map(self.marks, self.original.outcomes.values())]
+        chosen = (options[n][label] for c in candidates for n, label in c.config.choices.items())
+        room = {
+            mark: (sum(1 - x for x in own) + 0.25) / (len(own) + 1)
+            for mark in {mark for option in chosen for mark in option["fields"]}
+            for own in [[marks[mark] for marks in seen if mark in marks]]
+        }
+        worth = {
+            index: sum(part * room.get(mark, 0) for mark, part in marks_of_calls(labels).items())
+            for index, item in enumerate(self.items)
+            if (labels := item.labels)
+        }
+        most = max(worth.values())
+        return {index for index in worth if worth[index] < most * (index * _EVEN_STEP % 1)}
+
     @property
     def model_thinks(self) -> bool:
         """Whether most of the first replies came after hidden reasoning."""
@@ -118,6 +141,7 @@ class History:
         for options in () if self._is_by_field else facts["options"].values():
             for option in options.values():
                 option["fields"] = list(facts["weights"])
+        facts["is_sparse"] = self.has_tools and self._is_by_field
         return facts
 
     def add(self, choices: Choices, origin: str) -> Candidate:
@@ -162,7 +186,7 @@ class History:
     def shows_sorted_keys(self) -> bool:
         """Whether replies came in alphabetical order, where the schema asked for another."""
         arrivals = []
-        for candidate in self.measured:
+        for candidate in () if self.has_tools else self.measured:
             keys = candidate.setup.variant.json_schema.get("properties", {})
             for reply in (o.parsed for o in candidate.outcomes.values()):
                 asked = [key for key in keys if isinstance(reply, dict) and key in reply]

@@ -21,7 +21,9 @@ from schemalint.search.planner import NewTrial
 from schemalint.search.posterior import Choices
 from schemalint.search.savings import savings
 from schemalint.search.space import Restrictions, Space
+from schemalint.search.tools import CHOICE, shorter_lists
 from schemalint.targets.target import Target, target_of
+from schemalint.targets.tools import ARGUMENTS, ToolsTarget
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,14 @@ def start(task: Task, split: Split, search: SearchOptions) -> Start:
     objects = labelled_objects(target.schema, split.search)
     in_prompt = spelled_out(run.prompt or "") | spelled_out(run.template or "")
     named = [(o.name, f.name) for o in objects for f in o.fields if f.wire_name in in_prompt]
+    frozen, has_tools = frozen_fields(target.schema, search.freeze), isinstance(target, ToolsTarget)
+    if has_tools:  # An edit to `arguments` reaches every tool, and `tool` stands for their texts.
+        named = [place for place in named if place[0] != target.name]
+        frozen |= {(name, "") for name in target.schema.objects if CHOICE in frozen}
+        frozen |= {(ARGUMENTS, field) for _, field in frozen}
     restrictions = Restrictions(
-        frozen=frozen_fields(target.schema, search.freeze),
+        frozen=frozen,
+        objection_to=target.objection_to,
         named=named,
         unremovable=[(target.name, name) for name in templates.names(run.prompt or "")],
         may_quote=search.examples,
@@ -51,9 +59,10 @@ def start(task: Task, split: Split, search: SearchOptions) -> Start:
         for parameter, option in whole_options(owner, example, space.offers, every=False):
             space.add(parameter, option)
     first = list(_users(target, space, search))
-    first += (
-        [(c, "saving") for c in savings(space)] if search.saves_tokens else _obvious(target, space)
-    )
+    if search.saves_tokens:
+        first += [(each, "saving") for each in (shorter_lists if has_tools else savings)(space)]
+    else:
+        first += _obvious(target, space)
     for mode in modes:
         option = Option(
             "mode", "The best mode differs by model and task.", mode=mode, label=mode.value
@@ -65,7 +74,7 @@ def start(task: Task, split: Split, search: SearchOptions) -> Start:
         for model, field in named
         if model == target.name
     ]
-    for other in map(target_of, search.against):
+    for other in (target_of(each, python=run.python) for each in search.against):
         edits, differing = edits_towards(target, other)
         if not edits:
             raise SchemalintError(
@@ -109,7 +118,7 @@ def _obvious(target: Target, space: Space) -> Iterator[tuple[Choices, str]]:
 def _users(target: Target, space: Space, search: SearchOptions) -> Iterator[tuple[Choices, str]]:
     for number, edits in enumerate(search.candidates, 1):
         for edit in edits:
-            if not space.restrictions.allow(edit):
+            if not (space.restrictions.allow(edit) or target.objection_to(edit)):
                 raise SchemalintError(
                     f"candidate {number} can't {edit.summary()}: "
                     "that field is frozen, or the prompt names it"

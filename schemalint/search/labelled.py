@@ -1,8 +1,9 @@
 """The objects of a schema that the labels reach, and a mark for each field that is scored."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 from schemalint.data.cells import as_text
@@ -10,6 +11,11 @@ from schemalint.data.item import Item
 from schemalint.data.values import is_empty, normalize
 from schemalint.schema.wire import WireField, WireSchema
 from schemalint.scoring.outcome import Outcome
+from schemalint.targets.tools import ARGUMENTS, TOOL, arguments_in, names_in
+
+NO_TOOL = "(none)"
+# One wrong argument costs a call half of its score, unless another is wrong already.
+ARGUMENT_WEIGHT = 0.4
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,11 @@ class LabelledObject:
     def is_root(self) -> bool:
         return self.under is None
 
+    def context(self, field: WireField, row: dict[str, Any]) -> str:
+        """The rest of a nested object, which a label applies to. Empty if that is the input."""
+        others = (value for name, value in row.items() if name != field.name and not self.is_root)
+        return ", ".join(value for value in others if isinstance(value, str))
+
     @property
     def scored(self) -> list[WireField]:
         return [field for field in self.fields if field.name in self.labelled]
@@ -71,6 +82,38 @@ class LabelledObject:
         return original.is_reasoning and field.name not in self.labelled
 
 
+@dataclass(frozen=True)
+class LabelledChoice(LabelledObject):
+    """The root of a set of tools. Each tool has a mark of its own, on the items that want it."""
+
+    weights: Mapping[str, float]
+
+    def rows(self, values: dict[str, Any]) -> list[dict[str, Any]]:
+        return [{TOOL: names_in(values)}] if TOOL in values else []
+
+
+class LabelledArguments(LabelledObject):
+    def context(self, field: WireField, row: dict[str, Any]) -> str:
+        return ""
+
+
+def choice_mark(tool: str) -> str:
+    return f"{TOOL}.{tool}"
+
+
+def marks_of_calls(labels: dict[str, Any]) -> dict[str, float]:
+    """The marks that an item with these labels gets, each with its part in the item's score."""
+    tools = names_in(labels) or [NO_TOOL]
+    parts = {choice_mark(tool): 1 / len(set(tools)) for tool in tools}
+    return parts | {f"{ARGUMENTS}.{k}": ARGUMENT_WEIGHT for x in arguments_in(labels) for k in x}
+
+
+def share_of_items(marks: Collection[str], weights: Mapping[str, float]) -> float:
+    """About so many of the items have one of these marks."""
+    parts = (weights[m] / (ARGUMENT_WEIGHT if m.startswith(ARGUMENTS) else 1) for m in marks)
+    return min(sum(parts), 1.0)
+
+
 def labelled_objects(schema: WireSchema, items: Sequence[Item]) -> list[LabelledObject]:
     """The root first."""
     found: dict[str, LabelledObject] = {}
@@ -85,6 +128,14 @@ def labelled_objects(schema: WireSchema, items: Sequence[Item]) -> list[Labelled
                     visit(nested, inner, (*path, field.name))
 
     visit(schema.root.name, [item.labels for item in items], ())
+    if items[0].wants_calls:
+        parts = [marks_of_calls(item.labels) for item in items if item.labels]
+        names = dict.fromkeys(name for each in parts for name in each)
+        weights = {name: fmean(each.get(name, 0) for each in parts) for name in names}
+        root = schema.root
+        found[root.name] = LabelledChoice(root.name, root.fields, {TOOL}, (), weights)
+        if ARGUMENTS in found:
+            found[ARGUMENTS] = LabelledArguments(**vars(found[ARGUMENTS]))
     return list(found.values())
 
 
@@ -92,7 +143,9 @@ def field_weights(objects: Collection[LabelledObject]) -> dict[str, float]:
     """Each innermost field's part in the score, by its path. A top-level field has 1 to share."""
     weights = {"": 0.0}
     for owner in objects:
-        whole = weights.pop(".".join(owner.path)) / len(owner.scored) if owner.scored else 0
+        if isinstance(owner, LabelledChoice):
+            return dict(owner.weights)
+        whole = weights.pop(".".join(owner.path), 0.0) / len(owner.scored) if owner.scored else 0
         weights |= {owner.path_of(field): 1.0 if owner.is_root else whole for field in owner.scored}
     return weights
 
@@ -101,6 +154,9 @@ def field_marks(objects: Collection[LabelledObject], outcome: Outcome) -> dict[s
     """By path. The scorer has none inside a list, so there it is the share of values that match."""
     marks = dict(outcome.fields)
     for owner in objects:
+        if isinstance(owner, LabelledChoice):
+            names = marks_of_calls(outcome.expected)
+            return {name: marks[TOOL] for name in names if name.startswith(choice_mark(""))} | marks
         for field in owner.scored if owner.under in outcome.expected else ():
             wanted, given = (owner.values(field, s) for s in (outcome.expected, outcome.values))
             if owner.path_of(field) not in marks and (longest := max(len(wanted), len(given))):

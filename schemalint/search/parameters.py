@@ -21,8 +21,8 @@ from schemalint.edits import (
     RemoveField,
     Rename,
     SetLabels,
+    extended,
 )
-from schemalint.edits import extended as extended
 from schemalint.llm.records import Mode
 from schemalint.schema.vocabulary import is_answer_name, words
 from schemalint.schema.wire import WireField
@@ -59,6 +59,7 @@ class Option:
     title: str = ""  # what its description holds, to be shown in the place of its text
     origin: str = ""  # It is "data" or "proposer" for an option that was derived.
     quotes: bool = False  # Its description holds text from an input.
+    tools: tuple[str, ...] = ()  # It is meant to mend the choice on these tools' requests.
 
     @cached_property
     def summary(self) -> str:

@@ -14,6 +14,7 @@ from schemalint.search.study import Study
 
 TRIALS = 4  # in one round
 LEAST_LOOK, MOST_LOOK = 8, 30  # items, for one field and for many
+LOOK_AT_A_TOOL = 4  # items
 PERFECT_RUN = 40  # After so many right items in a row, there is no gain left to find.
 JOINING_SHARE = 0.3  # of the search's calls
 DERIVE_AGAIN = 120  # With so many answers left, and as many used, edits are derived once more.
@@ -135,6 +136,7 @@ class Planner:
             self._ask(plan, "original", {})
             fields = sum(history.weights.values())
             size = min(LEAST_LOOK + 3 * (fields - 1), MOST_LOOK) * max(answers / 200, 1) ** 0.5
+            size = max(size, LOOK_AT_A_TOOL * len(history.task.target.variant().shapes.tools))
             self._schedule(plan, max(round(min(size, answers / 4)), 4), max(answers, 4))
         elif sum(not o.correct for o in history.original.outcomes.values()) < 2:
             left = PERFECT_RUN - len(history.original.outcomes)
@@ -236,7 +238,7 @@ class Planner:
             doubtful = (
                 part
                 for evidence, part in self._parts(choices)
-                if evidence < self._bar
+                if evidence < self._bar * posterior.share(choices, part)
                 and posterior.lead(whole, part).z < self._bar + JOINT_EVIDENCE
                 and history.is_possible(part)
             )
@@ -266,12 +268,14 @@ class Planner:
         cost = {index: sum(index not in each.outcomes for each in active) for index in usable}
         replies = {index: sum(index in c.outcomes for c in history.candidates) for index in usable}
 
-        def rank(index: int) -> tuple[int, int, int]:
+        passed_over = history.passed_over(active)
+
+        def rank(index: int) -> tuple[bool, int, int, int]:
             is_only_looked_at = replies[index] == 1 and index in history.original.outcomes
             order = (
                 -replies[index] if len(active) == 1 else -1 if is_only_looked_at else replies[index]
             )
-            return -cost[index], order, index
+            return index in passed_over or not cost[index], -cost[index], order, index
 
         for index in sorted(usable, key=rank)[:batch]:
             answers -= cost[index]

@@ -8,7 +8,7 @@ reply counts for every option in its trial, which is what makes a few hundred ca
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,7 +50,8 @@ class Term(NamedTuple):
 class OptionFacts(TypedDict):
     fields: list[str]  # those that it is meant to mend
     terms: list[Term]  # its own comes first
-    edits: int
+    edits: float
+    share: NotRequired[float]  # It bears on this share of the items, if not on all.
 
 
 class SpaceFacts(TypedDict):
@@ -59,6 +60,8 @@ class SpaceFacts(TypedDict):
     weights: dict[str, float]  # each field's part in the score, where a top-level field is 1
     guards: list[str]
     options: dict[str, dict[str, OptionFacts]]  # by parameter and label
+    # Each item has only a few of the marks, as with tools. The weights are then parts of 1 field.
+    is_sparse: NotRequired[bool]
 
 
 class Record(NamedTuple):
@@ -93,7 +96,8 @@ class Posterior:
 
         facts = [space["options"][name][label] for name, label in self.options]
         self.fields, self._guards = [*space["weights"], _READABLE], space["guards"]
-        self.field_count = sum(space["weights"].values())
+        self.is_sparse = space.get("is_sparse", False)
+        self.field_count = 1.0 if self.is_sparse else sum(space["weights"].values())
         self.weights = np.array([*space["weights"].values(), self.field_count])
         is_own = np.array([[f in each["fields"] for each in facts] for f in space["weights"]], bool)
         self.is_own = np.vstack([is_own, is_own.all(axis=0)])
@@ -102,6 +106,7 @@ class Posterior:
         self.penalties = PENALTY * reach * [each["edits"] for each in facts]
         self._terms = [[Term(*term) for term in each["terms"]] for each in facts]
         self.is_hopeful = np.array([own.mean > 0 for own, *_ in self._terms], bool)
+        self._shares = [each.get("share", 1.0) for each in facts]
         self._records = merged
         self.replies = np.zeros(len(facts))  # in which each option had a part
         for places, marks in merged.items():
@@ -140,6 +145,10 @@ class Posterior:
         ours, theirs = (self.chances(self.odds(each, neutral=True)) for each in (choices, over))
         gains = (ours - theirs) @ self.weights / self.field_count
         return Lead(float(gains.mean()), float(gains.std()))
+
+    def share(self, choices: Choices, over: Choices) -> float:
+        """Of the items on which the two differ. On few, an edit shows little and harms little."""
+        return max(self._shares[at] for at in {*self.places(choices)} ^ {*self.places(over)})
 
     def spread_of_pairs(self, choices: Choices, over: Choices) -> float:
         """Of an item's difference in score between the two, if their mistakes are independent."""

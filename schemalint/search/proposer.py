@@ -9,7 +9,7 @@ from functools import partial
 
 from schemalint.callers.replies import json_part, load_json
 from schemalint.data.cells import as_text
-from schemalint.edits import Describe, DescribeClass, Edit, Label, Rename, RenameLabels
+from schemalint.edits import Describe, DescribeClass, Edit, Label, Rename, RenameLabels, extended
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import Client, UnsupportedMode
 from schemalint.llm.records import Mode, Reply, Request
@@ -18,7 +18,7 @@ from schemalint.search import questions
 from schemalint.search.asked import is_masked
 from schemalint.search.field_data import MOST_LABELS, FieldData
 from schemalint.search.history import History
-from schemalint.search.parameters import Option, Parameter, extended
+from schemalint.search.parameters import Option, Parameter
 from schemalint.search.posterior import Choices
 from schemalint.search.questions import Question
 from schemalint.search.suggestions import Quotations, Suggestion, with_lines
@@ -58,7 +58,7 @@ class Proposer:
         # A field of labels takes a question for each, so the others come first.
         plain = (data for data in fields if not data.field.objects)
         try:
-            for data in sorted(plain, key=lambda data: bool(data.labels)):
+            for data in sorted(plain, key=self._asks_many):
                 await (self._labels(data) if data.labels else self._field(data))
             if len(self._history.candidates) > 1:
                 await self._docstring()
@@ -66,6 +66,9 @@ class Proposer:
             return
         except SchemalintError as error:
             self.failure = str(error).replace("; the same command resumes", "")
+
+    def _asks_many(self, data: FieldData) -> bool:
+        return bool(data.labels)
 
     async def _labels(self, data: FieldData) -> None:
         """A line for each label that lacks one, then better lines where mistakes remain."""

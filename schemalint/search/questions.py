@@ -41,9 +41,9 @@ def meaning(task: str | None, data: FieldData, label: Label, earlier: str | None
         missed = [m.input for m in data.mistakes if label in m.missed]
         wrongly = [m.input for m in data.mistakes if label in m.extra]
         parts += [f"Its meaning so far, to be improved: {earlier}", *_confusions(data, label)]
-        parts += _listed("Inputs that were wrongly given this label", wrongly[:3])
-        parts += _listed("Inputs that have this label, but were not given it", missed[:3])
-    parts += _listed("Inputs that have this label", _contexts(data, data.examples_of(label)))
+        parts += listed("Inputs that were wrongly given this label", wrongly[:3])
+        parts += listed("Inputs that have this label, but were not given it", missed[:3])
+    parts += listed("Inputs that have this label", _contexts(data, data.examples_of(label)))
     instruction = (
         "You write definitions of labels. In one sentence, say what the inputs that have the label "
         f"are about. Go by the inputs, since a label's name can mislead. {_GENERAL} "
@@ -60,7 +60,7 @@ def contrast(task: str | None, data: FieldData, pair: tuple[Label, Label]) -> Qu
             m.input for m in data.mistakes if label in m.missed and any(map(pair.count, m.extra))
         ]
         shown = [*missed[:2], *_contexts(data, data.examples_of(label))][:EXAMPLES]
-        parts += _listed(f"Inputs that have the label {as_text(label)}", shown)
+        parts += listed(f"Inputs that have the label {as_text(label)}", shown)
     instruction = (
         "A model confuses two labels. In one sentence that names both, say how to tell from an "
         f"input which one it has. {_GENERAL}"
@@ -72,15 +72,13 @@ def description(task: str | None, data: FieldData, earlier: str | None) -> Quest
     parts = _opening(task, data)
     if earlier:
         parts.append(f"Its description so far, to be improved: {earlier}")
-    parts += _listed(
-        "Right values", (_answered(e.input, e.value) for e in data.examples[:EXAMPLES])
-    )
+    parts += listed("Right values", (_answered(e.input, e.value) for e in data.examples[:EXAMPLES]))
     wrong = (
         f"{_around(m.input, m.missed or m.extra)} => {_shown(m.missed)}, "
         f"but the model gave {_shown(m.extra)}"
         for m in data.mistakes[:EXAMPLES]
     )
-    parts += _listed(f"Some of the model's {len(data.mistakes)} mistakes", wrong, cut=False)
+    parts += listed(f"Some of the model's {len(data.mistakes)} mistakes", wrong, cut=False)
     instruction = (
         "A model fills in one field of a JSON reply, and reads the field's description and name "
         "as instructions. Write a description of one or two sentences that would prevent its "
@@ -91,7 +89,7 @@ def description(task: str | None, data: FieldData, earlier: str | None) -> Quest
 
 def docstring(task: str | None, answered: Iterable[tuple[str, Any]]) -> Question:
     parts = [f"Task: {excerpt(task, EXCERPT)}"] if task else []
-    parts += _listed("Right answers", (_answered(*pair) for pair in answered), cut=False)
+    parts += listed("Right answers", (_answered(*pair) for pair in answered), cut=False)
     instruction = (
         "In one or two sentences, tell a model how to get from such an input to its right answer. "
         f"{_GENERAL}"
@@ -108,13 +106,14 @@ def _opening(task: str | None, data: FieldData) -> list[str]:
 def _confusions(data: FieldData, label: Label) -> list[str]:
     pairs = [(pair, count) for pair, count in data.confusions.most_common() if label in pair]
     lines = (f"{as_text(a)} was taken for {as_text(b)}: {count}" for (a, b), count in pairs[:4])
-    return _listed("Counts of mistakes", lines)
+    return listed("Counts of mistakes", lines)
 
 
 def _contexts(data: FieldData, examples: Sequence[Example]) -> Iterator[str]:
     for example in examples[:EXAMPLES]:
+        is_whole = example.context == example.input
         text = _around(example.input, example.value if data.owner.is_root else example.context)
-        yield text if data.owner.is_root else f'"{excerpt(example.context, EXCERPT)}" in: {text}'
+        yield text if is_whole else f'"{excerpt(example.context, EXCERPT)}" in: {text}'
 
 
 def _answered(text: str, value: Any) -> str:
@@ -137,6 +136,6 @@ def _shown(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)[:EXCERPT]
 
 
-def _listed(heading: str, lines: Iterable[str], *, cut: bool = True) -> list[str]:
+def listed(heading: str, lines: Iterable[str], *, cut: bool = True) -> list[str]:
     shown = [f"- {excerpt(line, 2 * EXCERPT + 10) if cut else line}" for line in lines]
     return [f"{heading}:", *shown] if shown else []

@@ -1,7 +1,7 @@
 """The search space: each parameter's options, and the edits that a choice of them comes to."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -10,12 +10,15 @@ from schemalint.llm.records import Mode
 from schemalint.rules.profiles import asks_for_thinking
 from schemalint.schema.wire import WireSchema
 from schemalint.search.catalog import catalog
-from schemalint.search.labelled import LabelledObject
+from schemalint.search.labelled import LabelledChoice, LabelledObject, choice_mark, share_of_items
 from schemalint.search.parameters import Option, Parameter
 from schemalint.search.posterior import UNCHANGED, Choices, OptionFacts, SpaceFacts, Term
+from schemalint.targets.tools import ARGUMENTS
 
 NESTED_WEIGHT = 0.5  # Reasoning inside a nested object is expected to do this much as at the top.
 LEAST_SHARE = 0.4  # An edit to the whole schema is expected to do less for each of many fields.
+TOOLS_SHARE = 1.7  # An edit to a tool bears on few requests, and may do much for those.
+LEAST_ITEMS_SHARE = 0.2  # An edit that bears on fewer items needs as much evidence.
 _ASPECTS = {Effect.WIRE_NAME: "name", Effect.TEXT: "description", Effect.LABEL_ORDER: "labels"}
 _APPLIED_FIRST = ("order", "reasoning")
 
@@ -42,13 +45,15 @@ class Restrictions:
     unremovable: Collection[tuple[str, str]] = ()
     may_quote: bool = False  # A description may hold text from an input.
     hides_thinking: bool = False  # The model may refuse a field that asks for its thinking.
+    objection_to: Callable[[Edit], str | None] = lambda edit: None  # This is the target's.
 
     def allow(self, edit: Edit) -> bool:
         place = edit.model, edit.field
         if Effect.REMOVED_FIELD in edit.effects and place in (*self.named, *self.unremovable):
             return False
         renames = Effect.WIRE_NAME in edit.effects
-        return place not in self.frozen and not (renames and place in self.named)
+        is_fixed = place in self.frozen or (renames and place in self.named)
+        return not is_fixed and not self.objection_to(edit)
 
 
 class Space:
@@ -92,7 +97,8 @@ class Space:
         """Make options of edits from the linter, the user or the data, so that they can combine."""
         groups: defaultdict[Parameter, list[Edit]] = defaultdict(list)
         for edit in dict.fromkeys(filter(self.restrictions.allow, edits)):
-            groups[self._parameter_for(edit, edits, like.family)].append(edit)
+            own = self._parameter_for(edit, edits, like.family)
+            groups[Parameter(like.tools[0], "", "description") if like.tools else own].append(edit)
         added = (self.add(at, replace(like, edits=tuple(group))) for at, group in groups.items())
         return {name: label for choice in added for name, label in choice.items()}
 
@@ -169,8 +175,11 @@ class Space:
             path = (*owner.path, *filter(owner.labelled.__contains__, [parameter.field]))
             start = "".join(f"{step}." for step in path)
         fields = [each for each in weights if f"{each}.".startswith(start)]
+        if has_tools := isinstance(next(iter(self.objects.values())), LabelledChoice):
+            fields = list(filter(self._marks_for_tools(option).__contains__, weights))
         fields = fields or list(weights)
-        share = max(max(sum(map(weights.__getitem__, fields)), 1) ** -0.5, LEAST_SHARE)
+        reach = sum(map(weights.__getitem__, fields))
+        share = TOOLS_SHARE if has_tools else max(max(reach, 1) ** -0.5, LEAST_SHARE)
         # A new name for a field that is not scored is unlikely to matter, whoever suggests it.
         is_minor = owner and parameter.aspect == "name" and parameter.field not in owner.labelled
         prior = catalog().priors["minor-name" if is_minor else option.family]
@@ -183,7 +192,19 @@ class Space:
             sign = self._reasoning_gained(owner, self.edited(option.edits))
             first = Term(f"{owner.name} reasons", prior.mean * share, prior.shared * share, sign)
             terms += [first] if sign else []
-        return OptionFacts(fields=fields, terms=terms, edits=max(len(option.edits), 1))
+        if not has_tools:
+            return OptionFacts(fields=fields, terms=terms, edits=max(len(option.edits), 1))
+        # It costs in proportion to its marks, which only some of the items have.
+        items = max(share_of_items(fields, weights), LEAST_ITEMS_SHARE)
+        return OptionFacts(fields=fields, terms=terms, edits=reach, share=items)
+
+    def _marks_for_tools(self, option: Option) -> set[str]:
+        marks = set(map(choice_mark, option.tools))
+        for edit in option.edits:
+            inside = self.objects[edit.model].path[1:] if edit.model in self.objects else ()
+            name = next(iter(inside), edit.field)
+            marks.add(f"{ARGUMENTS}.{name}" if name else choice_mark(edit.model))
+        return marks
 
     def option_of(self, config: Configuration) -> list[Option]:
         """For each of its edits."""

@@ -25,6 +25,7 @@ class Suggestion(BaseModel):
     reason: str
     title: str = ""  # what a description holds, in words that quote no input
     quotes: bool = False
+    tools: list[str] = []  # It is meant to mend the choice on these tools' requests.
 
 
 class Derived(BaseModel):
