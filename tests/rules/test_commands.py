@@ -76,5 +76,5 @@ def test_what_is_no_target_gets_no_hint(project):
     local = "".join(f"    {line}\n" for line in ANSWER_FIRST.splitlines())
     project.write("local.py", f"{CLIENT}def solve(text):\n{local}    {PARSE.format('Solution')}\n")
     project.write("inline.py", f"{CLIENT}{FORMAT.format(SHAPE)}\n")
-    assert len(project.check()) == 2
+    assert len(project.check("--select", "SCL001")) == 2
     assert hints(project) == []

@@ -141,7 +141,10 @@ MAPPING = "a: dict[str, int]"
 )  # fmt: skip
 def test_hosts_and_frameworks(project, fields, call, expected):
     project.write("app.py", module(fields).rpartition("pydantic_ai.Agent")[0] + call)
-    assert " ".join(finding["code"] for finding in project.check("--ignore", "SCL002")) == expected
+    assert (
+        " ".join(finding["code"] for finding in project.check("--ignore", "SCL002,SCL207"))
+        == expected
+    )
 
 
 def test_langchain_sends_the_title_as_the_name(project):
