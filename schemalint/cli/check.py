@@ -21,6 +21,7 @@ from schemalint.discovery.files import (
     absolute,
     has_known_suffix,
     read_source,
+    unread_notice,
 )
 from schemalint.errors import SchemalintError
 from schemalint.finding import Finding, relative
@@ -64,7 +65,7 @@ class Checker:
         self._discover = partial(discover, config=config, fork=fork, cache=cache, tree=self.tree)
         self._baseline = baseline
         self._config = config
-        self.log = lru_cache(maxsize=None)(self._log)
+        self.log = lru_cache(maxsize=16)(self._log)
         names_rules = config.select or config.extend_select or config.ignore
         if names_rules or config.per_file_ignores or config.target is not None:
             self._linter  # noqa: B018 (It refuses an unknown rule or target at once.)
@@ -76,21 +77,21 @@ class Checker:
 
         return Linter(self._config)
 
-    def _log(self, path: Path) -> tuple[Discovery, list[Finding]] | None:
+    def _log(self, path: Path, text: str | None) -> tuple[Discovery, list[Finding]] | None:
         """Return what a log of requests sends and its findings, or None for any other path."""
-        if path.suffix in (".py", notebooks.SUFFIX) or not path.is_file():
+        if path.suffix in (".py", notebooks.SUFFIX) or not (text or path.is_file()):
             return None
         if self._config.force_exclude and self._config.excludes(absolute(path)):
             return Discovery(()), []
         from schemalint.logs import check_log
 
-        return check_log(path, self._linter)
+        return check_log(path, self._linter, text)
 
     def lint(
         self, paths: Sequence[Path], texts: Mapping[Path, str]
     ) -> tuple[Discovery, list[Finding]]:
         """`texts` stand in for the files on disk."""
-        logs = {path: log for path in paths if path not in texts and (log := self.log(path))}
+        logs = {path: log for path in paths if (log := self.log(path, texts.get(path)))}
         found = self._discover([path for path in paths if path not in logs], sources=texts)
         is_empty = not (found.schemas or found.problems)
         findings = [] if is_empty else self._linter.lint(found, partial(_text_of, texts))
@@ -183,6 +184,8 @@ def check(
             texts[piped] = _decoded(piped, data)
             stack.enter_context(notebooks.unsaved(piped, data))
             unsaved = [_rewritable(piped, data)] if fix or diff else []
+            if piped.suffix and not (has_known_suffix(piped) or checker.log(piped, texts[piped])):
+                raise SchemalintError(unread_notice(Path(relative(piped))))
         found, findings = checker.lint(targets, texts)
         if record:
             notice, failed = _record(found, findings, known), False
@@ -205,7 +208,7 @@ def check(
             _print(findings, withheld, output_format, statistics, partial(_text_of, texts))
             only_errors = (fail_on or config.fail_on) == Level.ERROR
             failed = any(finding.severity == "error" or not only_errors for finding in findings)
-    shared.warn_of_other_kinds([path for path in targets if not checker.log(path)])
+    shared.warn_of_other_kinds([path for path in targets if not checker.log(path, texts.get(path))])
     if not quiet:
         typer.echo(printable(notice), err=True)
     raise typer.Exit(1 if failed and not exit_zero else 0)
@@ -228,11 +231,6 @@ def _piped_file(paths: list[Path], name: Path | None) -> Path | None:
         raise SchemalintError("standard input is checked alone: name no other file or folder")
     if name and name.is_dir():
         raise SchemalintError(f"--stdin-filename names a folder: {name}")
-    if name and name.suffix and not has_known_suffix(name):
-        raise SchemalintError(
-            f"{name}: standard input is read as Python, a notebook, JSON or a template. "
-            "To check a log, name its file"
-        )
     return absolute(name or STDIN)
 
 

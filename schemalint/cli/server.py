@@ -36,7 +36,7 @@ from schemalint.rules.registry import UNREADABLE, find_rule
 
 T = TypeVar("T")
 FIX_ALL = "source.fixAll.schemalint"
-_WATCHED = "**/{*.py,*.ipynb,*.toml,*.json,.gitignore}"
+_WATCHED = "**/{*.py,*.ipynb,*.toml,*.json,*.j2,*.jinja,*.jinja2,.gitignore}"
 _SEVERITIES = {"warning": lsp.DiagnosticSeverity.Warning, "error": lsp.DiagnosticSeverity.Error}
 _IGNORE_LIST = re.compile(r"#\s*schemalint:\s*ignore\s*\[[^\]]*(?=\])")
 
@@ -93,7 +93,8 @@ class OpenFiles:
         buffers = [buffer.parsed() for buffer in buffers]
         self._checkers = {} if relist else self._checkers
         self._of_file, self._texts = {}, {}
-        errors, files, found = set(), defaultdict(list), defaultdict(list)
+        errors, found = set(), defaultdict(list)
+        files: dict[Checker, list[Path]] = defaultdict(list)
         checker_in = cache(self._checker)
         for buffer in buffers:
             try:
@@ -150,7 +151,7 @@ class Server(LanguageServer):
         self._linting: asyncio.Task[None] | None = None
         self._edited: set[str] = set()  # These are linted first, and the stale ones after them.
         self._stale: set[str] = set()
-        self._should_relist = False
+        self._should_relist = self._is_watching = False
         self._errors: set[str] = set()
         self._published: dict[str, tuple[int, list[lsp.Diagnostic]]] = {}
         kinds = [lsp.CodeActionKind.QuickFix, FIX_ALL]
@@ -158,9 +159,10 @@ class Server(LanguageServer):
         self.feature(lsp.TEXT_DOCUMENT_DID_OPEN)(lambda p: self._update(p.text_document.uri, True))
         self.feature(lsp.TEXT_DOCUMENT_DID_CHANGE)(lambda p: self._update(p.text_document.uri))
         self.feature(lsp.TEXT_DOCUMENT_DID_CLOSE)(lambda p: self._close(p.text_document.uri))
-        self.feature(lsp.TEXT_DOCUMENT_DID_SAVE)(lambda _: self._schedule(True))
-        self.feature(lsp.WORKSPACE_DID_CHANGE_WATCHED_FILES)(lambda _: self._schedule(True))
+        self.feature(lsp.TEXT_DOCUMENT_DID_SAVE)(lambda _: self._schedule(not self._is_watching))
+        self.feature(lsp.WORKSPACE_DID_CHANGE_WATCHED_FILES)(lambda p: self._notice(p.changes))
         self.feature(lsp.WORKSPACE_DID_CHANGE_CONFIGURATION)(lambda _: self._schedule(True))
+        self.feature(lsp.SHUTDOWN)(lambda _: self._save())
         self._request(lsp.TEXT_DOCUMENT_HOVER, self._hover)
         self._request(
             lsp.TEXT_DOCUMENT_CODE_ACTION,
@@ -188,6 +190,7 @@ class Server(LanguageServer):
             os.chdir(self.workspace.root_path or next(filter(None, folders), "."))
         watching = getattr(self.client_capabilities.workspace, "did_change_watched_files", None)
         if watching and watching.dynamic_registration:
+            self._is_watching = True
             options = {"watchers": [{"globPattern": _WATCHED}]}
             registration = lsp.Registration(
                 "files", lsp.WORKSPACE_DID_CHANGE_WATCHED_FILES, options
@@ -207,6 +210,11 @@ class Server(LanguageServer):
         if self._buffers.pop(uri, None):
             self.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(uri, []))
             self._schedule(False)
+
+    def _notice(self, events: Sequence[lsp.FileEvent]) -> None:
+        """A change to a Python file that is already there leaves the list of files as it is."""
+        edits = (e.type == lsp.FileChangeType.Changed and e.uri.endswith(".py") for e in events)
+        self._schedule(not all(edits))
 
     def _schedule(self, relist: bool) -> None:
         self._stale, self._should_relist = set(self._buffers), self._should_relist or relist
@@ -232,11 +240,11 @@ class Server(LanguageServer):
                     if now.version == linted.version:
                         self._publish(linted)
             if relist:
-                self._worker.submit(self._tidy)
+                self._save()
 
-    def _tidy(self) -> None:
-        """Save the analysis, and keep the collector away from the code that it has parsed."""
-        self._files.cache.save()
+    def _save(self) -> None:
+        """Save the analysis, and keep the collector away from the code that it first parsed."""
+        self._worker.submit(self._files.cache.save)
         if not gc.get_freeze_count():
             gc.freeze()
 
@@ -288,7 +296,7 @@ class Server(LanguageServer):
                 for word in re.compile(r"[\w-]+").finditer(line, *listed.span()):
                     ends = (self._position(at.line, line[:end]) for end in word.span())
                     named.append((lsp.Range(*ends), word[0]))
-        pages = {}
+        pages: dict[str, lsp.Range] = {}
         for span, name in named:
             with suppress(SchemalintError):
                 pages |= {find_rule(name).page(): span} if span.start <= at <= span.end else {}
@@ -339,7 +347,7 @@ class Server(LanguageServer):
 
     async def _complete(self, action: lsp.CodeAction) -> str | None:
         """Give a fix its edit, if it has one. Return why it is not safe or not possible."""
-        uri, version, number = action.data or ()
+        uri, version, number = action.data or ("", 0, None)
         buffer = self._buffers.get(uri)
         if not buffer or buffer.version != version or (number or 0) >= len(buffer.findings):
             return "the file has changed"

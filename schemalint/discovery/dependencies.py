@@ -49,7 +49,8 @@ class Dependencies:
                 self.facts.update(entry[1])
                 return entry[0]
             outer = self.facts
-            self.facts = facts = set()
+            self.facts = set()
+            facts = self.facts
             try:
                 result = function(*arguments)
             finally:

@@ -103,7 +103,7 @@ class Members:
         if holder.is_class:
             owners = reversed(self._values.classes(holder))
             return {s.node.name: s for owner in owners for s in owner.body if s.is_function}
-        found = {}
+        found: dict[str, Site] = {}
         for statement in holder.module.statements():
             aliases = statement.node.names if isinstance(statement.node, ast.ImportFrom) else ()
             for name in [a.asname or a.name for a in aliases] or [

@@ -714,8 +714,8 @@ def _binding_fields(kind: type[ast.AST]) -> list[str]:
 def _extent(node: Any) -> tuple[str, int, int, int]:
     """Two nodes that start on one line differ in this."""
     is_statement = isinstance(node, ast.stmt)  # The end of a class may be in another part.
-    end = (0, 0) if is_statement else (node.end_lineno - node.lineno, node.end_col_offset)
-    return type(node).__name__, node.col_offset, *end
+    lines, end = (0, 0) if is_statement else (node.end_lineno - node.lineno, node.end_col_offset)
+    return type(node).__name__, node.col_offset, lines, end
 
 
 def _descend(roots: list[Site], lines: list[int], word: str = "") -> list[Site]:
@@ -731,7 +731,7 @@ def _descend(roots: list[Site], lines: list[int], word: str = "") -> list[Site]:
     while pending:
         entry = pending.pop()
         node = entry[0]
-        kind = type(node)
+        kind: Any = type(node)
         if not word or (kind in _WORDED and _spells(node, word)):
             found.append(_site_of(entry))
         is_whole = entry[3] or kind is ast.JoinedStr

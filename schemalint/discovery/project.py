@@ -246,7 +246,8 @@ class Project:
         """Bring the summaries up to date. A file whose stamp is as it was is not read."""
         stored = self._stored
         stamps = {file: None if file in self._overrides else _stamp(file) for file in self.files}
-        old_stamps, old, recent = stored.get("files") or ({}, {}, {})
+        last: tuple[Any, dict[str, Summary], Any] = stored.get("files") or ({}, {}, {})
+        old_stamps, old, recent = last
         stale = [f for f, stamp in stamps.items() if stamp is None or stamp != old_stamps.get(f)]
         changed = [f for f in stale if f not in old or old[f][0] != _digest(*self._read(f))]
         gone = old.keys() - stamps.keys()

@@ -43,6 +43,7 @@ _GAP = r"(?:[\s\\)]|#.*)*+"
 _PLAIN = r"""\s*(?:None|True|False|\d+|f?"[^"\n>]*"|f?'[^'\n>]*')[ \t]*[,)}\n]"""
 _IS_GIVEN = rf"=(?!=|{_PLAIN})"
 _IS_SET = rf"""{_IS_GIVEN}|["']{_GAP}(?::(?!{_PLAIN})|\]{_GAP}{_IS_GIVEN})"""  # a key too
+_DECORATOR_CALL = re.compile(rb"(?<=@)[\w.]+\(")
 BUILDING_WORDS = ("properties", "create_model")  # Code that builds a schema has one of these.
 _ANYWHERE = ("",)  # Any part has this sign.
 
@@ -140,7 +141,7 @@ class Seeds:
             own = entry.beside or (_ANYWHERE if "*" in entry.functions else names)
             for file in (files if entry.anywhere else files & self._users(entry)) - importing:
                 signs[file] += own
-        by_signs = defaultdict(list, {(): [*importing]})
+        by_signs: dict[tuple[str, ...], list[str]] = defaultdict(list, {(): [*importing]})
         for file, each in signs.items():
             by_signs[each].append(file)
         return [
@@ -176,7 +177,8 @@ class Seeds:
         self, module: Module, kind: Kind, word: str, signs: tuple[str, ...]
     ) -> Iterable[tuple[str, list[Spot]]]:
         """Return each spelling of what a search seeks, with its lines."""
-        spellings, where = [word], None
+        spellings = [word]
+        where: Where | None = None
         match kind:
             case "shape":
                 return [("", module.shape_spots())]
@@ -214,7 +216,7 @@ class Seeds:
 
         def test(module: Module, at: int, end: int) -> object:
             if is_set(module, at, end):
-                return not (is_web and _is_in_a_decorator(module, at, end))
+                return not (is_web and _is_in_a_decorator(module, at))
             return (is_telling and _is_set_in_class(module, at, end)) or (
                 is_key and _is_defaulted(module, at)
             )
@@ -242,10 +244,10 @@ def _is_called_or_dotted(module: Module, at: int, end: int) -> object:
     return handed_on((), not is_called)(module, at, end)
 
 
-def _is_in_a_decorator(module: Module, at: int, end: int) -> object:
+def _is_in_a_decorator(module: Module, at: int) -> bool:
     """A web framework's routes have a `response_model` too."""
-    after = end + len(module.rest_of_call(end) or b"")
-    return after > end and followed_by(r"@|(?:async )?def ")(module, at, after)
+    opened = _DECORATOR_CALL.match(module.text, module.text.rfind(b"@", 0, at) + 1)
+    return bool(opened and opened.end() + len(module.rest_of_call(opened.end()) or b"") > at)
 
 
 def _is_defaulted(module: Module, at: int) -> bool:

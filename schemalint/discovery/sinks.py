@@ -309,7 +309,7 @@ class Sinks:
                 value = assigned_value(outer)
             elif last_name(outer.node) == "setdefault" and outer.is_call:
                 value = next(iter(outer.arguments[1:]), None)
-        return value and (value, value)
+        return (value, value) if value else None
 
     def settings(self, target: Site, word: str) -> Iterator[Sink]:
         """A library's object, or a subclass of its class, may be given the schema as a setting."""

@@ -47,6 +47,11 @@ STATEMENTS = [
     f"def run(asker):\n    {SEND}(asker.form)",
     "Asker(X)",
     "X(score=1, reason='')",
+    "class Asker(X):\n    def go(self):\n        return self.form\n    later: int",
+    "import openai\nopenai.OpenAI().responses.parse(text_format=X, input=TEXT)",
+    "from pydantic_ai import Agent\nAgent(tools=[ask])",
+    "options = {'response_format': X}\nclient.chat(**options)",
+    "llm.bind_tools(X.__subclasses__())",
     "# moves the lines\n",
 ]
 
@@ -138,6 +143,39 @@ def test_only_a_change_that_may_matter_is_analysed(project, analysed):
     analysed.clear()
     project.write("other.py", "def ask(): return 1")
     assert (len(project.check()), analysed) == (1, [])
+
+
+def test_an_edit_repeats_only_the_steps_that_saw_it(project, monkeypatch):
+    for name in "ab":
+        project.write(
+            f"{name}.py", f"{ANSWER_FIRST}{SEND}({name.upper()})".replace("Solution", name.upper())
+        )
+    assert len(project.check()) == 2
+    opened, real = [], projects.Project._open
+    monkeypatch.setattr(
+        projects.Project, "_open", lambda p, file: opened.append(file) or real(p, file)
+    )
+    path = project.write(
+        "b.py", f"{ANSWER_FIRST}{SEND}(B)".replace("Solution", "B").replace("answer: int", "pass")
+    )
+    assert [finding["schema"] for finding in project.check()] == ["A"]
+    assert opened == [str(path)]
+
+
+def test_a_template_that_changes_comes_or_goes_is_seen(project):
+    def shape(*keys):
+        return "Reply in JSON with this shape: {" + ", ".join(f'"{k}": "..."' for k in keys) + "}"
+
+    project.write("app.py", "import openai")
+    assert project.rules() == []
+    path = project.write("prompts/judge.j2", shape("verdict", "reasoning"))
+    assert project.rules() == ["answer-before-reasoning"]
+    path.write_text(shape("reasoning", "verdict"))
+    assert project.rules() == []
+    path.write_text(shape("verdict", "reasoning"))
+    assert project.rules() == ["answer-before-reasoning"]
+    path.unlink()
+    assert project.rules() == []
 
 
 def test_a_method_added_to_a_base_in_another_file_is_seen(project, monkeypatch):

@@ -72,9 +72,16 @@ def test_diff_prints_a_patch(project):
     assert not (project.root / "pkg").exists()
 
 
-def test_json_and_notebooks_are_known_by_their_names(project):
+def test_json_logs_and_notebooks_are_known_by_their_names(project):
     schema = {"properties": {"answer": {"type": "integer"}, "reasoning": {"type": "string"}}}
     assert "SCL001" in [f["code"] for f in findings(json.dumps(schema), name="reply.json")]
+    request = {
+        "model": "gpt-4o",
+        "messages": [],
+        "response_format": {"json_schema": {"schema": schema}},
+    }
+    logged = findings(f"{json.dumps(request)}\n" * 2, name="log.jsonl")
+    assert ("SCL001", 2) in [(f["code"], f["count"]) for f in logged]
     cells = [{"cell_type": "code", "source": source} for source in ("x = 1", ANSWER_FIRST)]
     (found,) = findings(json.dumps({"cells": cells}), name="study.ipynb")
     assert (found["cell"], found["line"]) == (2, 5)
@@ -85,7 +92,7 @@ def test_json_and_notebooks_are_known_by_their_names(project):
     [
         (b"# \xff", [], "standard input can't be read"),
         ("", ["app.py"], "checked alone"),
-        ("{}", ["--stdin-filename", "log.jsonl"], "name its file"),
+        ("{}", ["--stdin-filename", "app.ts"], "app.ts was not checked"),
     ],
 )
 def test_bad_input_is_refused(project, text, more, cause):
