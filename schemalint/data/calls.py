@@ -84,16 +84,29 @@ def _read_rows(
         return {i: ([(n, {}) for n in each], False) for i, each in zip(kept, names, strict=True)}
     cells = [table.columns[whole][i] if whole else {k: parts[k][i] for k in parts} for i in kept]
     arguments, rows = Cells(whole or ARGUMENTS, ARGUMENTS, kept, cells), {}
-    for place, (own, given) in enumerate(
-        zip(names, reader.each(arguments, _objects, []), strict=True)
-    ):
+    needed = {name: _needed(shapes, shape) for name, shape in shapes.tools.items()}
+    fields = {name: shapes.properties(shape) for name, shape in shapes.tools.items()}
+
+    def call(tool: str, given: Mapping[str, Any]) -> _Call:
+        cells = dict.fromkeys(fields[tool].keys() - needed[tool])
+        for key, cell in ((str(key), cell) for key, cell in given.items() if not is_blank(cell)):
+            name = key if key in fields[tool] else shapes.find_field(shapes.tools[tool], key)
+            if name is None:
+                reader.notice(arguments, f"{key!r} is not scored, since {tool} does not take it")
+            else:
+                cells[name] = cell
+        return tool, {
+            k: _choices(cells[k], x, shapes) for k, x in fields[tool].items() if k in cells
+        }
+
+    objects = reader.each(arguments, _objects, [])
+    for place, (own, given) in enumerate(zip(names, objects, strict=True)):
         own = own * len(given) if len(own) == 1 and given else own
         if any(given) and len(given) != len(own):
             reader.refuse(arguments, place, f"must have an object for each of {len(own)} calls")
         given = given if len(given) == len(own) else [{}] * len(own)
-        calls = [(n, _choices(each, shapes, n)) for n, each in zip(own, given, strict=True)]
-        is_left_out = is_blank(cells[place]) and any(_needed(shapes, shapes.tools[n]) for n in own)
-        rows[kept[place]] = calls, not is_left_out
+        is_left_out = is_blank(cells[place]) and any(needed[name] for name in own)
+        rows[kept[place]] = list(map(call, own, given)), not is_left_out
     _type_values({index: calls for index, (calls, _) in rows.items()}, shapes, arguments, reader)
     return rows
 
@@ -130,19 +143,11 @@ def _needed(shapes: Shapes, shape: Shape) -> set[str]:
     return {name for name in required & fields.keys() if not shapes.is_nullable(fields[name])}
 
 
-def _choices(given: Mapping[str, Any], shapes: Shapes, tool: str) -> dict[str, list[Any]]:
+def _choices(cell: Any, shape: Shape, shapes: Shapes) -> list[Any]:
     """A list gives several right values, unless it could be one value of the parameter."""
-    shape, fields = shapes.tools[tool], shapes.properties(shapes.tools[tool])
-    needed = _needed(shapes, shape)
-    cells = {name: None for name in fields if name not in needed}
-    cells |= {shapes.find_field(shape, str(k)) or k: v for k, v in given.items() if not is_blank(v)}
-    choices = {}
-    for name in (*filter(cells.__contains__, fields), *(k for k in cells if k not in fields)):
-        cell: Any = cells[name]
-        depth = _depth(cell)
-        is_several = cell and depth > max(_depths(fields.get(name, {}), shapes, depth), default=0)
-        choices[name] = sorted(cell, key=is_blank) if is_several else [cell]
-    return choices
+    if not (cell and (depth := _depth(cell)) and depth > max(_depths(shape, shapes, depth))):
+        return [cell]
+    return [None if is_blank(value) else value for value in sorted(cell, key=is_blank)]
 
 
 def _depth(value: Any) -> int:
@@ -165,11 +170,7 @@ def _type_values(
     places: dict[tuple[str, str], list[tuple[int, list[Any], int]]] = defaultdict(list)
     for index, calls in rows.items():
         for tool, choices in calls:
-            for name in choices.keys() - shapes.properties(shapes.tools[tool]).keys():
-                reader.notice(whole, f"{name!r} is not scored, since {tool} does not take it")
-                del choices[name]
             for name, values in choices.items():
-                values[:] = [None if is_blank(value) else value for value in values]
                 given = (at for at, value in enumerate(values) if value is not None)
                 places[tool, name] += [(index, values, at) for at in given]
     for (tool, name), found in places.items():

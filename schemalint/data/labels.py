@@ -20,7 +20,8 @@ from schemalint.data.tables import ERROR, MISSING, Table, is_blank, listed, list
 from schemalint.data.values import Entries, as_number, is_empty
 from schemalint.errors import SchemalintError
 from schemalint.schema.vocabulary import words
-from schemalint.targets.shapes import MEMBER_NAMES, Shape, Shapes, choices
+from schemalint.targets.models import MEMBER_NAMES
+from schemalint.targets.shapes import Shape, Shapes, choices
 
 FieldPath = tuple[str, ...]
 

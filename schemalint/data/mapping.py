@@ -468,7 +468,7 @@ def _candidates(table: Table, shapes: Shapes, roles: Roles, taken: Set[str]) -> 
     if found := possible({title: title for title in free}):
         return found
     # One object may hold the whole row.
-    wrappers = [title for title in table.columns if title in roots and title != roles.answer]
+    wrappers = [title for title in table.columns if title in roots - {*taken, roles.answer}]
     return possible({k: t for title in wrappers for k, t in paths.members(table, title).items()})
 
 

@@ -11,6 +11,7 @@ from schemalint.data.tables import mostly, spread
 from schemalint.data.values import Assertion, Entries, normalize
 from schemalint.schema.vocabulary import words
 from schemalint.targets.shapes import Shape, Shapes, choices
+from schemalint.targets.tools import TOOL
 
 _PROSE_NAMES = {
     *("summary", "synopsis", "abstract", "tldr", "gist", "overview", "headline", "caption"),
@@ -28,6 +29,8 @@ def prose_fields(
     for row in spread([row for row, each in enumerate(labels) if each]):
         for path, text in _free_texts(shapes, shapes.root, labels[row], ""):
             found[path].append((text, " ".join(as_text(cells[row]) for cells in inputs)))
+    if shapes.tools:  # The names of several calls are one text, which is not among the choices.
+        found.pop(TOOL, None)
     return [path for path, pairs in found.items() if _is_prose(path, pairs)]
 
 

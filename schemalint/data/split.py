@@ -11,6 +11,7 @@ from statistics import mode
 from schemalint.data.groups import input_digest
 from schemalint.data.item import Item
 from schemalint.errors import SchemalintError
+from schemalint.targets.tools import TOOL
 
 MIN_ITEMS = 30
 MIN_CALLS = 90
@@ -64,7 +65,17 @@ def split(items: Sequence[Item], held_out: int) -> Split:
     search = list(items[held_out:])
     example = min(search[-10:], key=lambda item: len(item.input))
     search.remove(example)
+    search = _by_turns(search) if example.wants_calls else search
     return Split(search, example, list(items[:held_out]))
+
+
+def _by_turns(items: Sequence[Item]) -> list[Item]:
+    """Any stretch of them has each tool in its due share, so that a short look misses none."""
+    by_tool = defaultdict(list)
+    for item in items:
+        by_tool[item.labels.get(TOOL, "")].append(item)
+    places = {x.row: (n + 0.5) / len(own) for own in by_tool.values() for n, x in enumerate(own)}
+    return sorted(items, key=lambda item: places[item.row])
 
 
 def draw(

@@ -63,7 +63,8 @@ class Teacher:
     def __init__(self, task: Task, dispatcher: Dispatcher, measured: Dispatcher) -> None:
         self._task, self._dispatcher, self._measured = task, dispatcher, measured
         self._variant = task.target.variant()
-        self._fields = task.dataset.fields if task.dataset.items else None
+        are_known = task.dataset.items or self._variant.shapes.tools
+        self._fields = task.dataset.fields if are_known else None
         self._labelled: set[int] = set()
         self._prose: list[str] = []
         self._checks: list[float] = []

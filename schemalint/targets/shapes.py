@@ -6,10 +6,9 @@ from typing import Any
 from schemalint.schema import json_tree, vocabulary
 from schemalint.schema.vocabulary import fold
 from schemalint.schema.wire import WireSchema
+from schemalint.targets.models import SENT_LABELS
 
 Shape = dict[str, Any]
-MEMBER_NAMES = "x-member-names"
-SENT_LABELS = "x-sent-labels"  # It pairs each name that is sent with the label behind it.
 TOOLS = "x-tools"  # It has the shape of each tool's arguments, if the answer is a call to one.
 _ALIAS = "x-alias"
 _ADDED = "x-added"

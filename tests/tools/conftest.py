@@ -6,11 +6,16 @@ from typer.testing import CliRunner
 from schemalint.cli.app import app
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    """Runs a command in an empty project, and gives its JSON or, with `status`, its output."""
+@pytest.fixture(autouse=True)
+def empty_project(tmp_path, monkeypatch):
+    """The source of logged tools is looked for in the working directory."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OPENAI_API_KEY", "simulated")
+
+
+@pytest.fixture
+def run():
+    """Runs a command, and gives its JSON or, with `status`, its output."""
 
     def invoke(*words, status=None):
         flags = ["--output-format", "json"] if status is None else []

@@ -130,6 +130,17 @@ def test_the_choice_and_the_arguments_are_reported_apart():
     assert matrix.mistakes() == [("weather", "(empty)", 1), ("weather", "time", 1)]
 
 
+@pytest.mark.slow
+def test_prose_in_an_argument_is_not_scored_and_a_long_list_of_calls_is():
+    names, note = (
+        ["book", "send", "time", "weather"],
+        {"city": "any town that is warm enough for a swim"},
+    )
+    label = wants(names, [ROME, {"to": note}, {}, {}])
+    right = [("book", ROME), ("send", {"to": OSLO}), ("time", {}), ("weather", {})]
+    assert [o.score for o in evaluate([label] * 2, [right, right[1:]]).outcomes] == [1, 0]
+
+
 def called(name, arguments):
     function = {"name": name, "arguments": json.dumps(arguments)}
     return {"id": "1", "type": "function", "function": function}
@@ -163,7 +174,7 @@ def test_labels_in_other_forms(form):
 
 
 @pytest.mark.slow
-def test_the_call_in_a_conversation_is_the_label_and_is_not_sent(run):
+def test_the_call_in_a_conversation_is_the_label_and_is_not_sent():
     def conversation(text, *rest):
         return {"messages": [{"role": "user", "content": text}, *rest]}
 
