@@ -12,7 +12,6 @@ import re
 from dataclasses import dataclass
 from statistics import NormalDist, fmean
 
-from schemalint.schema.tool_lists import ToolList
 from tests.worlds import ITEM_SHARE
 
 TOPICS = {
@@ -90,7 +89,8 @@ class Agent:
     def chance(self, listed, tool, topic):
         if tool not in SIBLINGS:
             return SURE
-        texts = {each["name"]: each.get("description", "") for each in ToolList(listed).tools}
+        plain = (each.get("function", each) for each in listed)
+        texts = {each["name"]: each.get("description", "") for each in plain}
         own, other = (topic in texts[name] and self.curable for name in (tool, SIBLINGS[tool]))
         return TOSS if own == other else SURE if own else MISLED
 

@@ -4,6 +4,7 @@ A name matches in camelCase and snake_case alike, since Google's APIs take both.
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 Path = tuple[str | int, ...]
@@ -47,5 +48,6 @@ def with_value(data: Any, path: Path, value: Any) -> Any:
     return copy
 
 
+@lru_cache(maxsize=4096)
 def plain(name: str) -> str:
     return name.replace("_", "").lower()

@@ -125,9 +125,8 @@ class ToolProposer(Proposer):
             quotes = any(self._quotes(getattr(edit, "description", "")) for edit in edits)
             about = partial(_suggestion, origin="proposer", reason=reason, family=family)
             title = "the proposer's words" * quotes
-            self.suggestions += [about(data, group, edits, quotes=quotes, title=title)] * bool(
-                edits
-            )
+            if edits:
+                self.suggestions.append(about(data, group, edits, quotes=quotes, title=title))
 
         reason = "The proposer wrote it from the requests that the tool missed or wrongly took."
         suggest(_describing(schema, texts), reason)
