@@ -11,6 +11,7 @@ from schemalint.callers.replies import json_part, load_json
 from schemalint.data.cells import as_text
 from schemalint.edits import Describe, DescribeClass, Edit, Label, Rename, RenameLabels, extended
 from schemalint.errors import SchemalintError
+from schemalint.llm.embedded.model_files import is_local
 from schemalint.llm.endpoint import Client, UnsupportedMode
 from schemalint.llm.records import Mode, Reply, Request
 from schemalint.runs.dispatcher import BudgetSpent
@@ -206,6 +207,7 @@ class Proposer:
         """The task's own mode comes first, since its provider is known to take that."""
         caller = self._history.task.caller
         is_known = caller.client.model == self._client.model and caller.mode in _MODES
+        is_known &= not is_local(self._client.model)  # Its grammar for a tool leaves the keys free.
         for mode in (caller.mode, *_MODES) if is_known else _MODES:
             with suppress(UnsupportedMode):
                 request = self._client.build(
