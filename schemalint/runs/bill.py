@@ -29,7 +29,8 @@ class Expected:
 
     kind: str  # Calls of a kind go to one model, at one effort.
     guess: float  # dollars, from the request alone
-    cost: float  # dollars, in the light of the replies so far
+    usual: float  # dollars, by the replies so far
+    cost: float  # the same for an estimate, which allows for a longer answer
     output_tokens: float
 
     def limits(self, cut_at: int = 0) -> list[int]:
@@ -72,10 +73,11 @@ class Forecast:
         plain = usage.input_tokens * price.input + shown * price.output
         guess = min(plain + usage.reasoning_tokens * price.output, worst)
         if not (seen := self._recall(kind)).guessed:
-            return Expected(kind, guess, guess, usage.output_tokens)
+            return Expected(kind, guess, guess, guess, usage.output_tokens)
         # However short the replies have been, a candidate schema may ask for longer ones.
-        cost = min(max(guess * seen.paid / seen.guessed, plain), worst)
-        return Expected(kind, guess, cost, seen.output_tokens / seen.replies)
+        usual = min(guess * seen.paid / seen.guessed, worst)
+        cost = max(usual, min(plain, worst))
+        return Expected(kind, guess, usual, cost, seen.output_tokens / seen.replies)
 
     def cost(self, client: Endpoint, request: Request) -> float | None:
         expected = self.of(client, request)
@@ -156,14 +158,14 @@ class Bill:
             self._holds.remove(held)
 
     def _at_most(self, expected: Expected, caution: float = 1) -> float:
-        return max(expected.cost, caution * expected.guess * self._dearest.get(expected.kind, 0))
+        return max(expected.usual, caution * expected.guess * self._dearest.get(expected.kind, 0))
 
     def charge(self, expected: Expected | None, reply: Reply | None) -> None:
         """A reply that was lost, or has no counts, is taken to have cost what was expected."""
         if expected is None:
             return
         if reply is None or reply.cost is None or not reply.input_tokens:
-            self._spent += 0 if reply and reply.cost == 0 else expected.cost
+            self._spent += 0 if reply and reply.cost == 0 else expected.usual
             return
         self._spent += reply.cost
         factor = expected.cost / (expected.guess or 1)

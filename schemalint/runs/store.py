@@ -78,6 +78,7 @@ class Store:
             if later:
                 store.ledger.start()
                 store.ledger.claimed()
+                store._before += [Ledger(database, run.run_id)] if run else []
             store._borrow(database, run_ids, unplaced=True)
             on_failure.pop_all()
         return store

@@ -228,7 +228,8 @@ class Job:
         per_pair = 2 * per_item + bool(models.teacher and self.task.dataset.unlabelled)
         teacher = models.teacher if self.task.dataset.unlabelled else None
         check = check or self._check_size(calls if max_cost else max(calls, MIN_CALLS), per_pair)
-        check = CheckSize(*(max(size, attempt.checked) for size in check))
+        if attempt.checked:  # An earlier release has settled which items are held out.
+            check = CheckSize(*(min(max(n, attempt.checked), attempt.held_out) for n in check))
         return Budget(
             max_calls=max_calls,
             max_cost=max_cost,

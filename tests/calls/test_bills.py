@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from schemalint.cli.app import app
 from schemalint.llm.wire_formats import format_of
 from tests.calls.conftest import ASK, PLAIN
-from tests.calls.provider import Provider
+from tests.calls.provider import SCHEMA, Provider
 from tests.providers.exchanges import SAMPLES
 
 pytestmark = pytest.mark.slow
@@ -308,3 +308,13 @@ def test_an_outage_ends_though_the_bill_has_room_for_few_calls(service):
     with Thinker(lambda body: 200, fault=fault, answer=right) as provider:
         result = Run(service, provider, "replay", "unlisted", ROWS[:16])("eval")
     assert result["results"][0]["accuracy"] == 1
+
+
+def test_label_is_not_stopped_by_a_guess_that_the_run_has_put_right(service):
+    Path("new.py").write_text(SCHEMA.replace("    answer", "    why: str\n    answer"))
+    rows = ROWS[:4] + [{"text": row["text"]} for row in ROWS[4:10]]
+    with Provider() as provider:
+        run = Run(service, provider, "call", "gpt-6-sol", rows)
+        run("eval", "--against", "new.py:Reply")
+        run("label", "--export", "sheet.csv")
+    assert len(provider.requests) == 20
