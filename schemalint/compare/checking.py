@@ -43,7 +43,9 @@ async def check_in_looks(
         stretch = _LAST_BOUND[looks] * math.sqrt(looks / look)
         found = compare_pairs(pairs, metric, _stretched(alpha, stretch), guards)
         is_plain = not guards and found.verdict(margin) == "better"
-        if look == looks or is_plain or _is_hopeless(found, margin, look):
+        # An edit to a few tools bears on few of the first items, so a small loss there says little.
+        is_early = look == 1 and any(item.wants_calls for item in items) and found.high > 0
+        if look == looks or is_plain or (_is_hopeless(found, margin, look) and not is_early):
             break
     found.confidence, found.planned = 1 - alpha, len(items) if look < looks else None
     found.p_value = _stretched(found.p_value, 1 / stretch)

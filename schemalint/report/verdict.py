@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from schemalint.compare.result import CallFigures, OptimizeResult, sides_of
@@ -26,6 +27,7 @@ from schemalint.report.document import (
 from schemalint.report.text import shorten
 from schemalint.scoring.outcome import Regression
 from schemalint.scoring.statistics import ALPHA
+from schemalint.targets.tools import ARGUMENTS
 
 _CALLS = 1000
 _NEARLY_PERFECT = 0.95
@@ -277,6 +279,10 @@ def _measures(result: OptimizeResult, losses: dict[str, Regression], words: Term
     fields = {k: [old, holdout.best_fields.get(k, 0)] for k, old in holdout.baseline_fields.items()}
     if not holdout.n or (result.metric.name == "accuracy" and list(fields.values()) == [levels]):
         fields = {}  # A lone field would repeat the first row.
+    if isinstance(result.json_schema, list) and ARGUMENTS in fields and result.items:
+        right = [fmean(each.correct for each in side) for side in sides_of(result.items)]
+        rows.append(row(Span("Wholly right calls"), figures.Scale(), right, right[1] - right[0]))
+        fields = {k: x for k, x in fields.items() if "." not in k or x != [1, 1]}  # There are many.
     for name, (old, new) in fields.items():
         rows.append(row(Span(name, "code"), figures.Scale(), [old, new], new - old))
     for name in (name for name in losses if name not in holdout.baseline_fields):
@@ -318,7 +324,9 @@ def _basis(result: OptimizeResult) -> Iterator[str]:
         yield f"The reasoning effort was {result.reasoning_effort}."
     yield _labels(result)
     outcomes = [each for pair in result.items for each in (pair.baseline, pair.best)]
-    if result.metric.name != "accuracy" and result.holdout.baseline_fields:
+    if isinstance(result.json_schema, list) and ARGUMENTS in result.holdout.baseline_fields:
+        yield "The right tool is half of an item's score. Arguments count only where it was chosen."
+    elif result.metric.name != "accuracy" and result.holdout.baseline_fields:
         yield "The figure for each field is how often it matched its label."
     elif result.metric.name == "accuracy" and any(0 < each.score < 1 for each in outcomes):
         yield "An item earns partial credit for each field that matches its label."
