@@ -67,8 +67,8 @@ class _Frame(NamedTuple):
 
 class PromptReader:
     def __init__(self, values: Values, graph: CallGraph) -> None:
-        self._values = values
-        self._graph = graph
+        self.values = values
+        self.graph = graph
 
     def at(self, call: Site) -> str:
         """Return the prompt that a call shows, whichever schema it is given."""
@@ -78,8 +78,8 @@ class PromptReader:
         """Follow each use of a class, or a dict from where it is written."""
         starts = [origin]
         if origin.is_class:
-            reads = self._values.names.mentions(defined_variable(origin), most=RARE_NAME)
-            starts = [read for read in reads if self._binding(read, read) in (origin, None)]
+            reads = self.values.names.mentions(defined_variable(origin), most=RARE_NAME)
+            starts = [read for read in reads if self.binding(read, read) in (origin, None)]
         passed = (start for start in starts if not start.is_callee)
         return [self._use(start, is_shared=False) for start in islice(passed, _MAX_USES)]
 
@@ -115,7 +115,7 @@ class PromptReader:
         """Yield the parts of an expression that may hold words for the model."""
         match site.node:
             case ast.Call(callee):
-                owners = self._values.of(site.child(callee)) if hasattr(callee, "attr") else []
+                owners = self.values.of(site.child(callee)) if hasattr(callee, "attr") else []
                 made = (call for each in owners for call in getattr(each, "calls", ()))
                 for call in (site, *(each for each in made if last_name(each.node) == "Agent")):
                     yield from call.arguments
@@ -135,7 +135,7 @@ class PromptReader:
             return True
         if inner.is_callee:
             return isinstance(inner.node, ast.Name)
-        is_own = bool(self._graph.callee(call.child(call.node.func)).functions)
+        is_own = bool(self.graph.callee(call.child(call.node.func)).functions)
         return is_own and not name[:1].isupper() and (has_words or not _MAKES_A_PART.search(name))
 
     def _ahead(self, statement: Site, value: Site, start: Site, is_shared: bool) -> list[Site]:
@@ -145,20 +145,20 @@ class PromptReader:
                 held is value.node
             ):
                 stored = statement.child(target)
-                reads = self._graph.reads(stored)
+                reads = self.graph.reads(stored)
                 if isinstance(target, ast.Name):
-                    return [read for read in reads if self._binding(read, start) in (stored, None)]
+                    return [read for read in reads if self.binding(read, start) in (stored, None)]
                 return reads
             case ast.Return() if statement.scope.is_function and not is_shared:
-                return [each.call for each in self._graph.callers(statement.scope, ())]
+                return [each.call for each in self.graph.callers(statement.scope, ())]
         return []
 
-    def _binding(self, read: Site, start: Site) -> Site | None:
+    def binding(self, read: Site, start: Site) -> Site | None:
         """Return the definition that a name has where it is read, if source makes that plain.
 
         Of several, it is the one in the same branch as `start`, or else the last one that must run.
         """
-        names = self._values.names
+        names = self.values.names
         variables = (each for each in names.referents(read) if isinstance(each, Variable))
         every = (binding for variable in variables for binding in names.bindings(variable))
         bindings = [each for each in every if not isinstance(each.parent.node, ast.AugAssign)]
@@ -176,7 +176,7 @@ class _Reading:
 
     def __init__(self, reader: PromptReader, start: Site, is_shared: bool) -> None:
         self._is_shared = is_shared  # The callers may each bring their own schema.
-        self._values, self._graph, self._binding = reader._values, reader._graph, reader._binding
+        self._values, self._graph, self._binding = reader.values, reader.graph, reader.binding
         self._project = self._values.names.project
         self._start = start
         self._steps_left = _MAX_STEPS
