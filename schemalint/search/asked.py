@@ -63,7 +63,7 @@ async def asked_inputs(
 ) -> dict[int, str]:
     """Each item's own part of its request. An item is left out if its request is not known."""
     if task.caller.kind != "call":
-        return {index: items[index].input for index in indices}
+        return {index: _request_first(items[index]) for index in indices}
 
     async def whole_text(index: int) -> str:
         with suppress(BudgetSpent, RequestRejected):
@@ -77,6 +77,12 @@ async def asked_inputs(
         index: items[index].input if items[index].input in text else part
         for (index, text), part in zip(known.items(), own, strict=True)
     }
+
+
+def _request_first(item: Item) -> str:
+    """An excerpt shows the start of a text, and an agent's conversation ends with the request."""
+    before, found, last = item.input.rpartition("\nuser: ")
+    return f"{last}\n{before}" if found and item.wants_calls else item.input
 
 
 def _without_template(texts: list[str]) -> list[str]:
