@@ -111,7 +111,8 @@ class Budget:
             calls, keep_calls, keep_cost = self._left(spent, history, leader, items, side_calls)
             if calls >= JOINING_ANSWERS:
                 break
-        if self.max_cost and leader and leader is history.original and not self.replaced_cost:
+        is_alone = history.answers and (leader is None or leader is history.original)
+        if self.max_cost and is_alone and not self.replaced_cost:
             # With no challenger in sight, the dollars for checking one go to finding one.
             calls, _, keep_cost = self._left(spent, history, leader, items, side_calls, share=0.5)
         return Allowance(max(int(calls), 0), items, keep_calls, keep_cost)

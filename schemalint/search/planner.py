@@ -97,7 +97,7 @@ class Planner:
         batch = max(round(math.sqrt(total) / 4 * self._width), 4)
         batch = max(batch, LEAST_ITEMS) if history.original.accuracy == 1 else batch
         is_short = answers < LEAST_ITEMS + 2 * batch
-        if is_short and answers >= batch and self._has_found_nothing():
+        if is_short and answers >= 2 and self._has_found_nothing():
             return self._last_try(answers)
         if is_short or self._is_perfect():
             return self._close(answers)
@@ -106,6 +106,7 @@ class Planner:
         is_joining = self.rounds[-1].stage is Stage.JOIN or answers <= max(
             JOINING_SHARE * total, JOINING_ANSWERS
         )
+        is_joining &= len(history.candidates) > 1  # A small budget has tested nothing yet.
         plan = Round(stage=Stage.JOIN if is_joining else Stage.TEST, leader=self.leader().number)
         # While joining, the schemas to measure are chosen afresh for each batch.
         ending = {each.trial.number: False for each in self._study.running if is_joining}
@@ -150,8 +151,9 @@ class Planner:
         self._stop(plan, {each.trial.number: False for each in self._study.running})
         for trial in self.queue[:1]:
             self._ask(plan, trial.origin, trial.choices)
-        if not plan.new:
-            self._ask(plan, "search")
+        for _ in range(TRIALS):  # The sampler may draw the original, but not while that runs.
+            if all(each.candidate is self._history.original for each in self._study.running):
+                self._ask(plan, "search")
         self._schedule(plan, min(answers, LEAST_ITEMS), answers)
         return plan if plan.items else self._close(answers, plan)
 

@@ -66,8 +66,11 @@ def test_an_unfinished_search_keeps_its_replies_spending_and_held_out_items(
     assert before["sent"] + len(provider.requests) <= result["calls"] <= 150
     assert result["verdict"] == "improved"
     items = json.loads(Path("stopped/result.json").read_text())["items"]
-    cases = {int(item["best"]["input"].split()[1].rstrip(":")) for item in items}
-    assert cases <= set(second_stored["held_out"])
+    cases = [int(item["best"]["input"].split()[1].rstrip(":")) for item in items]
+    # It held out 45 items, and the fixture has the first of them, which that release checked.
+    checked = second_stored["held_out"]
+    assert cases[: len(checked)] == checked[: len(cases)]
+    assert len(cases) <= 45
 
 
 def test_old_replies_answer_for_their_own_server_alone(second_stored, provider, monkeypatch):
