@@ -248,7 +248,7 @@ class ModelClient:
         self._raised = 0  # the limit that thinking has turned out to need, if the user set none
         self._ceiling = max_tokens or _within(server.facts, LONG_THINKING_MAX_TOKENS)
         self._settings: dict[str | None, Request] = {}  # by effort
-        self._objections: dict[tuple[Mode, str | None], str | None] = {}
+        self._objections: dict[tuple[Mode, str | None, bool], str | None] = {}
         self._refused: set[str] = set()  # settings that the provider turned out not to take
         self._unsaid: str | None = None  # why it runs at its own temperature
 
@@ -294,12 +294,12 @@ class ModelClient:
         if effort not in self._settings:
             self._settings[effort] = self._settings_for(effort)
         settings = self._settings[effort]
-        if (mode, effort) not in self._objections:
+        if (way := (mode, effort, "tool_choice" in arguments)) not in self._objections:
             lack = server.provider.lacks_while_thinking.get(mode)
             if not (lack and "tool_choice" in arguments and likely_thought(self.model, settings)):
                 lack = server.objection_to(mode, **_asking_for(effort), **arguments)
-            self._objections[mode, effort] = lack
-        if objection := self._objections[mode, effort]:
+            self._objections[way] = lack
+        if objection := self._objections[way]:
             raise UnsupportedMode(f"mode {mode} is unsupported: {objection}")
         if effort and "output_config" in arguments:  # Ours would replace the one with the effort.
             own = server.mapped(reasoning_effort=effort).get("output_config", {})

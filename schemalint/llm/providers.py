@@ -99,9 +99,9 @@ class Provider:
         mode, schema = Mode.STRICT_TOOL if is_strict else Mode.TOOL, tool["parameters"]
         schema = self.repair(schema) if is_strict else schema
         offered: Tool = self.asks.get(mode, _usual)(mode, schema, tool["name"])["tools"][0]
-        declared = offered.get("function", offered)
-        declared |= without(tool, "parameters")
-        return offered
+        rest = without(offered.get("function", offered), "description")
+        declared = without(tool, "parameters") | rest
+        return offered | {"function": declared} if "function" in offered else declared
 
     def _asking(
         self,
