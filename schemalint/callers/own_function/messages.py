@@ -1,9 +1,11 @@
 """What the run and its workers tell each other. A request's headers stay in memory."""
 
 import os
+import socket
 import sysconfig
 import traceback
 from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Literal
 
@@ -42,6 +44,11 @@ class Load:
 @dataclass(frozen=True)
 class Sealed:
     """The kernel now holds the worker's connections. A file descriptor follows."""
+
+
+def socket_of(connection: Connection) -> socket.socket:
+    """For a descriptor, since `multiprocessing` sends one in a way that changed in Python 3.14."""
+    return socket.socket(fileno=os.dup(connection.fileno()))
 
 
 @dataclass(frozen=True)

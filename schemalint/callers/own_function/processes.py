@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, InvalidStateError
 from contextlib import contextmanager, suppress
 from itertools import count
-from multiprocessing import AuthenticationError, reduction
+from multiprocessing import AuthenticationError
 from multiprocessing.connection import Connection, Listener
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -227,7 +227,9 @@ class Worker:
                 self.missed.append(said.path)
             case m.Sealed():
                 assert self.order is not None and self.order.seal is not None
-                held = reduction.recv_handle(link.connection), self._block, lambda: link.is_closed
+                with m.socket_of(link.connection) as beside:
+                    [listener] = socket.recv_fds(beside, 1, 1)[1]
+                held = listener, self._block, lambda: link.is_closed
                 threading.Thread(target=self.order.seal.supervise, args=held, daemon=True).start()
             case m.Returned() | m.Raised() if self._pass_on(said):
                 pass

@@ -15,6 +15,7 @@ import linecache
 import os
 import signal
 import site
+import socket
 import subprocess
 import sys
 import sysconfig
@@ -26,7 +27,6 @@ from functools import cache, cached_property, partial, wraps
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
-from multiprocessing import reduction
 from multiprocessing.connection import Client, Connection
 from operator import attrgetter
 from pathlib import Path
@@ -122,7 +122,8 @@ def serve() -> None:
     listener = order.seal and order.seal.close_in_kernel()  # before there is a second thread
     if listener is not None:
         line.tell(m.Sealed())
-        reduction.send_handle(line.connection, listener, os.getppid())
+        with m.socket_of(line.connection) as beside:
+            socket.send_fds(beside, [b"."], [listener])
         os.close(listener)
     line.prepare(order, is_sealed=listener is not None)
     sys.addaudithook(line.reads.audit)
