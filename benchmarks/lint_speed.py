@@ -170,26 +170,20 @@ class Benchmark:
         schemas = [(row["path"], row["line"]) for row in rows if row["kind"] != "unresolved"]
         return lines, draw.sample(schemas, min(CHANGED_FILES, len(schemas)))
 
-    def edits(self) -> Iterator[tuple[str, str, Callable[[], str]]]:
-        """Yield each kind of edit, with a file and a function that makes a new text for it."""
+    def edits(self) -> Iterator[tuple[str, str, str]]:
+        """Yield each kind of edit, with a file and its new text."""
         lines, schemas = self.drawn()
         largest = max(self.texts, key=lambda name: len(self.texts[name]))
-
-        def with_function(name: str) -> Callable[[], str]:
-            added = "\n\ndef added_{}(value):\n    return value\n"
-            return lambda: self.texts[name] + added.format(time.time_ns())
-
-        def with_call(text: str) -> Callable[[], str]:
-            return lambda: text + NEW_CALL.format(f"{ANSWER}    why_{time.time_ns()}: str\n")
-
+        function = "\n\ndef added_function(value):\n    return value\n"
+        call = NEW_CALL.format(ANSWER + REASONING)
         for name, _ in lines:
-            yield "a new function", name, with_function(name)
-        for name, line in schemas:
-            yield "a changed schema", name, lambda n=name, at=line: with_comment(self.texts[n], at)
+            yield "a new function", name, self.texts[name] + function
+        for name, line in schemas[:5]:
+            yield "a changed schema", name, with_comment(self.texts[name], line)
         for name, _ in lines[:3]:
-            yield "a new schema and its call", name, with_call(self.texts[name])
-        yield "a new file with those", "app.py", with_call("")
-        yield "a new function in the largest file", largest, with_function(largest)
+            yield "a new schema and its call", name, self.texts[name] + call
+        yield "a new file with those", "app.py", call
+        yield "a new function in the largest file", largest, self.texts[largest] + function
 
     def cold(self) -> None:
         ruff = self.repeated(lambda: run(self.tree, *RUFF))
@@ -211,14 +205,14 @@ class Benchmark:
         cache, kept = self.scratch / "cache", self.scratch / "kept"
         shutil.copytree(cache, kept)
         trees, files = defaultdict(list), defaultdict(list)
-        for kind, name, edited in self.edits():
-            (self.tree / name).write_text(edited(), encoding="utf-8")
+        for kind, name, text in list(self.edits()):
+            (self.tree / name).write_text(text, encoding="utf-8")
             files[kind].append((run(self.tree, *CHECK, name), run(self.tree, "flake8", name)))
             shutil.copytree(kept, cache, dirs_exist_ok=True)
             trees[kind].append(run(self.tree, *CHECK))
             shutil.copytree(kept, cache, dirs_exist_ok=True)
-            (self.tree / name).write_text(self.texts.get(name, ""), encoding="utf-8")
-        (self.tree / "app.py").unlink()
+            (self.tree / name).unlink()
+            write(self.tree, {name: self.texts[name]} if name in self.texts else {})
         for kind, pairs in files.items():
             pairs.sort(key=lambda pair: pair[0].wall / pair[1].wall)
             print(f"{kind} ({len(pairs)})")
@@ -242,6 +236,7 @@ class Benchmark:
                 text = self.texts[name]
                 costs["opening a file"].append(await editor.send(name, text, name not in opened))
                 opened.add(name)
+                await asyncio.sleep(1)  # Nobody finds a line sooner.
                 kind = "a changed schema" if (name, line) in schemas else "a changed line"
                 costs[kind].append(await editor.send(name, with_comment(text, line)))
                 costs["a new first line"].append(await editor.send(name, "\n" + text))

@@ -26,7 +26,7 @@ from schemalint import __version__
 from schemalint.cli.check import Checker
 from schemalint.config import load_config
 from schemalint.discovery.cache import user_cache
-from schemalint.discovery.files import absolute, is_python, load_source
+from schemalint.discovery.files import absolute, is_python, load_source, project_root
 from schemalint.discovery.module import Module, outline_of
 from schemalint.errors import SchemalintError
 from schemalint.finding import Finding
@@ -37,6 +37,7 @@ from schemalint.rules.registry import UNREADABLE, find_rule
 T = TypeVar("T")
 FIX_ALL = "source.fixAll.schemalint"
 _WATCHED = "**/{*.py,*.ipynb,*.toml,*.json,*.j2,*.jinja,*.jinja2,.gitignore}"
+_PAUSE = 0.3  # Work that no edit waits for starts after so many seconds without one.
 _SEVERITIES = {"warning": lsp.DiagnosticSeverity.Warning, "error": lsp.DiagnosticSeverity.Error}
 _IGNORE_LIST = re.compile(r"#\s*schemalint:\s*ignore\s*\[[^\]]*(?=\])")
 
@@ -82,6 +83,7 @@ class OpenFiles:
         self._checkers: dict[str, Checker] = {}  # They are by their settings.
         self._of_file: dict[Path, Checker] = {}
         self._texts: dict[Path, str] = {}
+        self._with_schemas: set[Path] = set()
 
     def lint(
         self, buffers: list[Buffer], wanted: Container[str], relist: bool
@@ -106,13 +108,21 @@ class OpenFiles:
                 errors.add(str(error))
         for checker, paths in files.items():
             try:
-                for finding in checker.lint(paths, self._texts)[1]:
+                discovery, findings = checker.lint(paths, self._texts)
+                self._rehearse({schema.path for schema in discovery.schemas})
+                for finding in findings:
                     # The editor's own Python support shows syntax errors.
                     if finding.code != UNREADABLE.code or "syntax error" not in finding.message:
                         found[finding.path].append(finding)
             except SchemalintError as error:
                 errors.add(str(error))
         return [replace(b, findings=found[b.path]) for b in buffers if b.uri in wanted], errors
+
+    def _rehearse(self, with_schemas: set[Path]) -> None:
+        """The cache holds no parsed code, so the first edit to a schema would have to parse it."""
+        for path in with_schemas - self._with_schemas:
+            self.cache.of(project_root(path)).rehearsed.add(str(path))
+        self._with_schemas |= with_schemas
 
     def fix(self, buffer: Buffer, finding: Finding) -> tuple[str, str | None]:
         """Return the text with one finding fixed, and why that is not safe or not possible."""
@@ -149,8 +159,9 @@ class Server(LanguageServer):
         self._files = OpenFiles()
         self._worker = ThreadPoolExecutor(1)
         self._linting: asyncio.Task[None] | None = None
-        self._edited: set[str] = set()  # These are linted first, and the stale ones after them.
+        self._edited: set[str] = set()  # These are linted at once, and the stale ones in a pause.
         self._stale: set[str] = set()
+        self._is_awaited = asyncio.Event()
         self._should_relist = self._is_watching = False
         self._errors: set[str] = set()
         self._published: dict[str, tuple[int, list[lsp.Diagnostic]]] = {}
@@ -175,6 +186,7 @@ class Server(LanguageServer):
         """A request is answered once the findings are up to date."""
 
         async def answer(params: Any) -> Any:
+            self._is_awaited.set()
             if self._linting:
                 await asyncio.shield(self._linting)
             return await handler(params)
@@ -218,13 +230,20 @@ class Server(LanguageServer):
 
     def _schedule(self, relist: bool) -> None:
         self._stale, self._should_relist = set(self._buffers), self._should_relist or relist
+        self._is_awaited.set()
         if not self._linting or self._linting.done():
             self._linting = asyncio.ensure_future(self._lint())
 
     async def _lint(self) -> None:
+        should_save = False
         while self._stale:
+            if not self._edited:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._is_awaited.wait(), _PAUSE)
+            self._is_awaited.clear()
             wanted, relist = self._edited or self._stale, self._should_relist
-            self._stale, self._edited, self._should_relist = self._stale - wanted, set(), False
+            self._stale = self._stale if self._edited else set()
+            self._edited, self._should_relist, should_save = set(), False, should_save or relist
             try:
                 every = list(self._buffers.values())
                 buffers, errors = await self._work(self._files.lint, every, wanted, relist)
@@ -239,8 +258,8 @@ class Server(LanguageServer):
                     self._buffers[now.uri] = replace(linted, version=now.version, text=now.text)
                     if now.version == linted.version:
                         self._publish(linted)
-            if relist:
-                self._save()
+        if should_save:
+            self._save()
 
     def _save(self) -> None:
         """Save the analysis, and keep the collector away from the code that it first parsed."""

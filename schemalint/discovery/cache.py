@@ -35,6 +35,8 @@ class Stored:
         self.index: Index | None = None
         self.modules: dict[str, tuple[str, Any]] = {}
         self.dependencies = Dependencies()
+        # The next analysis repeats the steps that read these files, and so parses what they need.
+        self.rehearsed: set[str] = set()
 
     def get(self, name: str) -> Any:
         if name not in self._entries and name in self._pickled:

@@ -37,7 +37,7 @@ SHORT_FILE = 2000  # A file of fewer bytes is parsed whole.
 FILES_WORTH_FORKING = 300
 MOST_CHANGED = 200  # Once more files have changed, the project is read afresh.
 HAS_SHAPE = "shape:"  # The index lists under this the files that may spell out a JSON shape.
-_WORTH_SAVING = 10  # It is quicker to read so many files again than to write the cache.
+_WORTH_SAVING = 30  # It is quicker to read so many files again than to write the cache.
 _MOST_WORKERS = 4
 _adopted: Callable[[list[str]], Any]  # A worker runs this.
 _SECOND = 10**9
@@ -234,6 +234,9 @@ class Project:
     def _other_changes(self, last: Analysis) -> Iterator[int]:
         words = " ".join(self._changed_words).lower()
         yield from (fact(facts.WORDS, piece) for piece in last.pieces if piece in words)
+        for file in self._stored.rehearsed.intersection(self._summaries):
+            yield from Module(file, b"", []).changes_since(_parts(self._summaries[file]))
+        self._stored.rehearsed.clear()
         if last.listing != self._templates:
             yield fact(facts.LISTING, "templates")
         for file, digest in last.templates.items():
@@ -288,10 +291,9 @@ class Project:
                 if word.startswith("import:"):
                     yield fact(facts.PRESENCE, "import:", number)
             module = self.module(file) if file in self._summaries else Module(file, b"", [])
-            parts = marshal.loads(old[file][1]) if file in old else []
             if any(each[file][2] for each in (old, self._summaries) if file in each):
                 yield fact(facts.FAULT)
-            yield from module.changes_since(list(map(Part._make, parts)))
+            yield from module.changes_since(_parts(old[file]) if file in old else [])
         self._changed_words = set(gains)
         for word, gain in gains.items():
             low, high = sorted((count := len(before.files_with(word)), count + gain))
@@ -336,6 +338,10 @@ class Project:
         except (OSError, SyntaxError, ValueError, LookupError) as error:
             reason = getattr(error, "strerror", None) or error
             return b"", Problem(Place(Path(file), 1), f"can't be read: {reason}")
+
+
+def _parts(summary: Summary) -> list[Part]:
+    return list(map(Part._make, marshal.loads(summary[1])))
 
 
 def _folders(files: Iterable[str]) -> set[str]:
