@@ -236,6 +236,7 @@ class Project:
         yield from (fact(facts.WORDS, piece) for piece in last.pieces if piece in words)
         for file in self._stored.rehearsed.intersection(self._summaries):
             yield from Module(file, b"", []).changes_since(_parts(self._summaries[file]))
+            yield from self.module(file).changes_since([])
         self._stored.rehearsed.clear()
         if last.listing != self._templates:
             yield fact(facts.LISTING, "templates")
