@@ -154,7 +154,8 @@ class Reader(Resident):
 
     def _generated(self, **options: Any) -> Node:
         generate = self._adapter.json_schema if self._adapter else self.model.model_json_schema
-        return _as_data(generate(**options))
+        schema: Node = _as_data(generate(**options))
+        return schema
 
 
 class _LabelSchema(GenerateJsonSchema):
