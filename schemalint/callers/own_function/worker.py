@@ -31,7 +31,7 @@ from multiprocessing.connection import Client, Connection
 from operator import attrgetter
 from pathlib import Path
 from queue import SimpleQueue
-from types import FrameType, ModuleType
+from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any, get_args, get_origin, get_type_hints
 
 from schemalint.callers.own_function import hooks, seal
@@ -325,7 +325,16 @@ def _lay_over(overlay: Mapping[str, str]) -> None:
             return open_file(file, mode, *more, **options)
         return io.BytesIO(text.encode()) if "b" in mode else io.StringIO(text, newline=None)
 
+    def script_finder(path: str) -> Any:
+        """Python reads a script from disk, unless a hook claims it as one does a zip file."""
+        if text_of(path) is None:
+            raise ImportError(path)
+        sys.path.insert(0, str(Path(path).resolve().parent))
+        specs = {"__main__": spec_from_file_location("__main__", path)}
+        return SimpleNamespace(find_spec=lambda name, target=None: specs.get(name))
+
     loader.get_code = patched_code
+    sys.path_hooks.insert(0, script_finder)
     sys.dont_write_bytecode = True
     if any(not name.endswith(".py") for name in names):  # such as a JSON Schema file
         builtins.open = io.open = patched_open
