@@ -36,6 +36,11 @@ def same_words(one: object, other: str) -> bool:
     return isinstance(one, str) and one.split() == other.split()
 
 
+def _words(text: str) -> str:
+    """A pattern for a text, however its words are spaced."""
+    return r"\s+".join(map(re.escape, text.split()))
+
+
 class Docstring:
     """`sent` is the tool's description in the request.
 
@@ -67,7 +72,7 @@ class Docstring:
             return ("", "", "") if 0 in ends else None
         for end in sorted(ends, reverse=True):
             summary = self._text[:end].rstrip()
-            words = r"\s+".join(map(re.escape, summary.split()))
+            words = _words(summary)
             if summary and (found := re.fullmatch(rf"(?s)\s*(<summary>|){words}(.*)", sent)):
                 after = found[2].rstrip()
                 if found[1] or all(word in self._text[end:] for word in after.split()):
@@ -79,6 +84,10 @@ class Docstring:
             return None
         (before, old, after), sent = self._around, self._sent
         text = _XML.sub("", text.replace(after, "")) if after else text
+        section, extended = _SECTION.search(old, 1), re.match(rf"\s*{_words(old)}(?=\s)", text)
+        if section and extended:  # Added text must not read as a part of the last section.
+            prose = old[: section.start()].rstrip()
+            text = prose + text[extended.end() :].rstrip() + old[len(prose) :]
         kept = {line.strip(): line for line in old.split("\n")}
         lines: list[str] = []
         for line in text.strip().expandtabs().splitlines():

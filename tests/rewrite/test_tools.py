@@ -185,8 +185,8 @@ def test_args_that_langchain_does_not_parse_are_left_as_they_are(tmp_path):
     text = agent.patched(agent.edited(order="Such as A-17."))
     assert DOCSTRINGS["google"] in text
     assert '    order: Annotated[str, Field(description="Such as A-17.")],\n' in text
-    text = agent.patched(agent.edited(agent.tools[0]["description"] + "\nNot for exchanges."))
-    assert "\n    Args:\n        order: The order's\n" in text
+    text = agent.patched(agent.edited(agent.tools[0]["description"] + " Not for exchanges."))
+    assert DOCSTRINGS["google"].replace("order.\n", "order. Not for exchanges.\n", 1) in text
 
 
 ANNOTATED = """
@@ -309,6 +309,16 @@ def test_a_python_list_holds_tools_that_are_made_in_several_ways(tmp_path):
     document, source = load_tools(agent.path, "TOOLS")
     assert ToolList(document).tools == agent.tools
     assert source.rewritten(tools)[0][0][1].text == text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["pydantic_ai", "agents", "fastmcp", "anthropic"])
+def test_a_python_list_gives_what_its_framework_sends(name, tmp_path):
+    agent = framework(tmp_path, name, FUNCTION + "\nTOOLS = [refund]\n")
+    _, source = load_tools(agent.path, "TOOLS")
+    assert source.tools == agent.tools
+    tools = agent.edited(LONG, reason=LONG)
+    assert source.rewritten(tools) == agent.source.rewritten(tools)
 
 
 DICTS = """
