@@ -16,7 +16,7 @@ from typing import Any
 
 MODEL = "local/HuggingFaceTB/SmolLM3-3B"
 ITEMS = 60
-EFFORTS = {"off": "none", "on": "low"}
+EFFORTS = {"off": "none", "on": "minimal"}
 WORK = Path(".schemalint", "benchmarks", "thinking")
 SCHEMAS = {
     "verdict_first.py": ("correct: bool", "explanation: str"),

@@ -97,7 +97,7 @@ def test_every_command_finds_the_interpreter_that_the_run_was_given(service):
         new = "".join(json.dumps(row) + "\n" for row in ROWS[24:40])
         (service.folder / "new.jsonl").write_text(new)
         paid = ["label run --export sheet.csv", "confirm run new.jsonl"]
-        for command in (*(f"{each} --max-cost 1" for each in paid), "apply run"):
+        for command in (*paid, "apply run"):
             done = CliRunner().invoke(app, [*command.split(), "--yes"], catch_exceptions=False)
             assert done.exit_code == 0, done.output
     assert "why: str" in (service.folder / "schemas.py").read_text()

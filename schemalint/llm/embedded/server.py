@@ -35,8 +35,8 @@ class LocalModel:
     def __init__(self, model: str, notify: Callable[[str], None]) -> None:
         if missing := [package for package in _RUNTIME if find_spec(package) is None]:
             raise SchemalintError(
-                f"the embedded model needs the `local` extra ({missing[0]} is missing): run "
-                "`pip install '.[local]'` in a clone of schemalint, or choose another --model"
+                f"the embedded model needs the `local` extra ({missing[0]} is missing): "
+                "install schemalint again as '.[local]' from its clone, or choose another --model"
             )
         self._source = source_of(model)
         self._notify = notify
