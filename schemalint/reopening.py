@@ -138,7 +138,8 @@ def _left_out_of_patch(saved: SavedTask, result: OptimizeResult, python: Path) -
         with suppress(SchemalintError):
             other = target_of(spec or "", python=python)
             schemas = (other.variant().json_schema, result.json_schema)
-            if len({json.dumps(without(each, "title")) for each in schemas}) == 1:
+            bare = (without(each, "title") if isinstance(each, dict) else each for each in schemas)
+            if len(set(map(json.dumps, bare))) == 1:
                 return exact_edits(target_of(first or "", python=python), other)[1]
     return ""
 

@@ -38,7 +38,7 @@ def read_source(path: Path, data: bytes | None = None) -> SourceFile:
         return _read_notebook(path, data)
     try:
         data = path.read_bytes() if data is None else data
-        if path.suffix == ".json":
+        if path.suffix.lower() == ".json":
             encoding: str = json.detect_encoding(data)
         else:
             encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)

@@ -92,7 +92,7 @@ class ToolFinder:
     """`texts` stand in for some of the project's files."""
 
     def __init__(self, root: Path, files: Collection[str], texts: Mapping[str, str] = {}) -> None:
-        python = [file for file in files if not file.endswith(".json")]
+        python = [file for file in files if not file.lower().endswith(".json")]
         self.project = Project(root, [*Tree(Config(root=root)).python_files(root), *python], texts)
         self.names = Names(self.project)
         self.values = Values(self.names)
@@ -184,7 +184,9 @@ class ToolFinder:
         self, name: str, files: Collection[str]
     ) -> Iterator[tuple[Site | None, Site | None]]:
         """Each holder of settings that has the name, with its function or class."""
-        modules = (self.project.module(file) for file in files if not file.endswith(".json"))
+        modules = (
+            self.project.module(file) for file in files if not file.lower().endswith(".json")
+        )
         for site in (site for module in modules for site in module.sites(name)):
             if site.is_function or site.is_class:
                 decorators = map(site.child, site.node.decorator_list)

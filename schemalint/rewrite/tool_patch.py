@@ -93,13 +93,13 @@ class ToolPatch:
         # From the end backwards, each node keeps its number among those of its kind.
         for site, step in sorted(steps, key=lambda each: _position(each[0].node), reverse=True):
             original = read(path := site.module.path)
-            is_crlf = original.count("\r\n") == original.count("\n") > 0
-            text = texts.get(path, original)
-            text = text.replace("\r\n", "\n") if is_crlf else text
+            endings = {*re.findall(r"\r\n?|\n", original)}
+            newline = endings.pop() if len(endings) == 1 else "\n"
+            text = texts.get(path, original).replace(newline, "\n")
             number = [*map(_position, _of_kind(original, site.node))].index(_position(site.node))
             text = step(text, _of_kind(text, site.node)[number])
             index_of(text)  # It must still parse.
-            texts[path] = text.replace("\n", "\r\n") if is_crlf else text
+            texts[path] = text.replace("\n", newline)
         return texts
 
     def _rename(self, definition: ToolDefinition, old: str, new: str) -> None:

@@ -135,7 +135,7 @@ def _files_of(
 ) -> list[Path]:
     """The files that define the tools, or anything that those refer to."""
     root = project_root(near).resolve()
-    own = [file for file in used if file.endswith((".py", ".json"))]
+    own = [file for file in used if file.lower().endswith((".py", ".json"))]
     finder, repository = ToolFinder(root, own), Repository(root / "file")
     found: dict[Path, None] = {}
     for tool in tools:
@@ -159,7 +159,7 @@ def _places_to_look(
     if repository:
         files = [Path(file) for file in finder.files_naming(name)]
         for file in repository.files_with(name):
-            if file.path.suffix == ".json":
+            if file.path.suffix.lower() == ".json":
                 loaders = repository.files_with(file.path.name)
                 files += [file.path] * any(each.is_python for each in loaders)
         inside = (each for each in files if each.is_relative_to(finder.project.root))
@@ -210,12 +210,14 @@ def _documents(sources: Iterable[SourceFile]) -> dict[Path, Any]:
     found: dict[Path, Any] = {}
     for file in sources:
         with suppress(ValueError, RecursionError):
-            found |= {file.path: json.loads(file.text)} if file.path.suffix == ".json" else {}
+            found |= (
+                {file.path: json.loads(file.text)} if file.path.suffix.lower() == ".json" else {}
+            )
     return found
 
 
 def _json_files(files: list[str]) -> Iterator[SourceFile]:
-    for path in (Path(file).resolve() for file in files if file.endswith(".json")):
+    for path in (Path(file).resolve() for file in files if file.lower().endswith(".json")):
         with suppress(OSError, SchemalintError):
             if path.stat().st_size <= MAX_BYTES:
                 yield read_source(path)

@@ -189,6 +189,16 @@ def test_args_that_langchain_does_not_parse_are_left_as_they_are(tmp_path):
     assert DOCSTRINGS["google"].replace("order.\n", "order. Not for exchanges.\n", 1) in text
 
 
+@pytest.mark.slow
+def test_a_description_that_goes_takes_its_entry_and_an_empty_section_along(tmp_path):
+    for style in ("google", "numpy", "sphinx"):
+        agent = framework(tmp_path, "pydantic_ai", style=style)
+        assert not re.search("Args|Parameters|:param|:type", agent.patched(agent.edited(order="")))
+    agent = framework(tmp_path, "langchain_core, parsing")
+    with pytest.raises(EditRefused, match="no Args"):
+        agent.source.rewritten(agent.edited(order=""))
+
+
 ANNOTATED = """
 from typing import Annotated, Literal
 from pydantic import BaseModel, Field
