@@ -198,7 +198,13 @@ class Project:
             self._earlier = self._stored.get("steps") or {}
             self._facts, self._pieces = last.facts, last.pieces
         self._stored.is_worth_saving = True
-        result, used = self._used.apart(analyse)
+        try:
+            result, used = self._used.apart(analyse)
+        except KeyError:  # An earlier step may point into a part that has just been saved away.
+            if not self._is_torn:
+                raise
+            self._earlier, self._results = {}, {}
+            result, used = self._used.apart(analyse)
         if not self._is_torn:
             self._facts |= used
             entry = settings, result, self._facts, self._pieces, self._digests, self._templates

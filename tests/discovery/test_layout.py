@@ -126,6 +126,14 @@ def test_the_parts_of_real_code_add_up_to_its_whole_tree(name):
     assert len(outline) > 20 and module.is_sound()
 
 
+def test_a_schema_and_a_call_inside_a_long_f_string_are_found(project):
+    schema = "{'properties': {'answer': {'type': 'string'}}}"
+    project.using_ticket(
+        f'prompt = (\n"Hi"\nf"""\n\nReply as\n{{json.dumps(\n{schema})}}\n{{\n{SEND}(Ticket)}}""")'
+    )
+    assert project.sent() == {"Ticket", "prompt"}
+
+
 def test_the_library_leaves_its_host_alone(project, monkeypatch):
     monkeypatch.setattr(projects, "FILES_WORTH_FORKING", 0)
     for name in ("disable", "freeze", "collect", "set_threshold"):

@@ -261,3 +261,13 @@ def test_a_file_saved_during_a_run_leaves_no_wrong_answer(project, monkeypatch):
         project.check()
     other.write_text("from app import Solution\nprint(Solution)\n")
     assert json.dumps(project.check()) == presumed
+
+
+def test_a_schema_saved_during_a_run_is_read_as_it_was_saved(project, monkeypatch):
+    path = project.write("app.py", ANSWER_FIRST + f"{SEND}(Solution)\n")
+    project.write("other.py", "from app import Solution\n")
+    assert project.rules() == ["answer-before-reasoning"]
+    project.write("other.py", "from app import Solution\nprint(Solution)\n")
+    real, saved = finder.Finder.find, f"\n{ANSWER_FIRST}\n{SEND}(Solution)\n"
+    monkeypatch.setattr(finder.Finder, "find", lambda own: path.write_text(saved) and real(own))
+    assert [finding["line"] for finding in project.check()] == [6]
