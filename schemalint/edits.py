@@ -256,7 +256,7 @@ class DescribeClass(_Edit):
         return _describing(self)
 
     def shorthand(self) -> str:
-        return "docstring"
+        return f"describe {self.model}"
 
     def arrange(self, owner: "WireObject") -> "WireObject":
         return owner

@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 from rapidfuzz import fuzz
 
@@ -28,6 +29,10 @@ from schemalint.targets.tools import NAME, TOOL
 
 CHOICE = NAME, TOOL
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)\s+|\n\s*\n")
+_GRAMMAR = {
+    *("the", "and", "for", "but", "about", "with", "from", "that", "this", "there", "any", "some"),
+    *("are", "was", "has", "have", "does", "did", "can", "could", "would", "will", "you", "your"),
+}
 _ALIKE = 60  # Two tools' names and descriptions are alike from this ratio on, out of 100.
 _BOILERPLATE = 3  # A sentence that so many tools have tells none of them apart.
 
@@ -75,7 +80,8 @@ def counted_for_tools(
     history: History, data: FieldData, quotations: Quotations
 ) -> Iterator[Suggestion]:
     """The words that only a tool's requests share, or with --examples the requests themselves."""
-    words, quoted = typical_words(data), quoted_examples(data, quotations, EXAMPLES)
+    words = {x: [w for w in own if w not in _GRAMMAR] for x, own in typical_words(data).items()}
+    quoted = quoted_examples(data, quotations, EXAMPLES)
     reason = "The search items show which requests each of these tools serves."
     schema = history.task.target.schema
     for group in groups_of(data, schema):
@@ -83,7 +89,7 @@ def counted_for_tools(
             tool: [json.dumps(text, ensure_ascii=False) for x, text in quoted if x == tool]
             for tool in group
         }
-        ways = [
+        ways: list[tuple[str, str, Mapping[Any, list[str]]]] = [
             ("words that are typical of its requests", "with words such as", words),
             ("examples of its requests", "such as", texts),
         ]
