@@ -37,7 +37,7 @@ _HARMLESS_TOOL = re.compile(
 
 def disarmed(body: Body) -> Body:
     """The body without what would leave a record. Raises if it would act in any other way."""
-    if found := next(_actions(body), None):
+    if found := next(actions(body), None):
         name, effect = found
         raise SchemalintError(
             f"--replay won't send a request with {name}, which {effect}. Nothing was sent. "
@@ -56,7 +56,7 @@ def taken_out(body: Body) -> list[str]:
     return [key for key in body if key not in kept or kept[key] is not body[key]]
 
 
-def _actions(body: Body) -> Iterator[tuple[str, str]]:
+def actions(body: Body) -> Iterator[tuple[str, str]]:
     """The name and the effect of each part that can't be sent again."""
     for pattern, effect in _REFUSED.items():
         if any(every(body, pattern)):

@@ -20,7 +20,7 @@ from typing import Any, Literal, NamedTuple
 from dotenv.main import DotEnv
 
 from schemalint.callers.caller import HttpReply, NeedsConnection, Send, wait_for
-from schemalint.callers.logged_effects import _actions as actions
+from schemalint.callers.logged_effects import actions
 from schemalint.callers.own_function import messages as m
 from schemalint.callers.own_function.processes import Launcher, OwnRequest, Worker, WorkerEnded
 from schemalint.callers.own_function.seal import Seal
