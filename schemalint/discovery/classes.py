@@ -15,7 +15,7 @@ from schemalint.discovery.annotations import (
     string_in,
 )
 from schemalint.discovery.json_schemas import entries
-from schemalint.discovery.module import Site, followed_by
+from schemalint.discovery.module import Module, Site, followed_by, is_dotted
 from schemalint.discovery.names import parameters
 from schemalint.discovery.syntax import last_name, source_of
 from schemalint.discovery.values import Values, has_unknown_base, kind_of, type_arguments, unquoted
@@ -39,7 +39,8 @@ _NOT_SHOWN = ("ClassVar", "SkipJsonSchema", "KW_ONLY")
 _DECORATORS = ("field_validator", "validator", "model_validator", "root_validator")
 
 _MAX_READERS = 12  # A class that more files name is only sought in its own.
-_LONGEST_STUB = 2  # statements, with the docstring
+LONGEST_STUB = 2  # statements, with the docstring
+_GIVES_A_REPLY = re.compile(r"(?:final_)?output|(?:output_)?parsed|a?invoke|a?parse|create")
 _IS_TESTED = followed_by(r"""["']?[\])]?(?:\.\w+\(\))*\s*(?:[=!]=|in\b|not in\b|:\s*case\b)""")
 
 
@@ -359,8 +360,8 @@ def _description_source(values: Values, calls: list[Site]) -> str:
 
 
 def with_tests(values: Values, schema: Schema, origin: Site) -> Schema:
-    """Note the strings that a schema's labels are compared with, in the files that may get them."""
-    if not any(map(_may_be_tested, schema.fields)):
+    """Note what labels are compared with, and what is overwritten, in the files that may get it."""
+    if not any(_may_be_tested(f) or (origin.is_class and f.default) for f in schema.fields):
         return schema
     project, modules = values.names.project, [origin.module]
     if origin.is_class and project.is_rare(schema.name, _MAX_READERS):
@@ -372,8 +373,30 @@ def with_tests(values: Values, schema: Schema, origin: Site) -> Schema:
         reads = (site for module in modules for site in module.sites(field.name, where=_IS_TESTED))
         return _compared(values, (site for site in reads if isinstance(site.node, kinds)))
 
+    def is_overwritten(field: Field) -> bool:
+        stores = (m.sites(field.name, where=_is_stored) for m in modules if field.default)
+        return origin.is_class and any(_overwrites(site) for sites in stores for site in sites)
+
     fields = (replace(f, tested=tested(f)) if _may_be_tested(f) else f for f in schema.fields)
+    fields = (replace(f, is_overwritten=True) if is_overwritten(f) else f for f in fields)
     return replace(schema, fields=tuple(fields))
+
+
+def _is_stored(module: Module, at: int, end: int) -> bool:
+    return module.text.startswith(b" = ", end) and is_dotted(module, at)
+
+
+def _overwrites(site: Site) -> bool:
+    """Say whether it is `reply.field = ...`, in the same block as the call that gave the reply."""
+    match site.parent.node:
+        case ast.Assign([ast.Attribute(ast.Name(holder))], value) if site.scope.is_function:
+            block = getattr(site.parent.parent.node, "body", ())
+            is_kept = holder in map(last_name, ast.walk(value)) or site.parent.node not in block
+            made = (each.parent for each in site.module.declarations(site.scope, holder))
+            given = (getattr(s.node, "value", None) for s in made if s.parent is site.parent.parent)
+            calls = (node.value if isinstance(node, ast.Await) else node for node in given if node)
+            return not is_kept and any(_GIVES_A_REPLY.fullmatch(last_name(n)) for n in calls)
+    return False
 
 
 def _may_be_tested(field: Field) -> bool:
@@ -407,8 +430,9 @@ def _as_parameter(values: Values, field: Field, function: Site) -> Field:
     if own:
         return replace(field, tested=_compared(values, own)) if _may_be_tested(field) else field
     others = (p.arg for p in parameters(function) if p.arg not in ("self", "cls"))
-    is_written = len(function.node.body) > _LONGEST_STUB and any(map(reads, others))
-    return replace(field, is_unread=is_written and not reads("locals"))
+    is_written = len(function.node.body) > LONGEST_STUB and any(map(reads, others))
+    is_wrapped = len(function.node.decorator_list) > 1  # The other decorator may read it.
+    return replace(field, is_unread=is_written and not (is_wrapped or reads("locals")))
 
 
 def validators_of(values: Values, owner: Site) -> Iterator[Validator]:

@@ -21,6 +21,7 @@ from schemalint.discovery.catalog import KnownCall, known_calls, words
 from schemalint.discovery.classes import ClassReader, with_tests
 from schemalint.discovery.files import MAX_FILE_BYTES, is_template
 from schemalint.discovery.functions import FunctionReader, is_inline_signature
+from schemalint.discovery.handlers import with_handler
 from schemalint.discovery.json_schemas import (
     JsonSchemaReader,
     PythonLiteral,
@@ -437,6 +438,7 @@ class Finder:
         node = PythonLiteral(self._values).read(site, site.place)
         schemas = JsonSchemaReader(node).read(name or literal_name(site))
         schemas = [with_tests(self._values, schema, site) for schema in schemas]
+        schemas[0] = with_handler(self._project, schemas[0], site, name)
         return sorted(schemas, key=lambda schema: schema.place != site.place)
 
     def _uses(self, origin: Anchor) -> list[Use]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from schemalint.rules import prose, reasoning, roles
 from schemalint.rules.context import Context, Hit, Passage
+from schemalint.rules.occurrences import required_names
 from schemalint.rules.prose import Limit, Listing
 from schemalint.schema.model import Field, Schema
 from schemalint.schema.vocabulary import ends_in, fold, head, mentions, stems
@@ -315,6 +316,8 @@ def _matters(field: Field, passage: Passage, limit: Limit, context: Context) -> 
         return _measure(field) == "number"  # The model is never told.
     if not (context.is_reply or field.required):
         return False  # A setting of a tool is mostly left as it is.
+    if not (context.is_reply or context.is_strict or context.schema.kind != "json"):
+        return False  # Nothing would enforce a bound.
     if _measure(field) != "number":
         return limit.is_firm
     is_a_share = (limit.low, limit.high) == (0, 1)
@@ -403,6 +406,39 @@ def text_contradicts_schema(schema: Schema, context: Context) -> Iterator[Hit]:
                 "Give both the same default",
                 field,
             )
+        is_demanded = field.required and not (field.type.nullable or context.is_strict)
+        phrase = is_demanded and not context.is_reply and _default_offered(field, schema)
+        if phrase:
+            yield Hit(
+                f"`{field.wire_name}` is required, and is also given a default ({phrase})",
+                "Make it optional and apply the default in code, or take the default out",
+                field,
+            )
+        if strays := _stray_examples(field):
+            yield Hit(
+                f"the examples of `{field.wire_name}` have {strays[0]!r:.40}, "
+                "which its type does not allow",
+                "Allow the value, or take the example out",
+                field,
+            )
+
+
+def _default_offered(field: Field, schema: Schema) -> str | None:
+    if schema.json and field.wire_name not in (required_names(schema.json) or ()):
+        return None  # The list of required names is computed.
+    phrase = prose.offers_a_default(field.description or "")
+    return phrase and prose.quote(phrase)
+
+
+def _stray_examples(field: Field) -> list[Any]:
+    examples, labels = field.keywords.get("examples"), field.type.core.labels
+    is_typed = not any(option.kind in ("any", "unknown") for option in field.type.options)
+    return [
+        each
+        for each in (examples if isinstance(examples, list) and is_typed else ())
+        if (each is None and not field.type.nullable)
+        or (labels and isinstance(each, str) and each not in labels)
+    ]
 
 
 def _is_a_scale(field: Field, passage: Passage, limit: Limit) -> bool:
@@ -423,9 +459,27 @@ def unread_parameter(schema: Schema, context: Context) -> Iterator[Hit]:
     for field in schema.fields:
         is_for_the_model = roles.is_reasoning(field) or mentions(field.name, "reasoning")
         is_admitted = re.search(r"(?i)unused|ignored|not used|reserved", field.description or "")
-        if field.is_unread and not (is_for_the_model or is_admitted or field.name[0] == "_"):
+        is_unread = field.is_unread and (context.is_action or schema.kind != "json")
+        if is_unread and not (is_for_the_model or is_admitted or field.name[0] == "_"):
             yield Hit(
                 f"`{schema.name}` offers `{field.wire_name}` to the model, and never reads it",
                 "Use the parameter, or remove it",
+                field,
+            )
+
+
+def handler_needs_more(schema: Schema, context: Context) -> Iterator[Hit]:
+    if not context.is_action:
+        return
+    if schema.undeclared:
+        yield Hit(
+            f"the tool's handler reads {_listed(schema.undeclared)}, which its schema lacks",
+            "Add it to the properties, or stop reading it",
+        )
+    for field in schema.fields:
+        if field.is_needed and not context.is_strict:
+            yield Hit(
+                f"`{field.wire_name}` is optional, and the tool's handler fails without it",
+                "Make it required, or give it a default in the handler",
                 field,
             )

@@ -72,6 +72,11 @@ class Context:
         return not self.is_action or (is_forced and self.schema.kind != "function")
 
     @cached_property
+    def is_strict(self) -> bool:
+        """Whether some call holds the model to the schema."""
+        return any(c.strict for c in self.calls) or any(r.requires_all for _, r in self.routes)
+
+    @cached_property
     def is_whole(self) -> bool:
         """Whether the fields that source shows are those that are sent."""
         return self.schema.complete and not self.schema.custom_json_schema

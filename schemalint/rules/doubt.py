@@ -25,7 +25,7 @@ _MAY_BE_ABSENT = re.compile(
 )
 _ASKS_FOR_NULL = re.compile(
     r"\b(?<!not )(?<![Nn]ever )(?:or|else|otherwise|[Rr]eturn|[Uu]se|leave|[Ss]et to)"
-    r" (?:null|None)\b|\b(?:[Nn]ull|None) (?:if|when)\b"
+    r" (?:null|None)\b|\b(?:[Nn]ull|None) (?:if|when)\b|\| ?null\b"
 )
 _NAMES_A_STAND_IN = re.compile(
     r"empty|blank|unknown|n/a|otherwise|else|default|\b0\b|-1|''|\"\"", re.I
@@ -57,8 +57,8 @@ def absent_but_required(schema: Schema, context: Context) -> Iterator[Hit]:
 
 def _refuses_null(field: Field) -> bool:
     has_its_own = "none" in (str(label).lower() for label in field.type.labels)
-    is_discrete = field.required and not field.type.nullable and roles.is_discrete(field.type)
-    return _must_have_a_value(field) or (is_discrete and not has_its_own)
+    is_typed = roles.is_list(field) or (roles.is_discrete(field.type) and not has_its_own)
+    return _must_have_a_value(field) or (is_typed and field.required and not field.type.nullable)
 
 
 def _asker_of_null(field: Field, context: Context) -> str | None:
@@ -68,7 +68,9 @@ def _asker_of_null(field: Field, context: Context) -> str | None:
         pattern = _ASKS_FOR_NULL if passage.is_own else is_set
         if passage.source != "comment" and re.search(pattern, passage.text):
             return passage.name
-    return None
+    # An example in the prompt may have the same key in several objects.
+    shown = [p.text for p in context.passages(field) if p.is_own and p.source == "prompt"]
+    return "the prompt" if shown and all(re.match(r"null\b", text) for text in shown) else None
 
 
 def required_fact(schema: Schema, context: Context) -> Iterator[Hit]:

@@ -325,6 +325,16 @@ def counts(limit: Limit, name: str) -> bool:
     return head(name) in limit.counted[:3] and not (limit.unit or "per" in limit.counted)
 
 
+def offers_a_default(description: str) -> str | None:
+    """The words which say that something else is used if the value is left out."""
+    pattern = r"\bdefaults?(?: (?:value )?is| to| ?[:=]) ?[^\s)]*[^\s).,]"
+    pattern += r"|\b(?:if|when) (?:omitted|left out|unspecified|not (?:specified|provided|given))"
+    own = description.strip().partition("\n")[0]  # Later lines may be about its parts.
+    found = re.search(pattern, own, re.IGNORECASE)
+    is_other = re.search(r"(?i)\bask\b|\brequired|\bmax[^.]*default", own)
+    return found[0] if found and not is_other else None
+
+
 def stated_default(description: str) -> str | None:
     value = r"""(-?\d+(?:\.\d+)?|true|false)(?=["'`]?(?:\)|\.?\s*$|[.,;] ))"""
     found = re.findall(rf"""(?i)\bdefaults?(?: is| to| ?[:=])? ["'`]?{value}""", description)
@@ -355,10 +365,14 @@ _STEPS_FIRST = re.compile(
 )
 _GROUNDS = re.compile(
     r"\b(?:explain|justify) (?:your \w+|why|the reasoning|how you|each (?:score|decision|rating))\b"
-    r"|\b(?:provide|give|include|write|add|state|with|and) (?:an? |your |the )?(?:(?:brief|short"
-    r"|detailed|clear|concise|one-sentence),? ){0,2}(?:reasoning|rationale|justification"
+    r"|\b(?:provide|give|include|write|add|state|(?P<joined>with|and)) (?:an? |your |the )?"
+    r"(?:(?:brief|short|detailed|clear|concise|one-sentence),? ){0,2}"
+    r"(?:reasoning|rationale|justification"
     r"|explanation(?! of)|reasons? (?:for|behind) (?:your|the|each))\b",
     re.IGNORECASE,
+)
+_ASKS = re.compile(
+    rf"(?i)\b(?:return|provide|give|output|reply|include|write|state|say|{_DECIDES})[^.]*$"
 )
 _ROOM_TO_THINK = re.compile(
     r"(?im)<(?:think\w*|reason\w*|analysis|scratchpad)>"
@@ -394,6 +408,8 @@ def _first_request(pattern: re.Pattern[str], prompt: str) -> str | None:
     text = " ".join(prompt.split())
     for match in pattern.finditer(text):
         before = text[max(match.start() - 60, 0) : match.start()]
+        if match.groupdict().get("joined") and not _ASKS.search(text[: match.start()][-200:]):
+            continue  # as in "You are skilled in analysis and reasoning"
         if not (_NEGATED.search(before) or before.lower().endswith(("no ", "not "))):
             return None if _IN_SILENCE.search(text) else match[0]
     return None

@@ -40,12 +40,18 @@ def answer_before_reasoning(schema: Schema, context: Context) -> Iterator[Hit]:
             else remedy,
             answer,
             edits=() if is_prompted else (Move(schema.name, reasoning.name, answer.name),),
-            opt_in=context.model_thinks,
+            opt_in=context.model_thinks or _is_an_aside(reasoning, answer, schema),
         )
         # Judge the remaining fields as they will stand once this is mended.
         window.remove(reasoning)
         window.insert(window.index(answer), reasoning)
         fields[near] = window
+
+
+def _is_an_aside(reasoning: Field, answer: Field, schema: Schema) -> bool:
+    """Whether it is a note that may be null, on a label that only sorts or routes the input."""
+    is_sorting = mentions(answer.wire_name, "sorting") and roles.is_plain_label(answer, schema)
+    return is_sorting and reasoning.type.nullable
 
 
 def _prompt_spells_order(answer: Field, reasoning: Field, context: Context) -> bool:
@@ -92,7 +98,18 @@ def _answer_left_unreasoned(
             answer
         )
         thoughts = [field for field in thoughts if not _topic(field) & others]
+    if _is_named_for(reasoning, answer):  # Text on other matters does not stand in for it.
+        thoughts = [f for f in thoughts if _topic(f) & _topic(answer) or _is_analysis(f)]
     return None if thoughts else answer
+
+
+def _is_named_for(reasoning: Field, answer: Field) -> bool:
+    return roles.is_reasoning(reasoning) and bool(_topic(reasoning) & _topic(answer))
+
+
+def _is_analysis(field: Field) -> bool:
+    is_named = roles.is_reasoning(field) or roles.is_support(field) or roles.is_method(field)
+    return is_named or mentions(field.wire_name, "findings")
 
 
 def _has_own_reasoning(field: Field, context: Context) -> bool:
@@ -108,7 +125,9 @@ def _answers_explained_by(
         if any(map(roles.is_reasoning, fields)):
             return []
         if roles.is_support(reasoning):
-            return [f for f in earlier if roles.is_verdict(f) and not _is_written_answer(f)]
+            verdicts = [f for f in earlier if roles.is_verdict(f) and not _is_written_answer(f)]
+            flags = [f for f in earlier if f.type.kind == "bool" and not roles.is_copied(f)]
+            return verdicts or ([] if _is_a_record(fields) else flags)
         return [field for field in earlier if _is_worked_answer(field)]
     decisions = [field for field in earlier if roles.is_decision(field)]
     if schema.kind == "prompt" and _is_a_record(fields):
@@ -188,11 +207,12 @@ def _dependence(field: Field, later: Field, context: Context) -> str | None:
         return "which it should sum up"
     if roles.is_list(later) and _points_into(field, later, context):
         return "whose entries it refers to"
-    is_ruling = field.type.core.kind == "bool" or (
-        roles.is_discrete(field.type.core)
-        and (roles.is_verdict(field) or mentions(field.wire_name, "score"))
-    )
-    if is_ruling and roles.is_list(later) and mentions(later.wire_name, "findings"):
+    name, core = field.wire_name, field.type.core
+    is_scored = roles.is_discrete(core) and (roles.is_verdict(field) or mentions(name, "score"))
+    is_ruling = core.kind == "bool" or is_scored or ends_in(name, "ruling")
+    # A single `error` or `issue` is mostly a message, or the subject of a record.
+    is_told = roles.is_prose(later) and mentions(later.wire_name, "lack")
+    if is_ruling and (is_told or (roles.is_list(later) and mentions(later.wire_name, "findings"))):
         fields = context.schema.fields
         has_thought = any(roles.holds_thought(f, context) for f in fields[: fields.index(field)])
         return None if has_thought or roles.is_copied(field) else "from which it should follow"

@@ -131,6 +131,7 @@ RULES = (
     Rule("SCL405", "limit-in-prose", agreement.limit_in_prose),
     Rule("SCL406", "text-contradicts-schema", agreement.text_contradicts_schema),
     Rule("SCL407", "unread-parameter", agreement.unread_parameter),
+    Rule("SCL408", "handler-needs-more", agreement.handler_needs_more),
 
     Rule("SCL501", "same-tool-description", tools.same_tool_description),
     Rule("SCL502", "stale-parameter", tools.stale_parameter),
@@ -139,6 +140,7 @@ RULES = (
     Rule("SCL505", "dropped-from-tool", providers.refused_by("dropped-from-tool")),
     Rule("SCL506", "unstated-unit", tools.unstated_unit),
     Rule("SCL507", "identifier-as-number", tools.identifier_as_number),
+    Rule("SCL508", "tool-not-offered", tools.tool_not_offered),
 
     UNREADABLE,
 )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from schemalint.discovery.catalog import rulebook
 from schemalint.discovery.values import COMPUTED
-from schemalint.rules import providers, roles
+from schemalint.rules import prose, providers, roles
 from schemalint.rules.context import Context, Hit
 from schemalint.rules.graph import Graph
 from schemalint.schema.model import Call, Field, Schema
@@ -22,6 +22,11 @@ _EMPTY_NAMES = {"data", "payload", "info", "arg", "param", "val", "var", "obj", 
 # The keys of these mappings are the caller's to choose, or are common knowledge.
 _OPEN_MAPPINGS = {"header", "cookie", "env", "environment", "metadata", "tag", "label", "variable"}
 _SHOWS_KEYS = re.compile(r"""[{:,'"`(]|\b(?:keys?|e\.g|such as|map(?:s|ping)?|any)\b""", re.I)
+_NAMES_A_TOOL = re.compile(r"""(?i)\b(?:use|using|call) the [`'"]?(\w+)[`'"]? tool\b""")
+_SHOWS_A_BASE = re.compile(
+    r"(?i)\b(?:[01]|zero|one)[- ](?:based|index)|\b(?:from|at|with|is) (?:[01]|zero|one)\b"
+    r"|\b[01] (?:is|for|=)|\bdefault\D{0,6}[01]\b"
+)
 
 # A sign, a word in another language or a range from 0 to 1 may stand in for a unit.
 _SHOWS_A_SCALE = re.compile(
@@ -167,7 +172,28 @@ def undescribed_tool(schema: Schema, context: Context) -> Iterator[Hit]:
             among = (tool for tool in tools if not _toolsets(context.graph).is_alone(tool))
         if tool := next(among, None):
             message = f"the tool `{tool.name or schema.name}` has no description{cause}"
-            yield Hit(message, remedy, call=tool.call, severity="warning")
+            is_a_demo = schema.path.suffix.lower() == ".ipynb" and not cause
+            yield Hit(message, remedy, call=tool.call, severity="warning", opt_in=is_a_demo)
+
+
+def tool_not_offered(schema: Schema, context: Context) -> Iterator[Hit]:
+    """Only a fixed list of JSON tools is known in full. Its first tool gets the finding."""
+    for call in (tool.call for tool in _tools_of(schema) if tool.call.toolset == tool.call.place):
+        together = context.graph.sent_at(call.place)
+        if together[0].place != schema.place or any(each.kind != "json" for each in together):
+            continue
+        offered = {tool.name for each in together for tool in _tools_of(each)}
+        lists = (set(each.items) for each in prose.listings(call.prompt))
+        named = set().union(*(each for each in lists if 2 * len(each & offered) > len(each)))
+        named.update(_NAMES_A_TOOL.findall(call.prompt))
+        named -= offered | {field.name for each in together for field in each.fields}
+        lacking = [f"`{name}`" for name in sorted(named) if re.fullmatch(r"[a-z]+_\w+", name)]
+        if lacking and None not in offered:
+            yield Hit(
+                f"the prompt names {', '.join(lacking)} as a tool, and the call has no such tool",
+                "Add the tool, or take it out of the prompt",
+                call=call,
+            )
 
 
 def stale_parameter(schema: Schema, context: Context) -> Iterator[Hit]:
@@ -204,12 +230,22 @@ def vague_parameter(schema: Schema, context: Context) -> Iterator[Hit]:
                 "Give it a type with named fields, or list the keys in its description",
                 field,
             )
+        elif field.description is None and _has_untyped_items(field):
+            yield Hit(
+                f"`{field.wire_name}` is a list, and nothing tells the model what its items are",
+                "Give the items a type",
+                field,
+            )
         elif field.description is None and _is_unexplained(field, schema, told):
             yield Hit(
                 f"`{field.wire_name}` does not tell the model what to pass",
                 "Name it for what it holds, or describe it",
                 field,
             )
+
+
+def _has_untyped_items(field: Field) -> bool:
+    return roles.is_list(field) and all(item.kind == "any" for item in field.type.core.args)
 
 
 def _has_an_empty_name(field: Field) -> bool:
@@ -242,6 +278,7 @@ def _is_free_form(field: Field) -> bool:
 
 
 def unstated_unit(schema: Schema, context: Context) -> Iterator[Hit]:
+    yield from _unstated_base(schema, context)
     has_unit_field = any(head(f.wire_name) in ("unit", "currency") for f in schema.fields)
     if has_unit_field or schema.custom_json_schema:
         return
@@ -263,6 +300,24 @@ def unstated_unit(schema: Schema, context: Context) -> Iterator[Hit]:
             field,
             opt_in=noun in quantity.get("vague", ()) or (is_nested and not field.required),
         )
+
+
+def _unstated_base(schema: Schema, context: Context) -> Iterator[Hit]:
+    """An index mostly repeats a number of the input, so only a tool's lines count by default."""
+    names = {f: "_".join(stems(f.wire_name)) for f in filter(_is_a_number, schema.fields)}
+    lines = [f for f in names if re.fullmatch(r"(?:start|from|insert)_line|line_start", names[f])]
+    indices = [f for f in names if head(names[f]) in ("index", "idx", "indice")]
+    for field in (*lines, *indices)[:1]:
+        texts = (f.description for f in schema.fields)
+        told = " ".join(filter(None, (*texts, _description_around(schema), *context.prompts)))
+        has_base = field.constraints or (field.default and field.default.value in (0, 1))
+        if not (has_base or field.description == "" or _SHOWS_A_BASE.search(told)):
+            yield Hit(
+                f"nothing says whether `{field.wire_name}` counts from 0 or from 1",
+                "Say where counting starts, and whether a range includes its end",
+                field,
+                opt_in=not (lines and context.is_action),
+            )
 
 
 @cache

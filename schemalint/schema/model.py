@@ -125,6 +125,8 @@ class Field:
     keywords: Mapping[str, Any] = field(default_factory=dict, hash=False)  # all of `Field(...)`
     tested: tuple[str, ...] = ()  # the strings that the program compares a free string with
     is_unread: bool = False  # it is a parameter that the tool's body never reads
+    is_needed: bool = False  # it is optional, and the tool's handler fails without it
+    is_overwritten: bool = False  # the program always replaces what the model wrote
 
 
 @dataclass(frozen=True)
@@ -211,6 +213,7 @@ class Schema:
     type_parameters: tuple[str, ...] = ()
     unannotated: tuple[Attribute, ...] = ()
     stale_parameters: tuple[str, ...] = ()  # a function's docstring has them, and it does not
+    undeclared: tuple[str, ...] = ()  # a tool's handler reads them, and it does not offer them
     false_docstring: bool = False  # an expression such as an f-string stands in its place
     validators: tuple[Validator, ...] = ()  # inherited ones too
     custom_json_schema: bool = False  # it overrides how its JSON Schema is made

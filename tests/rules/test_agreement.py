@@ -41,6 +41,8 @@ def described(field, text):
         ("Write your thoughts in <thinking> tags.", True),
         ("Say whether it is urgent, and explain your choice.", True),
         ("Provide a brief justification.", True),
+        ("Return a flag and your reasoning.", True),
+        ("You are skilled in image analysis and reasoning.", False),
         ("Decide whether it is urgent.", False),
         ("Do not explain your answer.", False),
         ("Answer with no preamble and no explanation.", False),
@@ -179,6 +181,9 @@ def test_a_reply_that_may_be_empty(lint, fields, is_flagged):
         ("recommended_hotel: str; hotels: list[Step]", "hotels"),
         (described("lead: str", "Must match one of the people.") + "; people: list[str]", "people"),
         ("done: bool; open_gaps: list[str]", "open_gaps"),
+        ("is_fake: bool; indicators: list[str]", "indicators"),
+        ("finished: bool; knowledge_gap: str; query: str", "knowledge_gap"),
+        ("success: bool; error: str", None),
         ("breakdown: str; total: float", None),
         ("total: float; items: list[Step]", None),
         (described("total: float", "As printed.") + "; breakdown: str", None),
@@ -291,6 +296,10 @@ def test_no_bound_is_asked_for_that_the_provider_refuses(project):
         ("confidence: float = Field(le=1)", "Give your confidence from 0 to 100.", True),
         ("tags: list[str] = Field(max_length=5)", "Give at most 3 tags.", True),
         ("a: str; n: int = Field(5, description='How many (default: 10)')", "", True),
+        ("sound: str = Field(examples=['rain', None])", "", True),
+        ("mode: Literal['copy', 'paste'] = Field(examples=['Copy'])", "", True),
+        ("sound: str | None = Field(examples=['rain', None])", "", False),
+        (described("sound: str", "Default to 'none' if unsure."), "", False),
         ("score: int = Field(lt=11, description='From 1 to 10.')", "", False),
         ("score: int = Field(le=10, description='1-3 is poor.')", "", False),
         ("tags: list[str] = Field(max_length=10)", "Give 3-5 tags.", False),
@@ -306,12 +315,43 @@ def test_words_that_contradict_the_schema(lint, fields, prompt, is_flagged):
     [
         ("If there is no date, set `due` to null.", True),
         ("Fields:\n- due: the date, or null", True),
+        ('Reply as {"due": null}', True),
+        ('Reply as {"due": null, "parts": [{"due": "May"}]}', False),
         ("Fields:\n- due: the date. Never use null.", False),
         ("Give the due date. Use null for other things.", False),
     ],
 )
 def test_a_prompt_that_asks_for_a_null_which_the_type_refuses(lint, prompt, is_flagged):
     assert len(lint("absent-but-required", "due: str", prompt)) == is_flagged
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_flagged"),
+    [
+        ("scene: str; change_type: Literal['big', 'small']; change_reason: str", True),
+        ("change_notes: str; change_type: Literal['big', 'small']; change_reason: str", False),
+        ("needs_revision: bool; feedback: str", True),
+        ("title: str; is_public: bool; comment: str", False),
+        ("intent: Literal['ask', 'buy']; rationale: str", True),
+        ("intent: Literal['ask', 'buy']; rationale: str | None = None", False),
+    ],
+)
+def test_which_text_an_answer_should_follow(lint, fields, is_flagged):
+    assert len(lint("answer-before-reasoning", fields)) == is_flagged
+
+
+@pytest.mark.parametrize(
+    ("statement", "is_flagged"),
+    [
+        ("job.raw = text", True),
+        ("job.raw = job.raw.strip()", False),
+        ("if not job.raw: job.raw = text", False),
+        ("other.raw = text", False),
+    ],
+)
+def test_a_field_that_the_code_overwrites(lint, statement, is_flagged):
+    code = f"def read(text):\n    job = agent.run_sync(text).output\n    {statement}\n"
+    assert len(lint("generated-field-exposed", "title: str; raw: str = ''", "", code)) == is_flagged
 
 
 def test_notes_on_the_members_of_an_enum(lint):
