@@ -14,6 +14,7 @@ from schemalint.compare.checking import check_in_looks
 from schemalint.compare.comparison import Comparison
 from schemalint.compare.result import ItemPair
 from schemalint.compare.verdict import compare_pairs
+from schemalint.data.item import Item
 from schemalint.llm.records import Reply
 from schemalint.scoring.metrics import ACCURACY
 from schemalint.scoring.outcome import Outcome
@@ -38,9 +39,10 @@ def draw(rng: np.random.Generator, items: int, gain: float) -> list[ItemPair]:
 
 def in_looks(pairs: list[ItemPair], **settings) -> Comparison:
     async def answered(batch):
-        return list(batch)
+        return [pairs[item.row] for item in batch]
 
-    return asyncio.run(check_in_looks(answered, pairs, ACCURACY, **settings))[1]
+    items = [Item("", {}, row) for row in range(len(pairs))]
+    return asyncio.run(check_in_looks(answered, items, ACCURACY, **settings))[1]
 
 
 def main() -> None:

@@ -15,8 +15,14 @@ ROOT = Path(__file__).parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 OPTIONAL = PROJECT["optional-dependencies"]
 USERS_EXTRAS = sorted(set(OPTIONAL) - {"test", "frameworks", "dev"})
-# The public interfaces of Pydantic and Jinja are written in terms of these.
-PART_OF_ANOTHER = {"annotated_types", "markupsafe", "pydantic_core", "typing_extensions"}
+# The public interfaces of Pydantic, Jinja and pygls are written in terms of these.
+PART_OF_ANOTHER = {
+    "annotated_types",
+    "lsprotocol",
+    "markupsafe",
+    "pydantic_core",
+    "typing_extensions",
+}
 
 
 def normal(name):

@@ -12,6 +12,7 @@ from typing import Any
 from schemalint.compare.result import ItemPair
 from schemalint.data.values import normalize
 from schemalint.scoring.outcome import Outcome
+from schemalint.targets.tools import ARGUMENTS, TOOL
 
 # Texts that both sides share, at the even places, and texts that differ, at the odd ones.
 Excerpt = list[str]
@@ -61,8 +62,8 @@ def _within(
 ) -> Iterator[WrongField]:
     for name, label in expected.items():
         path, answer = parent + name, got.get(name)
-        # Only the arguments of a wrong tool have no mark at the top.
-        if scores.get(path, not parent) >= 1 or answer == label:
+        is_moot = path == ARGUMENTS and TOOL in scores and path not in scores  # The tool is wrong.
+        if is_moot or scores.get(path, 0) >= 1 or answer == label:
             continue
         inner = []
         if isinstance(label, dict) and isinstance(answer, dict):

@@ -171,7 +171,8 @@ class Budget:
             return calls, keep_calls, 0.0
         usual = spent.cost / answered if answered else self.typical_cost * self.calls_per_item
         # A leader with long descriptions costs more than the average so far.
-        own = fmean(o.reply.cost or 0.0 for o in leader.outcomes.values()) if leader else 0.0
+        costs = [o.reply.cost or 0.0 for o in leader.outcomes.values()] if leader else []
+        own = fmean(costs or [0.0])
         pair = max(usual, self.replaced_cost or 0) + max(usual, own) + (self.teacher_cost or 0)
         keep_cost = share * items * pair * COST_MARGIN
         if usual:

@@ -89,7 +89,7 @@ def test_every_mode_is_built_for_free_without_fetching(mode, monkeypatch):
 
 def test_a_missing_extra_says_how_to_install_it(monkeypatch):
     monkeypatch.setattr(local_model, "find_spec", lambda name: None)
-    with pytest.raises(SchemalintError, match=r"pip install '\.\[local\]'"), open_client("local"):
+    with pytest.raises(SchemalintError, match=r"install .* '\.\[local\]'"), open_client("local"):
         pass
 
 

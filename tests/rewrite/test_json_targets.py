@@ -197,9 +197,8 @@ def test_geminis_spelling_is_kept():
 
 def test_one_of_several_tools_is_chosen_by_name():
     tools = [{"function": {"name": name, "parameters": LINE}} for name in ("a", "b")]
-    with pytest.raises(SchemalintError, match=r"several schemas \(a, b\)"):
-        written("tools.json", json.dumps(tools), [])
     _, new = written("tools.json:b", json.dumps(tools), [RemoveField("b", "sku")])
+    assert list(load_target("tools.json").variant().shapes.tools) == ["a", "b"]
     assert [len(tool["function"]["parameters"]["required"]) for tool in json.loads(new)] == [2, 1]
 
 

@@ -198,7 +198,7 @@ class PricedModel(Model):
 
 
 def test_an_edited_task_or_prompt_file_ends_the_verdict(shop_project):
-    command("optimize", "route", "--max-calls", "120")
+    command("optimize", "route", "--max-calls", "120", "--max-cost", "5")
     for file, old, new, said in [
         ("prompt.txt", "Route", "Sort", "you have edited prompt.txt"),
         ("pyproject.toml", "simulated", "larger", "`model` in the task route"),

@@ -96,10 +96,10 @@ def test_a_search_mends_both_pairs_and_the_gate_holds_them(run):
     data = write("rows.jsonl", agent.rows())
     with SimulatedProvider(agent.answer) as provider:
         flags = ["--model", MODEL, "--api-base", provider.url, "--yes"]
-        result = run("optimize", "tools.json", data, *flags, "--out", "run", "--max-calls", 450)
-        shown = run(
-            "optimize", "tools.json", data, *flags, "--out", "run", "--max-calls", 450, status=0
-        )
+        # Only a third of the requests bear on the pairs, so the check needs many.
+        search = ["optimize", "tools.json", data, *flags, "--out", "run"]
+        search += ["--max-calls", 700, "--holdout", 220]
+        result, shown = run(*search), run(*search, status=0)
         original = Path("tools.json").read_text()
         run("apply", "run", "--yes", status=0)
         applied = json.loads(Path("tools.json").read_text())
