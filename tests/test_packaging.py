@@ -56,6 +56,7 @@ def test_every_imported_library_is_declared(distribution_of):
     assert {name for name in libraries if distribution_of(name) not in declared} == set()
 
 
+@pytest.mark.slow
 def test_a_missing_library_is_traced_to_its_extra(distribution_of):
     advised = {extra: set(map(distribution_of, names.split())) for extra, names in EXTRAS.items()}
     assert advised == {extra: distributions(OPTIONAL[extra]) for extra in USERS_EXTRAS}

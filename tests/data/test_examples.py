@@ -55,6 +55,7 @@ def test_swaps_can_be_traced_back_to_the_answer(tmp_path):
         assert f"{owner} has the {row['answer']}." in row["question"]
 
 
+@pytest.mark.slow
 def test_orders_load_with_every_slice_and_labels_that_the_message_states(tmp_path):
     order = runpy.run_path(str(EXAMPLES / "orders/schemas.py"))["Order"]
     dataset = load_dataset(generate(tmp_path, "orders"), order, slice_column="kind")

@@ -85,6 +85,7 @@ def findings(project, rng, lay_out):
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.slow
 def test_findings_do_not_depend_on_layout(project, seed, monkeypatch):
     plain = findings(project, random.Random(0), lambda source, _: source)
     sent = {schema for schema, _, _, message in plain if "presumed" not in message}

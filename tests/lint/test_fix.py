@@ -48,6 +48,7 @@ def test_the_diff_writes_nothing_and_applies(project, program, header, encoding,
     assert path.read_text(encoding) == header + FIXED
 
 
+@pytest.mark.slow
 def test_several_fixes_in_several_classes_and_then_no_more(project):
     sent = ANSWER_FIRST.replace("BaseModel):", "BaseModel):  # schemalint: sent")
     path = project.write("app.py", module("choices: list[int]; final_choice: int") + sent)

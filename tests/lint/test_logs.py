@@ -153,6 +153,7 @@ def requests_with(schema):
     }
 
 
+@pytest.mark.slow
 def test_each_request_is_held_to_its_own_provider(project):
     for way, row in requests_with(ANSWER_FIRST).items():
         assert ("SCL001", 1, 1) in check(project, [row]), way
@@ -213,6 +214,7 @@ def test_nothing_of_a_user_or_a_key_is_printed(project, form):
     assert "Reyes" not in done.output and key not in done.output
 
 
+@pytest.mark.slow
 def test_requests_that_differ_in_their_particulars_are_all_counted(project):
     def varied(number):
         schema = an_object(answer=TEXT | {"enum": [f"a{number}", "b"]}, reasoning=TEXT)

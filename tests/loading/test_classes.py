@@ -376,6 +376,7 @@ def test_a_module_of_the_host_is_put_back(monkeypatch):
     assert sys.modules["a"] is pytest
 
 
+@pytest.mark.slow
 def test_a_revision_has_its_own_docstrings_and_leaves_the_file_alone():
     text = "class A(BaseModel, use_attribute_docstrings=True):\n    x: int\n    'old'\n"
     loaded = load_class(write("a.py", text), "A")

@@ -75,6 +75,7 @@ def test_cache_writes_are_paid_for_through_litellm():
     assert (reply.input_tokens, reply.cost) == (1511, pytest.approx(dollars))
 
 
+@pytest.mark.slow
 def test_reasoning_is_paid_for_through_litellm():
     response = completion("openai", tokens=(10, 100))
     response.body["usage"]["completion_tokens_details"] = {"reasoning_tokens": 90}

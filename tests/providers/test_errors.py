@@ -135,6 +135,7 @@ def test_how_long_to_wait(response, seconds):
 
 
 @pytest.mark.parametrize("model", [*MODELS, "groq/openai/gpt-oss-20b", "openrouter/a/b", CLAUDE])
+@pytest.mark.slow
 def test_an_error_is_known_whatever_the_prefix(model, simulated_clouds):
     script = [BAD_REPLIES[0], ACCOUNT[0], ACCOUNT[3], WAITS[0][0], WAITS[1][0]]
     with served(model, *script) as (client, server):
@@ -184,6 +185,7 @@ def test_the_embedded_models_rejection_stands():
 
 
 @pytest.mark.parametrize("vendor", MODELS)
+@pytest.mark.slow
 def test_the_timeout_bounds_a_reply_that_trickles_in(vendor):
     response = completion(vendor)
     response.drip = 0.2

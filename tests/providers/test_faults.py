@@ -78,6 +78,7 @@ def test_retry_after_as_a_date_or_nonsense():
 
 @every_vendor
 @pytest.mark.parametrize("response", [Response("<html>busy</html>"), Response({}, delay=1.5)])
+@pytest.mark.slow
 def test_a_lost_reply_is_transient_and_may_be_billed(vendor, response):
     error = error_from(vendor, response, timeout=0.7 if response.delay else 30)
     assert (type(error), error.may_be_billed) == (TransientError, True)

@@ -101,6 +101,7 @@ def test_what_cannot_be_replayed_is_refused_before_any_call(body, model, message
         ReplayClient([(body, "")], model=model).prepare()
 
 
+@pytest.mark.slow
 def test_errors_are_read_as_for_any_other_call(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     with serving(failure(401, f"Bad key {KEY}"), Response(CHAT.text, drip=0.2)) as server:

@@ -78,6 +78,7 @@ def test_rules():
     run("rule no-such-rule", status=2)
 
 
+@pytest.mark.slow
 def test_findings_as_json_and_from_the_api():
     finding = printed("check --exit-zero --select SCL001")[0]
     expected = {

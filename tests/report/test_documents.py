@@ -102,6 +102,7 @@ SAYS = {
 
 
 @pytest.mark.parametrize("name", SAYS)
+@pytest.mark.slow
 def test_every_output_says_the_same(name):
     for text in outputs(getattr(tickets, name)()):
         assert [phrase for phrase in SAYS[name] if phrase not in text] == []
@@ -118,6 +119,7 @@ def test_an_old_result_with_no_regressions_or_call_figures_still_shows_both(tmp_
 
 
 @pytest.mark.parametrize("name", SAYS)
+@pytest.mark.slow
 def test_no_figure_is_called_accuracy(name):
     for text in outputs(getattr(tickets, name)()):
         assert "accuracy" not in text.lower()
@@ -132,6 +134,7 @@ def test_a_grid_gives_its_two_figures_two_names():
         assert re.search(rf"#1 plain 60 {cell.accuracy:.1%} (\S+ )?{cell.score:.1%}", text)
 
 
+@pytest.mark.slow
 def test_against_a_teacher_nothing_is_right_or_wrong():
     result = tickets.taught()
     result.best_diagnosis[-1].title = "The right value, with extra words"
@@ -181,6 +184,7 @@ def test_a_field_is_shown_with_the_edits_to_it():
     ]
 
 
+@pytest.mark.slow
 def test_each_field_that_moved_has_its_interval():
     result = tickets.improved()
     result.holdout.planned = 90

@@ -1,6 +1,7 @@
 import random
 from pathlib import Path
 
+import pytest
 from markdown_it import MarkdownIt
 
 from schemalint.llm.records import Mode
@@ -75,6 +76,7 @@ def test_a_challenger_that_quotes_inputs_is_withheld_too():
         assert "a charge is wrong" in markdown(result, quote_inputs=True)
 
 
+@pytest.mark.slow
 def test_a_grid_names_no_slice_and_quotes_no_error_unless_asked():
     result = tickets.grid()
     result.results.append(samples.grid().results[1])

@@ -46,6 +46,7 @@ def test_the_patch_is_what_apply_writes(script, form, tool, program):
     assert path.read_bytes() == SAVED_AS[form](REWRITTEN)
 
 
+@pytest.mark.slow
 def test_the_diff_and_affected_places_are_shown_and_nothing_is_written_unasked(script):
     done = schemalint("apply", make_run())
     assert "+    reasoning: str" in done.stdout
@@ -54,6 +55,7 @@ def test_the_diff_and_affected_places_are_shown_and_nothing_is_written_unasked(s
     assert "--yes" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_second_apply_says_so(script):
     run = make_run()
     schemalint("apply", run, "--yes")

@@ -239,6 +239,7 @@ class Reply(BaseModel):
 '''
 
 
+@pytest.mark.slow
 def test_the_layout_is_a_formatters(measure):
     lines = [
         "Which team.",

@@ -195,6 +195,7 @@ def test_a_definition_inside_a_string_does_not_confuse_reloading():
     assert schema["properties"]["a"]["default"] == "Like:\n\nclass A:\n\ndef f"
 
 
+@pytest.mark.slow
 def test_attribute_docstrings_stay_with_their_fields():
     text = """
     class A(BaseModel, use_attribute_docstrings=True):

@@ -115,6 +115,7 @@ def test_an_unknown_price_is_never_zero(store):
     assert store.cost == pytest.approx(3 * COST)
 
 
+@pytest.mark.slow
 def test_a_bad_key_costs_one_call(store):
     client = ScriptedClient(lambda *_: FatalProviderError("bad key"))
     with pytest.raises(FatalProviderError):

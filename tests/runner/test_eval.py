@@ -332,6 +332,7 @@ def test_a_bad_key_stops_at_once_and_no_key_is_written_down():
     assert not any(KEY.encode() in path.read_bytes() for path in files)
 
 
+@pytest.mark.slow
 def test_an_endpoint_that_is_down_is_named():
     with SimulatedProvider(right) as provider:
         provider.url = f"http://127.0.0.1:{free_port()}/v1"
@@ -364,6 +365,7 @@ def test_bad_usage_is_one_line_before_any_call(flags, complaint):
     assert not Path(".schemalint").exists()
 
 
+@pytest.mark.slow
 def test_a_grid_takes_a_class_and_rows_and_writes_nothing():
     class Double(BaseModel):
         answer: int
@@ -381,6 +383,7 @@ def test_a_grid_takes_a_class_and_rows_and_writes_nothing():
     assert not Path(".schemalint").exists()
 
 
+@pytest.mark.slow
 def test_progress_counts_reasks():
     class Double(BaseModel):
         answer: int

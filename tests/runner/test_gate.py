@@ -34,6 +34,7 @@ def baseline(tmp_path):
 
 
 @pytest.mark.parametrize(("errors", "passed"), [(0, True), (20, True), (24, True), (25, False)])
+@pytest.mark.slow
 def test_only_a_significant_fall_fails(baseline, errors, passed):
     gate = evaluate(wrong_on(range(errors), "team"), ROWS, baseline=baseline).gate
     [check] = gate.checks
@@ -41,6 +42,7 @@ def test_only_a_significant_fall_fails(baseline, errors, passed):
     assert check.gain == pytest.approx((20 - errors) / 60)
 
 
+@pytest.mark.slow
 def test_a_guarded_field_fails_though_accuracy_holds(baseline, markdown):
     model = wrong_on(range(20), "urgent")
     assert evaluate(model, ROWS, baseline=baseline).gate.passed
@@ -59,6 +61,7 @@ def test_items_are_paired_whatever_their_order_template_and_field_names(baseline
     assert "leaves out: 1" in result.notices[-1]
 
 
+@pytest.mark.slow
 def test_the_cells_share_the_chance_of_a_false_alarm(baseline):
     result = evaluate(wrong_on(range(40), "queue"), ROWS, Ticket, Renamed, baseline=baseline)
     assert [(check.failed, check.confidence) for check in result.gate.checks] == [
@@ -75,6 +78,7 @@ def test_the_file_holds_no_input_and_does_not_change_without_cause(baseline):
     assert len(json.loads(before)["cells"][0]["items"]) == 60 < before.count("\n") < 90
 
 
+@pytest.mark.slow
 def test_a_metric_is_what_is_gated(tmp_path):
     settings = {"metric": "recall:team=returns", "baseline": tmp_path / "b.json"}
     evaluate(wrong_on(range(0, 60, 3), "team"), ROWS, write_baseline=True, **settings)
@@ -113,6 +117,7 @@ def test_a_baseline_that_does_not_fit_is_refused_unpaid(baseline, spoil, setting
 
 
 @pytest.mark.parametrize(("errors", "tied"), [(3, [0]), (12, [])])
+@pytest.mark.slow
 def test_the_best_cell_is_tested_against_the_runner_up(errors, tied, markdown):
     result = evaluate(wrong_on(range(errors), "team"), ROWS, Ticket, Renamed)
     found = result.ranking

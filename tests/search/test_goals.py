@@ -42,6 +42,7 @@ def test_reasoning_that_costs_tokens_and_gains_nothing_is_removed(tmp_path):
 
 
 @pytest.mark.parametrize("without", [0.2, 0.7])
+@pytest.mark.slow
 def test_reasoning_that_is_worth_more_than_the_margin_stays(without, tmp_path):
     world, client = with_reasoning(lambda found: 0.8 if thought(found) else without)
     result = search(quick_subject_of(world, tmp_path), world.rows(), client, COST)

@@ -134,6 +134,7 @@ def test_says_what_an_edit_was_worth(tmp_path):
     assert 0 < move.low < 0.5 < move.high
 
 
+@pytest.mark.slow
 def test_names_a_cheaper_schema_that_scores_as_well(tmp_path):
     world = WORLDS["all-equal"](0)
     world.fields, world.chance = ["reasoning: str", "answer: int"], lambda _: 1

@@ -124,6 +124,7 @@ def test_a_stored_run_is_not_applied_if_it_would_break_a_use(project, edit, path
     assert f"{path}:" in done.stderr and "nothing was written" in done.stderr
 
 
+@pytest.mark.slow
 def test_the_accepted_part_of_a_review_is_checked_again_when_it_is_applied(project):
     project.write(FILES)
     run = make_run([DESCRIBE, REMOVE], SPEC)
@@ -136,6 +137,7 @@ def test_the_accepted_part_of_a_review_is_checked_again_when_it_is_applied(proje
 
 
 @pytest.mark.parametrize("edit", [ADD, MOVE, DESCRIBE, RENAME, RELABEL])
+@pytest.mark.slow
 def test_an_ordinary_service_can_be_rewritten(project, edit):
     project.write(ORDINARY)
     before = project.files()

@@ -62,6 +62,7 @@ def applied(project, monkeypatch):
         ("x: Literal[1, 2] | None", {"1": 1, "2": 2, "not stated": None}),
     ],
 )
+@pytest.mark.slow
 def test_null_is_sent_as_a_label(applied, field, values):
     written, variants = applied(field, NAME)
     node = variants[0].json_schema["properties"]["x"]
@@ -75,6 +76,7 @@ def test_null_is_sent_as_a_label(applied, field, values):
             assert variant.shapes.is_nullable(variant.shapes.root["properties"]["x"])
 
 
+@pytest.mark.slow
 def test_text_that_says_nothing_is_read_as_null(applied):
     written, variants = applied("x: str | None = None", NAME)
     assert variants[0].json_schema["properties"]["x"]["type"] == "string"
@@ -85,6 +87,7 @@ def test_text_that_says_nothing_is_read_as_null(applied):
     assert variants[0].shapes.is_nullable(variants[0].shapes.root["properties"]["x"])
 
 
+@pytest.mark.slow
 def test_a_name_for_null_combines_with_other_edits(applied):
     before = e.MakeNullable("Reply", "x"), e.SetLabels("Reply", "x", ("b", "a"))
     after = e.Describe("Reply", "x", "What."), e.Rename("Reply", "x", "y"), OPTIONAL
@@ -112,6 +115,7 @@ def test_a_nullable_field_can_be_left_out(applied, field):
 
 
 @pytest.mark.parametrize("field", ["x: str", "x: str | None = Field(None, max_length=20)"])
+@pytest.mark.slow
 def test_a_text_is_held_to_a_pattern(applied, field):
     _, variants = applied(field, PATTERN)
     for variant in variants:
