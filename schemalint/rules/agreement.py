@@ -8,7 +8,7 @@ from typing import Any
 from schemalint.rules import prose, reasoning, roles
 from schemalint.rules.context import Context, Hit, Passage
 from schemalint.rules.occurrences import required_names
-from schemalint.rules.prose import Limit, Listing
+from schemalint.rules.prose import Limit, Series
 from schemalint.schema.model import Field, Schema
 from schemalint.schema.vocabulary import ends_in, fold, head, mentions, stems
 
@@ -105,7 +105,7 @@ def _offered(field: Field, labels: list[str], context: Context) -> Iterator[tupl
                 yield passage.name, list(filter(prose.is_a_way_out, prose.offers(sentence)))
 
 
-def _beside(listing: Listing, known: set[str], least: float) -> list[str]:
+def _beside(listing: Series, known: set[str], least: float) -> list[str]:
     """The other items of a list in which at least two, and a share of all, are known."""
     items = listing.items
     if not prose.is_set_off(listing) and fold(items[0]) not in known:
@@ -140,7 +140,7 @@ def field_not_in_schema(schema: Schema, context: Context) -> Iterator[Hit]:
             return
 
 
-def _lists_of_keys(prompt: str, schema: Schema) -> Iterator[Listing]:
+def _lists_of_keys(prompt: str, schema: Schema) -> Iterator[Series]:
     """Yield the lists that name most of a schema's fields, unless they describe the input."""
     for listing in prose.listings(prompt):
         is_input = re.search(r"(?i)\b(?:input|given|receive|provided with)", listing.lead)

@@ -88,7 +88,7 @@ _IS_OPEN = re.compile(
 )
 
 
-class Listing(NamedTuple):
+class Series(NamedTuple):
     """Names or values that stand side by side, in a sentence or one on each line."""
 
     lead: str  # These words come before it.
@@ -99,12 +99,12 @@ class Listing(NamedTuple):
 
 
 @_remembered
-def listings(text: str) -> list[Listing]:
+def listings(text: str) -> list[Series]:
     inline = (each for sentence in sentences(text) for each in _in_a_sentence(sentence))
     return [each for each in (*inline, *_on_lines(text)) if len(each.items) > 1]
 
 
-def _in_a_sentence(sentence: str) -> Iterator[Listing]:
+def _in_a_sentence(sentence: str) -> Iterator[Series]:
     at = 0 if re.search(_BETWEEN, sentence) else len(sentence)
     while first := _ITEM.search(sentence, at):
         run = [first]
@@ -121,7 +121,7 @@ def _in_a_sentence(sentence: str) -> Iterator[Listing]:
             yield _listing(sentence, run)
 
 
-def _listing(sentence: str, run: list[re.Match[str]]) -> Listing:
+def _listing(sentence: str, run: list[re.Match[str]]) -> Series:
     """A bare word at either end may belong to the sentence around the list."""
     marked = [match for match in run if match[1][0] in "'\"`*"]
     if len(marked) > 1:
@@ -131,7 +131,7 @@ def _listing(sentence: str, run: list[re.Match[str]]) -> Listing:
     ):
         run = run[:-1]
     items = (match[1].strip("'\"`*.,") for match in run)
-    return Listing(
+    return Series(
         sentence[: run[0].start()],
         tuple(item for item in items if not _ASIDES.fullmatch(item)),
         "".join(match[2] or "" for match in run[:-1]),
@@ -140,12 +140,12 @@ def _listing(sentence: str, run: list[re.Match[str]]) -> Listing:
     )
 
 
-def is_set_off(listing: Listing) -> bool:
+def is_set_off(listing: Series) -> bool:
     """Whether its first item is surely one, and not the end of the words before it."""
     return listing.is_marked or not listing.between or bool(_OPENS_A_LIST.search(listing.lead))
 
 
-def _on_lines(text: str) -> Iterator[Listing]:
+def _on_lines(text: str) -> Iterator[Series]:
     """Lines belong together if they are written alike, and only deeper ones lie between them."""
     opened: list[tuple[tuple[int, bool], object, str, list[str]]] = []
     lead = ""
@@ -168,10 +168,10 @@ def _on_lines(text: str) -> Iterator[Listing]:
         lead = line.strip()
 
 
-def _closed(lead: str, items: list[str]) -> Iterator[Listing]:
+def _closed(lead: str, items: list[str]) -> Iterator[Series]:
     short = [item for item in items if len(item.split()) <= 3]
     if 2 * len(short) > len(items):
-        yield Listing(lead, tuple(item for item in short if not _ASIDES.fullmatch(item)))
+        yield Series(lead, tuple(item for item in short if not _ASIDES.fullmatch(item)))
 
 
 _OFFER = re.compile(
@@ -210,7 +210,7 @@ _ENDS_A_LIST = re.compile(r"""(?: ?\([^()]*\))?["')\]>]*(?:[.,;]|\s*$| \()""")
 _PLACEHOLDER = re.compile(r"[<{]|YY|MM\b|DD\b|HH\b|^(?:null|None|empty)$")
 
 
-def is_announced(listing: Listing) -> bool:
+def is_announced(listing: Series) -> bool:
     """Whether the words around it make it the whole of a choice."""
     is_open = _IS_OPEN.search(listing.lead) or _IS_OPEN.search(listing.rest[:30])
     return not is_open and bool(_ANNOUNCES.search(listing.lead.strip("*# ")))
@@ -238,7 +238,7 @@ def choices(passage: str, *, is_label: bool) -> list[str]:
     return []
 
 
-def _is_a_choice(listing: Listing, is_label: bool) -> bool:
+def _is_a_choice(listing: Series, is_label: bool) -> bool:
     between, is_long = listing.between.lower(), len(listing.items) > 2
     if "|" in between or (listing.is_marked and " or " in between):
         return True
