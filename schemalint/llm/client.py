@@ -181,7 +181,7 @@ class _Embedded(LocalModel):
     provider, address, place = EMBEDDED, "", place_of("")
 
     def __init__(self, model: str, notify: Callable[[str], None]) -> None:
-        super().__init__(model, notify)
+        super().__init__(model, notify, divided=True)
         self.model = self.name = self.where = model
         self.facts: dict[str, Any] = {"max_output_tokens": LOCAL_MAX_TOKENS}
 

@@ -122,6 +122,22 @@ def test_llama_cpp_serves_it_under_a_grammar(converted):
 
 
 @pytest.mark.slow
+def test_long_requests_are_read_whole_among_short_ones(converted):
+    lengths = [10] * 8 + [3000, 10, 5000] + [10] * 8
+
+    async def ask_all(client):
+        requests = (
+            client.build({"const": 1}, "A", Mode.JSON_SCHEMA, None, "x" * n) for n in lengths
+        )
+        return await asyncio.gather(*map(client.send, requests))
+
+    with open_client("local/acme/tiny") as client:
+        replies = asyncio.run(ask_all(client))
+    assert {reply.text for reply in replies} == {"1"}
+    assert len({r.input_tokens - n for r, n in zip(replies, lengths, strict=True)}) == 1
+
+
+@pytest.mark.slow
 def test_each_model_has_a_process_that_ends_with_its_parent(converted):
     code = (
         "from schemalint.llm.embedded.server import LocalModel\n"
@@ -142,15 +158,13 @@ def test_each_model_has_a_process_that_ends_with_its_parent(converted):
                 time.sleep(0.05)
 
 
-@pytest.mark.parametrize("length, at_once", [(10, 4), (1000, 2), (9000, 1)])
-def test_requests_wait_for_room_in_the_context(length, at_once, monkeypatch):
+@pytest.mark.parametrize("tokens, at_once", [(10, 4), (400, 2), (9000, 1)])
+def test_requests_wait_for_room_in_the_context(tokens, at_once, monkeypatch):
     cache, busy, most = PrefixCache(4, 1000, "key"), set(), []
     monkeypatch.setattr(cache, "_post", lambda url, body: asyncio.sleep(0))
 
     async def ask():
-        async with cache.slot_for(
-            {"messages": [{"role": "user", "content": "x" * length}]}, ""
-        ) as slot:
+        async with cache.slot_for({"messages": [{"role": "user", "content": "x"}]}, tokens) as slot:
             busy.add(slot)
             await asyncio.sleep(0.01)
             most.append(len(busy))

@@ -29,7 +29,7 @@ def prefixes_read(requests, monkeypatch):
 
     async def run(cache):
         for request in requests:
-            async with cache.slot_for(request, ""):
+            async with cache.slot_for(request, 10):
                 pass
 
     monkeypatch.setattr(PrefixCache, "_post", post)

@@ -6,9 +6,10 @@ import secrets
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
 from importlib.util import find_spec
+from typing import Any
 
 import httpx
 
@@ -16,13 +17,13 @@ from schemalint.errors import SchemalintError
 from schemalint.llm.embedded import server_process
 from schemalint.llm.embedded.grammars import after_thinking, ending_with, grammar_of
 from schemalint.llm.embedded.model_files import gguf_file, source_of
-from schemalint.llm.embedded.prefix_cache import PrefixCache, client_settings
+from schemalint.llm.embedded.prefix_cache import PrefixCache, client_settings, prompt_of
 from schemalint.llm.endpoint import FatalProviderError, RequestRejected
 from schemalint.llm.records import Request
 from schemalint.schema.json_tree import without
 
 SLOTS = 8
-CONTEXT_TOKENS = 16_384  # shared by the slots
+CONTEXT_TOKENS = 16_384  # for all the slots together
 # At each effort, a model that thinks is made to answer after so many tokens of thought.
 THINKING_TOKENS = {"none": 0, "minimal": 128, "low": 256, "medium": 1024, "high": 4096}
 USUAL_EFFORT = "medium"
@@ -32,14 +33,19 @@ _RUNTIME = ("xllamacpp", "llguidance", "gguf", "huggingface_hub", "ml_dtypes", "
 
 
 class LocalModel:
-    def __init__(self, model: str, notify: Callable[[str], None]) -> None:
+    """If `divided`, each slot has its own part of the context, until a request needs more.
+
+    That is faster on a CPU, where slots that share a context each look through all of it.
+    """
+
+    def __init__(self, model: str, notify: Callable[[str], None], *, divided: bool = False) -> None:
         if missing := [package for package in _RUNTIME if find_spec(package) is None]:
             raise SchemalintError(
                 f"the embedded model needs the `local` extra ({missing[0]} is missing): "
                 "install schemalint again as '.[local]' from its clone, or choose another --model"
             )
         self._source = source_of(model)
-        self._notify = notify
+        self._notify, self._is_divided = notify, divided
         self._process: subprocess.Popen[str] | None = None
         self._address = ""
         self._end_token = 0
@@ -54,6 +60,7 @@ class LocalModel:
                 self._address = self._serve(str(gguf_file(self._source, self._notify)))
             except SchemalintError as error:
                 raise FatalProviderError(str(error)) from None
+            self._prefixes.serve(self._address)
             self._ask_for_tokens()
 
     @property
@@ -62,11 +69,14 @@ class LocalModel:
         return f"{self._address}/v1", self._key
 
     def stop(self) -> None:
+        self._kill()
+        self._prefixes.close()
+
+    def _kill(self) -> None:
         if self._process is not None:
             self._process.kill()
             self._process.communicate()
         self._process, self._address = None, ""
-        self._prefixes.close()
 
     @asynccontextmanager
     async def routed(self, request: Request) -> AsyncIterator[Request]:
@@ -83,8 +93,11 @@ class LocalModel:
             extra_body["grammar"] = ending_with(grammar, self._end_token)
         request = without(request, "reasoning_effort") | {"extra_body": extra_body}
         request["max_tokens"] += thinking
-        api_base, api_key = self.access
-        async with self._prefixes.slot_for(request, self._address) as slot:
+        tokens = self._input_tokens(request) + request["max_tokens"]
+        if self._is_divided and tokens >= CONTEXT_TOKENS // SLOTS:
+            await self._join_contexts()
+        async with self._prefixes.slot_for(request, tokens) as slot:
+            api_base, api_key = self.access
             yield {
                 **request,
                 "model": "openai/embedded",
@@ -93,6 +106,20 @@ class LocalModel:
                 "timeout": _TIMEOUT,
                 "extra_body": {**extra_body, "id_slot": slot},
             }
+
+    async def _join_contexts(self) -> None:
+        async with self._prefixes.all_idle():
+            if self._is_divided:
+                self._is_divided = False
+                self._kill()
+                self.start()
+
+    def _input_tokens(self, request: Request) -> int:
+        """0 if the server can't say. The request itself then meets the cause, and names it."""
+        with suppress(httpx.TransportError):
+            counted = self._post("/v1/chat/completions/input_tokens", prompt_of(request))
+            return int(counted.get("input_tokens", 0))
+        return 0
 
     def _thinking_tokens(self, request: Request) -> int:
         effort = request.get("reasoning_effort", USUAL_EFFORT if self._thinking_tags else "none")
@@ -111,9 +138,11 @@ class LocalModel:
         self._thinking_tags = tags if has_switch and len(tags) == 2 else []
 
     def _tokens(self, text: str) -> list[int]:
-        url, settings = f"{self._address}/tokenize", client_settings(self._key)
-        response = httpx.post(url, json={"content": text}, timeout=_TIMEOUT, **settings)
-        return list(response.json()["tokens"])
+        return list(self._post("/tokenize", {"content": text})["tokens"])
+
+    def _post(self, path: str, body: dict[str, Any]) -> Any:
+        settings = client_settings(self._key)
+        return httpx.post(self._address + path, json=body, timeout=_TIMEOUT, **settings).json()
 
     def _serve(self, path: str) -> str:
         settings = {
@@ -125,7 +154,8 @@ class LocalModel:
             "warmup": False,
             "n_parallel": SLOTS,
             "n_ctx": CONTEXT_TOKENS,
-            "kv_unified": True,
+            "kv_unified": not self._is_divided,
+            "flash_attention": not self._is_divided,  # On a CPU it pays only for long prompts.
             "cache_ram_mib": 0,
             "slot_save_path": f"{self._prefixes.folder}{os.sep}",
         }

@@ -19,6 +19,8 @@ def main() -> None:
     settings = json.loads(sys.stdin.readline())
     params = xllamacpp.CommonParams()
     params.model.path = settings.pop("path")
+    if not settings.pop("flash_attention"):
+        params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
     for name, value in settings.items():
         setattr(params, name, value)
     server = xllamacpp.Server(params)
