@@ -9,15 +9,22 @@ import asyncio
 import json
 from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import gepa
 
-from benchmarks.real_model import arguments, options_for, print_table, scores, search, target_in
+from benchmarks.real_model import (
+    arguments,
+    options_for,
+    outcomes,
+    print_table,
+    scores,
+    search,
+    shared_store,
+    target_in,
+)
 from benchmarks.tasks import SEED, Task
 from schemalint.data.item import Item
-from schemalint.runs import session
 from schemalint.runs.dispatcher import Dispatcher
 from schemalint.runs.measure import Setup, run_item
 from schemalint.runs.task import Task as OpenTask
@@ -49,12 +56,12 @@ class Adapter:
         caller: Any = self._task.caller
         setup = Setup(self._task.target.variant(), replace(caller, prompt=candidate["prompt"]))
         asks = (run_item(self._dispatcher, setup, item, self._task.scorer) for item in batch)
-        outcomes: list[Outcome] = self._wait_for(*asks)
-        self.requests.update(json.dumps(outcome.request) for outcome in outcomes)
+        found: list[Outcome] = self._wait_for(*asks)
+        self.requests.update(json.dumps(outcome.request) for outcome in found)
         if len(batch) == VALIDATION:
             self.validated_at.setdefault(candidate["prompt"], len(self.requests))
-        texts, marks = [o.reply.text for o in outcomes], [o.score for o in outcomes]
-        return gepa.EvaluationBatch(texts, marks, outcomes if capture_traces else None)
+        texts, marks = [o.reply.text for o in found], scores(found)
+        return gepa.EvaluationBatch(texts, marks, found if capture_traces else None)
 
     def make_reflective_dataset(
         self, candidate: dict[str, str], eval_batch: Any, components_to_update: list[str]
@@ -80,12 +87,11 @@ class Adapter:
         return str(self._wait_for(self._dispatcher.call(request))[0].text)
 
 
-async def prompts_found(task: Task, target: Target, out: Path) -> list[tuple[int, float, str]]:
+async def prompts_found(task: Task, target: Target) -> list[tuple[int, float, str]]:
     """The calls made, the validation score and the text of each prompt that GEPA accepted."""
-    options = options_for(task, out)
-    with open_task(target, task.rows, options) as opened:
-        client, items = opened.caller.client, opened.dataset.items
-        async with session.open_dispatcher(client, options, opened.identity("gepa")) as dispatcher:
+    with open_task(target, task.rows, options_for(task)) as opened:
+        items = opened.dataset.items
+        async with shared_store(opened, task.store) as dispatcher:
             adapter: Any = Adapter(opened, dispatcher)
             result = await asyncio.to_thread(
                 gepa.optimize,
@@ -107,23 +113,19 @@ async def prompts_found(task: Task, target: Target, out: Path) -> list[tuple[int
 async def main() -> None:
     task, folder = arguments(__doc__)
     target = target_in(folder, task)
-    found = await prompts_found(task, target, folder / "gepa")
+    found = await prompts_found(task, target)
     (folder / "gepa-prompts.json").write_text(json.dumps(found, indent=1))
     columns = {}
     for quarter in (0, 1, 2, 3, 4):
         calls = task.calls * quarter // 4
         # Its last iteration may run past the budget, and counts all the same.
         known = [each for each in found if each[0] <= calls or quarter == 4] or found[:1]
-        _, _, prompt = best = max(known, key=lambda each: each[1])
-        out = folder / (
-            f"gepa-untouched-{number}" if (number := found.index(best)) else "untouched"
-        )
-        columns[f"GEPA, {calls} calls"] = await scores(
-            replace(task, prompt=prompt), target, target.variant(), out
-        )
+        _, _, prompt = max(known, key=lambda each: each[1])
+        marks = await outcomes(replace(task, prompt=prompt), target, target.variant())
+        columns[f"GEPA, {calls} calls"] = scores(marks)
     for name, calls in (("half-search", task.calls // 2), ("search", task.calls)):
         result = await search(replace(task, calls=calls), target, folder / name)
-        column = await scores(task, target, target.variant(result.edits), folder / "untouched")
+        column = scores(await outcomes(task, target, target.variant(result.edits)))
         print(f"With {calls} calls allowed, the search made {result.calls}: {result.verdict}.")
         print_table(columns | {"search": column})
 

@@ -11,17 +11,25 @@ import argparse
 import asyncio
 import json
 import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
+from unittest.mock import patch
 
-from benchmarks.tasks import SEED, TASKS, Task
+from benchmarks.tasks import OUT, SEED, TASKS, Task
 from schemalint.compare.result import OptimizeResult
 from schemalint.report.output import show
 from schemalint.report.run_dir import write_run
 from schemalint.runs import session
+from schemalint.runs.dispatcher import Dispatcher
 from schemalint.runs.measure import Setup, run_item
 from schemalint.runs.options import RunOptions
+from schemalint.runs.task import Task as OpenTask
 from schemalint.runs.task import open_task
+from schemalint.scoring.outcome import Outcome
 from schemalint.scoring.statistics import interval, paired
 from schemalint.search.job import Job
 from schemalint.search.optimizer import run_search
@@ -32,7 +40,7 @@ from schemalint.targets.variant import Variant
 SCORES = "scores.json"
 
 
-def options_for(task: Task, out: Path, calls: int | None = None) -> RunOptions:
+def options_for(task: Task, out: Path | None = None, calls: int | None = None) -> RunOptions:
     return RunOptions(
         model=task.model,
         api_base=task.api_base,
@@ -44,20 +52,48 @@ def options_for(task: Task, out: Path, calls: int | None = None) -> RunOptions:
     )
 
 
+@asynccontextmanager
+async def shared_store(opened: OpenTask, folder: Path) -> AsyncIterator[Dispatcher]:
+    """All runs take their replies from one store. Each still counts them against its own budget."""
+    client, options = opened.caller.client, RunOptions(out=folder)
+    async with session.open_dispatcher(copy(client), options, {"command": "benchmark"}) as shared:
+        with patch.object(client, "send", shared.call):
+            yield shared
+
+
 async def search(task: Task, target: Target, out: Path) -> OptimizeResult:
     with open_task(target, task.rows, options_for(task, out, task.calls)) as opened:
-        result = await run_search(Job(opened, SearchOptions()))
+        async with shared_store(opened, task.store):
+            result = await run_search(Job(opened, SearchOptions()))
     write_run(out, result)
     return result
 
 
-async def scores(task: Task, target: Target, variant: Variant, out: Path) -> list[float]:
-    options = options_for(task, out)
-    with open_task(target, task.untouched, options) as opened:
-        setup, identity = Setup(variant, opened.caller), opened.identity("benchmark")
-        async with session.open_dispatcher(opened.caller.client, options, identity) as dispatcher:
-            asks = (run_item(dispatcher, setup, i, opened.scorer) for i in opened.dataset.items)
-            return [outcome.score for outcome in await asyncio.gather(*asks)]
+async def outcomes(task: Task, target: Target, variant: Variant) -> list[Outcome]:
+    """On the untouched rows."""
+    with open_task(target, task.untouched, options_for(task)) as opened:
+        setup, items = Setup(variant, opened.caller), opened.dataset.items
+        async with shared_store(opened, task.store) as shared:
+            return await asyncio.gather(*(run_item(shared, setup, i, opened.scorer) for i in items))
+
+
+def scores(found: Sequence[Outcome]) -> list[float]:
+    return [outcome.score for outcome in found]
+
+
+def print_fields(columns: Mapping[str, Sequence[Outcome]]) -> None:
+    fields = list(columns["original"][0].fields)
+    print(f"| Schema | Wholly right | {' | '.join(fields)} | Tokens in | Tokens out |")
+    print("|---" * (len(fields) + 4) + "|")
+    for name, found in columns.items():
+        rates = [fmean(o.correct for o in found)]
+        rates += [fmean(o.fields[f] for o in found if f in o.fields) for f in fields]
+        tokens = (
+            fmean(o.reply.input_tokens for o in found),
+            fmean(o.reply.output_tokens for o in found),
+        )
+        cells = [name, *(f"{rate:.1%}" for rate in rates), *(f"{count:.0f}" for count in tokens)]
+        print(f"| {' | '.join(cells)} |")
 
 
 def print_table(columns: dict[str, list[float]]) -> None:
@@ -76,7 +112,7 @@ def arguments(description: str | None) -> tuple[Task, Path]:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("task", choices=TASKS)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--out", type=Path, default=Path(".schemalint", "benchmarks"))
+    parser.add_argument("--out", type=Path, default=OUT)
     parser.add_argument("--model", help="in the place of the task's own")
     parser.add_argument("--api-base")
     parser.add_argument("--calls", type=int, help="in the place of the task's budget")
@@ -88,7 +124,8 @@ def arguments(description: str | None) -> tuple[Task, Path]:
     folder.mkdir(parents=True, exist_ok=True)
     task = TASKS[args.task](args.data)
     model, calls = args.model or task.model, args.calls or task.calls
-    return replace(task, model=model, api_base=args.api_base, calls=calls, seed=args.seed), folder
+    task = replace(task, model=model, api_base=args.api_base, calls=calls, seed=args.seed)
+    return replace(task, store=args.out / task.store.name), folder
 
 
 def target_in(folder: Path, task: Task) -> Target:
@@ -109,12 +146,13 @@ async def main() -> None:
     fix = [edit for finding in target.findings() for edit in finding.edits]
     print("The linter's fix:", "; ".join(edit.summary() for edit in fix) or "none")
     schemas = {"original": [], "linter's fix": fix, "search": result.edits}
-    columns = {
-        name: await scores(task, target, target.variant(edits), folder / "untouched")
-        for name, edits in schemas.items()
+    found = {
+        name: await outcomes(task, target, target.variant(edits)) for name, edits in schemas.items()
     }
+    columns = {name: scores(each) for name, each in found.items()}
     (folder / SCORES).write_text(json.dumps(columns))
     print_table(columns)
+    print_fields(found)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+OUT = Path(".schemalint", "benchmarks")
 SEED = 0
 UNTOUCHED = 200
 MOST_SLOTS = 2
@@ -44,6 +45,7 @@ class Task:
     model: str = "local"
     api_base: str | None = None
     seed: int = SEED  # of the search
+    store: Path = OUT / "replies"
 
 
 def _read(path: Path) -> list[Row]:
@@ -106,7 +108,7 @@ def slots(data: Path) -> Task:
     return _slots(rows, f" = Field(max_length={MOST_SLOTS})")
 
 
-def _on_granite(task: Task, rows: list[Row], calls: int, max_tokens: int) -> Task:
+def on_granite(task: Task, rows: list[Row], calls: int, max_tokens: int) -> Task:
     untouched, rows = rows[:GRANITE_UNTOUCHED], rows[GRANITE_UNTOUCHED:]
     return replace(
         task, rows=rows, untouched=untouched, calls=calls, max_tokens=max_tokens, model=GRANITE
@@ -122,12 +124,12 @@ def banking(data: Path) -> Task:
     random.Random(SEED).shuffle(rows)
     source = f"{HEADER}class Classification(BaseModel):\n    intent: Literal{CARD_INTENTS}\n"
     task = Task(source, "Classification", "Classify the bank customer's message.", [], [], 0)
-    return _on_granite(task, rows, 500, 300)
+    return on_granite(task, rows, 500, 300)
 
 
 def extraction(data: Path) -> Task:
     rows = _snips(data, "slots")
-    return _on_granite(_slots(rows), rows, 300, 300)
+    return on_granite(_slots(rows), rows, 300, 300)
 
 
 def reasoning(data: Path) -> Task:
@@ -135,7 +137,7 @@ def reasoning(data: Path) -> Task:
         "gsm8k/convert.py", "--count", 2 * GRANITE_UNTOUCHED, data / "gsm8k" / "test.jsonl"
     )
     rows = [{key: row[key] for key in ("question", "answer")} for row in rows]
-    return _on_granite(_maths([], [], 0), rows, 200, 400)
+    return on_granite(_maths([], [], 0), rows, 200, 400)
 
 
 def _fields(folder: Path, class_name: str) -> Task:
