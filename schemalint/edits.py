@@ -100,6 +100,11 @@ class _Edit:
         return None
 
     @property
+    def null_name(self) -> str | None:
+        """What it has the model say in the place of null, if anything."""
+        return None
+
+    @property
     def path(self) -> str:
         return f"{self.model}.{self.field}" if self.field else self.model
 
@@ -379,6 +384,10 @@ class NameNull(_Edit):
     name: str
     kind: Literal["null-name"] = "null-name"
     effects = frozenset({Effect.WIRE_LABEL})
+
+    @property
+    def null_name(self) -> str:
+        return self.name
 
     def sent(self, values: Sequence[Label]) -> dict[str, Label | None]:
         """The value behind each name, given the field's closed list of values, if it has one."""

@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from scipy import special
+
 from schemalint.data.cells import as_text
 from schemalint.data.values import is_empty
 from schemalint.edits import (
@@ -21,7 +23,7 @@ from schemalint.edits import (
 )
 from schemalint.scoring.symptoms import is_copied
 from schemalint.search.field_data import MOST_LABELS, Example, FieldData, Mistake, excerpt
-from schemalint.search.forms import REPEATED, conventions, form_of, pattern_of
+from schemalint.search.forms import LEAVE_NULL, REPEATED, conventions, form_of, pattern_of
 from schemalint.search.history import History
 from schemalint.search.labelled import entries
 from schemalint.search.parameters import MAX_EXAMPLE_LENGTH, quote_ahead
@@ -33,9 +35,18 @@ EXAMPLES, MORE_EXAMPLES = 3, 5  # of a label
 MOST_QUOTED = 40  # in one description
 EXCERPT = 160
 TYPICAL_WORDS = TYPICAL_VALUES = 5
+TYPICAL_SHARE = 0.25  # Values that fewer of the labels have would only be copied into answers.
+BY_CHANCE = 0.01  # A word is typical of a label only if luck would so seldom tie the two.
 OFTEN_EMPTY = 0.1
 NO_VALUE = "not mentioned"
-_SAYS_NOTHING = re.compile(r"n/?a|none|null|unknown|unspecified|not \w+", re.I)
+_SAYS_NOTHING = re.compile(
+    r"n/?a|none|null|unknown|unspecified|"
+    r"not (applicable|available|found|given|known|listed|mentioned|provided|specified|stated)"
+)
+_GRAMMAR = {
+    *("the", "and", "for", "but", "about", "with", "from", "that", "this", "there", "any", "some"),
+    *("are", "was", "has", "have", "does", "did", "can", "could", "would", "will", "you", "your"),
+}
 
 _counted = partial(Suggestion, origin="data", family="counted")
 _structural = partial(_counted, family="structure")
@@ -46,10 +57,9 @@ def counted(history: History, data: FieldData, quotations: Quotations) -> Iterat
     yield from _structure(data)
     reason = "The labels and the mistakes show what form the value has, and when it is empty."
     for text in dict.fromkeys(filter(None, [_notes(data), _notes(data, _typical_values(data))])):
-        edit = Describe(*data.place, extended(data.field.description, text))
-        yield _counted(edits=[edit], reason=reason)
+        yield _counted(edits=[_described(data, text)], reason=reason)
     if not history.space.has(data.parameter, "examples"):
-        yield from _label_examples(data, quotations) if data.labels else ()
+        yield from _label_examples(data, quotations) if data.mistakes_labels else ()
         yield from _labelled_inputs(data, quotations)
         yield from _worked_examples(history, data, quotations) if data.field.objects else ()
 
@@ -76,16 +86,27 @@ def _structure(data: FieldData) -> Iterator[Suggestion]:
 
 def _room_for_no_value(data: FieldData) -> Iterator[Suggestion]:
     field = data.field
-    invented = [str(value) for m in data.mistakes if not m.missed for value in m.extra]
+    invented = (str(value) for m in data.mistakes if not m.missed for value in m.extra)
+    said = Counter(filter(_SAYS_NOTHING.fullmatch, (x.strip(" .").lower() for x in invented)))
+    reason = "A model that starts a text to say that there is no value can't end it as null."
     if not field.nullable and field.kind != "text":
         reason = "A field that can't be null forces a guess when the input is silent."
         yield _structural(edits=[MakeNullable(*data.place)], reason=reason)
-    elif field.kind in ("label", "flag") or any(map(_SAYS_NOTHING.fullmatch, invented)):
-        reason = "A model that starts a text to say that there is no value can't end it as null."
+    elif field.kind in ("label", "flag"):
         yield _structural(edits=[NameNull(*data.place, NO_VALUE)], reason=reason)
-    elif field.nullable and field.required:
-        reason = "A model may leave out a key that it would otherwise fill with a guess."
-        yield _structural(edits=[MakeOptional(*data.place)], reason=reason)
+    elif said:  # The model's own words for it need no explaining.
+        yield _structural(edits=[NameNull(*data.place, said.most_common()[0][0])], reason=reason)
+    elif field.nullable:
+        if field.kind == "text":
+            edits = [NameNull(*data.place, NO_VALUE), _described(data, _notes(data))]
+            yield _counted(edits=edits, reason=reason, family="no-value")
+        if field.required:
+            reason = "A model may leave out a key that it would otherwise fill with a guess."
+            yield _structural(edits=[MakeOptional(*data.place)], reason=reason)
+
+
+def _described(data: FieldData, text: str) -> Describe:
+    return Describe(*data.place, extended(data.field.description, text))
 
 
 def _empty_share(data: FieldData) -> float:
@@ -109,6 +130,8 @@ def _copies_an_example(data: FieldData, mistake: Mistake) -> bool:
 
 def _notes(data: FieldData, opening: str | None = None) -> str:
     field, notes = data.field, [opening]
+    if field.kind == "object" and not field.nullable:
+        return ""  # It is always there, and its own fields get notes.
     if not data.labels and (wrong := [m for m in data.mistakes if m.missed and m.extra]):
         values = [(e.input, value) for e in data.examples for value in entries(e.value)]
         slips = [(m.input, m.extra[0], m.missed[0]) for m in wrong]
@@ -119,10 +142,10 @@ def _notes(data: FieldData, opening: str | None = None) -> str:
     if _invents(data) and is_argument:
         notes.append("Leave it out unless the request states it, and never guess.")
     elif _invents(data):
-        blank = "empty" if field.kind in ("list", "text") and not field.nullable else "null"
+        is_blank = field.kind in ("list", "text") and not field.nullable
         notes.append(
-            f"Leave it {blank} unless the input states it, and never guess. "
-            f"It is {blank} for about {min(round(_empty_share(data) * 10), 9)} inputs in 10."
+            f"{'Leave it empty' if is_blank else LEAVE_NULL} unless the input states it, and never "
+            f"guess. About {min(round(_empty_share(data) * 10), 9)}0% of inputs do not."
         )
     elif _misses(data) and (field.nullable or is_argument):
         notes.append("Fill it in whenever the input states or implies it.")
@@ -146,7 +169,8 @@ def _typical_values(data: FieldData) -> str | None:
     )
     common = list(filter(data.may_name, words))
     shown = ", ".join(json.dumps(value, ensure_ascii=False) for value in common)
-    return f"Typical values are {shown}." if len(common) > 1 else None
+    are_typical = sum(counts[value] for value in common) >= TYPICAL_SHARE * counts.total()
+    return f"Typical values are {shown}." if len(common) > 1 and are_typical else None
 
 
 def quoted_examples(data: FieldData, quotations: Quotations, most: int) -> list[tuple[Label, str]]:
@@ -219,11 +243,13 @@ def typical_words(data: FieldData) -> dict[Label, list[str]]:
     typical = {}
     for label in data.labels:
         own = sorted(holders(data.examples_of(label)).items(), key=lambda pair: -len(pair[1]))
-        share = max(0.6, (1 + len(data.examples_of(label)) / len(data.examples)) / 2)
+        usual = len(data.examples_of(label)) / len(data.examples)
         typical[label] = [
             word
             for word, indices in own
-            if len(indices) >= share * len(everywhere[word])
+            if len(indices) >= max(0.6, (1 + usual) / 2) * len(everywhere[word])
+            and special.bdtrc(len(indices) - 1, len(everywhere[word]), usual) < BY_CHANCE
+            and word not in _GRAMMAR
             and privacy.are_unrelated(indices)
             and not privacy.is_name(word)
         ][:TYPICAL_WORDS]

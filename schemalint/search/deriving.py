@@ -12,7 +12,8 @@ from schemalint.search.history import Candidate, History
 from schemalint.search.job import PROPOSER_SHARE, Job
 from schemalint.search.other_models import Connections
 from schemalint.search.parameters import Option, field_options, whole_options
-from schemalint.search.planner import Round
+from schemalint.search.planner import NewTrial, Round
+from schemalint.search.posterior import Choices
 from schemalint.search.privacy import Privacy
 from schemalint.search.proposer import Proposer
 from schemalint.search.suggestions import Derived, Quotations
@@ -52,7 +53,8 @@ class Deriver:
             is_missed and max(c.accuracy for c in history.candidates) < 1
         )
 
-    async def widen(self, plan: Round) -> None:
+    async def widen(self, plan: Round) -> list[NewTrial]:
+        """Returns the trials that are too promising to leave to the sampler."""
         history, self._times = self._history, self._times + 1
         name, leader = f"derived-{self._times}", history.candidates[plan.leader]
         fresh = self._store.decision(name) or (await self._derive(plan, leader)).model_dump(
@@ -69,7 +71,8 @@ class Deriver:
                 "Name another with --proposer MODEL, or pass --proposer none."
             )
             self._notify(self._failures[-1])
-        self._adopt(derived)
+        cures = self._adopt(derived)
+        return [NewTrial(choices=cures, origin="obvious")] if cures else []
 
     async def _derive(self, plan: Round, leader: Candidate) -> Derived:
         history, client = self._history, self._connections.models.proposer
@@ -107,15 +110,22 @@ class Deriver:
         items = {index: history.items[index] for index in history.read}
         return Privacy(items, self._asked, history.task.target.schema.json_schema)
 
-    def _adopt(self, derived: Derived) -> None:
-        """New names and the less likely options come in only where there are calls for them."""
+    def _adopt(self, derived: Derived) -> Choices:
+        """Returns each field's first change of structure, if that is new."""
         history, space = self._history, self._history.space
+        # New names and the less likely options come in only where there are calls for them.
         every = self._times > 1 or len(history.weights) <= FEW_FIELDS
+        known, cures = {name: set(own) for name, own in space.options.items()}, dict[str, Choices]()
         for each in (each for each in derived.suggestions if every or each.family != "proposed"):
+            is_structural = each.family in ("structure", "no-value")
+            if is_structural and history.changes_nothing(each.edits):
+                continue
             like = Option(
                 each.family, each.reason, title=each.title, origin=each.origin, quotes=each.quotes
             )
-            space.adopt(each.edits, replace(like, tools=tuple(each.tools)))
+            choice = space.adopt(each.edits, replace(like, tools=tuple(each.tools)))
+            if is_structural and any(x not in known.get(name, ()) for name, x in choice.items()):
+                cures.setdefault(each.edits[0].path, choice)
         items = [history.items[index] for index in history.examples]
         for owner in space.objects.values() if derived.wrong else ():
             for parameter, option in whole_options(owner, self._example, space.offers, every=every):
@@ -125,3 +135,4 @@ class Deriver:
             field = next(field for field in owner.fields if field.name == name)
             for parameter, option in field_options(owner, field, self._example, items, every=every):
                 space.add(parameter, option)
+        return {name: label for cure in cures.values() for name, label in cure.items()}

@@ -75,6 +75,17 @@ class FieldData:
         found = sorted(counts, key=lambda v: (type(v) is str, v)) if is_closed and is_few else []
         return list(filter(self.may_name, found))
 
+    @property
+    def is_whole_answer(self) -> bool:
+        return self.owner.is_root and len(self.owner.scored) == 1
+
+    @property
+    def mistakes_labels(self) -> bool:
+        """Whether the model takes one label for another, rather than giving one where none fits."""
+        invented = sum(not mistake.missed for mistake in self.mistakes)
+        is_invented = self.field.kind != "list" and invented > len(self.mistakes) / 2
+        return bool(self.labels) and not is_invented
+
     def may_name(self, value: Label) -> bool:
         return self.privacy.may_list(value, (example.index for example in self.examples_of(value)))
 

@@ -1,5 +1,6 @@
 """Says in a sentence what form a field's labels have, and how wrong answers depart from it."""
 
+import json
 import math
 import re
 from collections import Counter
@@ -13,6 +14,9 @@ from schemalint.search.privacy import words_of
 NEARLY_ALL = 0.9
 LEAST_VALUES = 4  # distinct ones
 REPEATED = 2  # So many mistakes of one kind show a convention.
+LEAVE_NULL = "Leave it null"
+_MADE_UP_NUMBER = "12"
+_ONE_NUMBER = re.compile(r"(\D{0,12})(\d+(?:[.,]\d+)?)(\D{0,12})")
 _ISO_DATE = re.compile(r"(\d{4})-(\d\d)-(\d\d)")
 _SCALES = {
     100: "Give it in hundredths, such as cents or per cent: 1.5 becomes 150.",
@@ -83,6 +87,7 @@ def conventions(
 ) -> list[str]:
     """A sentence for each mistake that recurs. Each has an input, a wrong answer and its label."""
     counts = Counter(sentence for mistake in mistakes for sentence in _slips(*mistake))
+    counts.update(filter(None, (_around_a_number(*each[1:], may_name) for each in mistakes)))
     sentences = [sentence for sentence, count in counts.most_common() if count >= REPEATED]
     texts = [each[1:] for each in mistakes if all(isinstance(value, str) for value in each)]
     for verb, sides in ("Leave out", texts), ("Keep", [pair[::-1] for pair in texts]):
@@ -113,6 +118,21 @@ def _slips(text: str, answer: Any, label: Any) -> Iterator[str]:
         for mark, part in (",", "a comma"), ("(", "an opening bracket"):
             if answer.partition(mark)[0].strip().casefold() == label.casefold():
                 yield f"Give only the part before {part}."
+
+
+def _around_a_number(answer: Any, label: Any, may_name: Callable[[str], bool]) -> str | None:
+    """Where only a unit or a sign differs, the two forms are shown on a number that is made up."""
+    given, wanted = (
+        _ONE_NUMBER.fullmatch(x) if isinstance(x, str) else None for x in (answer, label)
+    )
+    if not (given and wanted and given[2] == wanted[2]):
+        return None
+    if not all(map(may_name, words_of(" ".join([*given.group(1, 3), *wanted.group(1, 3)])))):
+        return None
+    wrong, right = (
+        json.dumps(x[1] + _MADE_UP_NUMBER + x[3], ensure_ascii=False) for x in (given, wanted)
+    )
+    return f"Write {right}, and not {wrong}."
 
 
 def _shape(value: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from schemalint.data.item import Item
-from schemalint.edits import EditRefused
+from schemalint.edits import Edit, EditRefused
 from schemalint.llm.endpoint import UnsupportedMode
 from schemalint.runs.measure import Setup
 from schemalint.runs.task import Task
@@ -168,6 +168,11 @@ class History:
         known = self.find(choices)
         is_rejected = known is not None and known.rejection is not None
         return self._request(self.space.configure(choices)) is not None and not is_rejected
+
+    def changes_nothing(self, edits: Sequence[Edit]) -> bool:
+        """A provider's SDK may undo an edit, as a strict one makes every field required again."""
+        edited = self._request(Configuration({}, tuple(edits), (), None))
+        return edited == self._request(self.original.config)
 
     def _request(self, config: Configuration) -> str | None:
         """What tells candidates apart. None if the source or the provider can't express it."""

@@ -216,7 +216,7 @@ class Search:
         while not planner.rounds or planner.rounds[-1].stage is not Stage.CLOSE:
             plan = self._next_round()
             if plan.derives:
-                await self._deriver.widen(plan)
+                planner.queue += await self._deriver.widen(plan)
             if plan.sorts_keys:
                 planner.sort_keys()
             self._study.widen()

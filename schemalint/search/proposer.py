@@ -60,7 +60,7 @@ class Proposer:
         plain = (data for data in fields if not data.field.objects)
         try:
             for data in sorted(plain, key=self._asks_many):
-                await (self._labels(data) if data.labels else self._field(data))
+                await self._about(data)
             if len(self._history.candidates) > 1:
                 await self._docstring()
         except BudgetSpent:
@@ -69,7 +69,10 @@ class Proposer:
             self.failure = str(error).replace("; the same command resumes", "")
 
     def _asks_many(self, data: FieldData) -> bool:
-        return bool(data.labels)
+        return data.mistakes_labels
+
+    async def _about(self, data: FieldData) -> None:
+        await (self._labels(data) if data.mistakes_labels else self._field(data))
 
     async def _labels(self, data: FieldData) -> None:
         """A line for each label that lacks one, then better lines where mistakes remain."""
@@ -228,7 +231,9 @@ def _read(reply: str, question: Question) -> dict[str, str]:
         text = " ".join(found[key].split()) if isinstance(found.get(key), str) else ""
         if len(text) > MAX_TEXT:
             text = text[: text.rfind(". ", 0, MAX_TEXT) + 1]
-        if text.isprintable() and (_NAME.fullmatch(text) if key == "name" else text):
+        # A small model may only repeat a line of the question.
+        is_usable = _NAME.fullmatch(text) if key == "name" else text not in question.text
+        if text.isprintable() and is_usable:
             answer[key] = text
     return answer
 

@@ -44,6 +44,11 @@ def meaning(task: str | None, data: FieldData, label: Label, earlier: str | None
         parts += listed("Inputs that were wrongly given this label", wrongly[:3])
         parts += listed("Inputs that have this label, but were not given it", missed[:3])
     parts += listed("Inputs that have this label", _contexts(data, data.examples_of(label)))
+    if not data.is_whole_answer:
+        parts.append(
+            f'Say only which words or facts show that "{data.field.wire_name}" is '
+            f"{_shown(label)}, and pass over the rest of each input."
+        )
     instruction = (
         "You write definitions of labels. In one sentence, say what the inputs that have the label "
         f"are about. Go by the inputs, since a label's name can mislead. {_GENERAL} "
@@ -79,6 +84,11 @@ def description(task: str | None, data: FieldData, earlier: str | None) -> Quest
         for m in data.mistakes[:EXAMPLES]
     )
     parts += listed(f"Some of the model's {len(data.mistakes)} mistakes", wrong, cut=False)
+    if not data.is_whole_answer:
+        parts.append(
+            f'Describe only the field "{data.field.wire_name}": what belongs in it, in what form, '
+            "and what the model should stop doing."
+        )
     instruction = (
         "A model fills in one field of a JSON reply, and reads the field's description and name "
         "as instructions. Write a description of one or two sentences that would prevent its "
@@ -98,9 +108,15 @@ def docstring(task: str | None, answered: Iterable[tuple[str, Any]]) -> Question
 
 
 def _opening(task: str | None, data: FieldData) -> list[str]:
-    parts = [f"Task: {excerpt(task, EXCERPT)}"] if task else []
+    """Among several fields the task comes second, or a small model describes that instead."""
     about = f" ({excerpt(data.field.description, EXCERPT)})" if data.field.description else ""
-    return [*parts, f"Field: {data.field.wire_name}{about}"]
+    field, prompt = f"Field: {data.field.wire_name}{about}", excerpt(task or "", EXCERPT)
+    if prompt and data.is_whole_answer:
+        return [f"Task: {prompt}", field]
+    return [
+        field,
+        *[f'It is one of several fields, for a model that was told "{prompt}"'] * bool(prompt),
+    ]
 
 
 def _confusions(data: FieldData, label: Label) -> list[str]:

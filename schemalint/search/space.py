@@ -10,6 +10,7 @@ from schemalint.llm.records import Mode
 from schemalint.rules.profiles import asks_for_thinking
 from schemalint.schema.wire import WireSchema
 from schemalint.search.catalog import catalog
+from schemalint.search.forms import LEAVE_NULL
 from schemalint.search.labelled import LabelledChoice, LabelledObject, choice_mark, share_of_items
 from schemalint.search.parameters import Option, Parameter
 from schemalint.search.posterior import UNCHANGED, Choices, OptionFacts, SpaceFacts, Term
@@ -117,6 +118,8 @@ class Space:
         # A derived description calls the labels by their old names, so it can't go with new ones.
         aspects = [aspect for effect, aspect in _ASPECTS.items() if effect in edit.effects]
         aspects += ["description"] * (family == "label-names")
+        # Free text has no list to show a name for null in, so a description goes with that name.
+        aspects += ["description"] * (family == "no-value")
         return Parameter(edit.model, edit.field, next(iter(aspects), edit.kind))
 
     def has(self, parameter: Parameter, family: str) -> bool:
@@ -248,9 +251,8 @@ class Space:
                 edits.append(self._anchored(edit, tuple(edits)) if is_reasoning else edit)
                 parameter_of.append(name)
             mode = option.mode or mode
-        return Configuration(
-            {n: choices[n] for n in names}, tuple(edits), tuple(parameter_of), mode
-        )
+        chosen = {name: choices[name] for name in names}
+        return Configuration(chosen, _in_agreement(edits), tuple(parameter_of), mode)
 
     def _anchored(self, edit: Edit, earlier: tuple[Edit, ...]) -> Edit:
         """Reasoning that was to lead the original order leads the new order too."""
@@ -258,6 +260,15 @@ class Space:
         orders = owner.fields, owner.fields_in(self.edited(earlier))
         was, now = (next((f.name for f in o if f.name != edit.field), None) for o in orders)
         return edit.anchored(was, now)
+
+
+def _in_agreement(edits: Sequence[Edit]) -> tuple[Edit, ...]:
+    """A description must not ask for null where another edit has put a name in its place."""
+    names = {edit.path: edit.null_name for edit in edits if edit.null_name}
+    return tuple(
+        edit.reworded(LEAVE_NULL, f'Write "{names[edit.path]}"') if edit.path in names else edit
+        for edit in edits
+    )
 
 
 def _merged(edits: Iterable[Edit]) -> tuple[Edit, ...]:

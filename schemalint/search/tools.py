@@ -29,10 +29,6 @@ from schemalint.targets.tools import NAME, TOOL
 
 CHOICE = NAME, TOOL
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)\s+|\n\s*\n")
-_GRAMMAR = {
-    *("the", "and", "for", "but", "about", "with", "from", "that", "this", "there", "any", "some"),
-    *("are", "was", "has", "have", "does", "did", "can", "could", "would", "will", "you", "your"),
-}
 _ALIKE = 60  # Two tools' names and descriptions are alike from this ratio on, out of 100.
 _BOILERPLATE = 3  # A sentence that so many tools have tells none of them apart.
 
@@ -80,8 +76,7 @@ def counted_for_tools(
     history: History, data: FieldData, quotations: Quotations
 ) -> Iterator[Suggestion]:
     """The words that only a tool's requests share, or with --examples the requests themselves."""
-    words = {x: [w for w in own if w not in _GRAMMAR] for x, own in typical_words(data).items()}
-    quoted = quoted_examples(data, quotations, EXAMPLES)
+    words, quoted = typical_words(data), quoted_examples(data, quotations, EXAMPLES)
     reason = "The search items show which requests each of these tools serves."
     schema = history.task.target.schema
     for group in groups_of(data, schema):
@@ -110,7 +105,7 @@ class ToolProposer(Proposer):
     def _asks_many(self, data: FieldData) -> bool:
         return False
 
-    async def _labels(self, data: FieldData) -> None:
+    async def _about(self, data: FieldData) -> None:
         """There are many parameters, so each gets one question, even if it has labels."""
         if data.place != CHOICE:
             return await self._field(data)

@@ -256,6 +256,9 @@ def test_a_new_line_takes_the_place_of_the_old_one_and_the_users_words_stay():
         ([("", 12.5, 1250), ("", 3, 300)], "in hundredths"),
         ([("", "near Lyon", "Lyon"), ("", "near Graz", "Graz")], "Leave out words such as 'near'."),
         ([("", "Mill", "The Mill"), ("", "Oak", "The Oak")], "Keep words such as 'the'."),
+        ([("", "5", "5 mg"), ("", "2.5", "2.5 mg")], 'Write "12 mg", and not "12".'),
+        ([("", "$40", "40 USD"), ("", "$7", "7 USD")], 'Write "12 USD", and not "$12".'),
+        ([("", "5", "6 mg"), ("", "2", "3 mg")], None),
         ([("", "Vancouver, BC", "Vancouver"), ("", "Reno", "Lyon")], None),
     ],
 )

@@ -16,7 +16,7 @@ from tests.worlds import is_proposal
 
 @pytest.mark.slow
 def test_the_fields_that_go_wrong_are_mended_and_the_others_left_alone(tmp_path):
-    world = Invoices(0, insight=1)
+    world = Invoices(1, insight=1)
     result = search(subject_of(world, tmp_path), list(world.rows()), DirectClient(world.answer))
     chances = world.chances(result.json_schema)
     assert result.verdict == "improved"
@@ -47,6 +47,58 @@ def test_a_label_for_no_value_is_tried_and_the_code_still_gets_none(tmp_path):
     result = search(load_target(f"{tmp_path / 'app.py'}:Venue"), rows, DirectClient(answer))
     assert result.edits == [NameNull("Venue", "price", "not mentioned")]
     assert {pair.best.values["price"] for pair in result.items} == {"low", "high", None}
+
+
+def parcels(tmp_path, no_note, proposal="Think about it."):
+    """Searches with a model that never writes null. It gives `no_note(description)` instead."""
+    (tmp_path / "app.py").write_text(
+        "from typing import Literal\nfrom pydantic import BaseModel\n"
+        "class Sender(BaseModel):\n    kind: Literal['shop', 'home'] | None\n"
+        "class Parcel(BaseModel):\n    sender: Sender\n    code: int\n    note: str | None\n"
+    )
+
+    def answer(body):
+        properties = schema_in(body)["properties"]
+        if is_proposal(body):
+            return dict.fromkeys(properties, proposal)
+        number = int(user_text(body).split()[-1])
+        own = {
+            "sender": {"kind": "shop", "kind_quote": ""},
+            "code": number,
+            "note": f"n{number}" if number % 2 else no_note(properties.get("note", {})),
+        }
+        return {key: own.get(key, "So.") for key in properties}
+
+    rows = [
+        {"text": f"Case {n}", "code": n, "note": f"n{n}" if n % 2 else None}
+        | {"sender": {"kind": None if n % 3 else "shop"}}
+        for n in range(150)
+    ]
+    client, target = DirectClient(answer), load_target(f"{tmp_path / 'app.py'}:Parcel")
+    return search(target, rows, client, prompt="Read the parcel's slip."), client
+
+
+@pytest.mark.slow
+def test_the_models_own_words_for_no_value_are_read_as_null(tmp_path):
+    result, client = parcels(tmp_path, lambda spec: "Not provided.", "Read the parcel's slip.")
+    assert result.edits == [NameNull("Parcel", "note", "not provided")]
+    assert not any("Label: " in user_text(body) for body in client.requests)
+    schemas = [schema_in(body) for body in client.requests if not is_proposal(body)]
+    assert not any("slip" in json.dumps(schema) for schema in schemas)
+    assert not any("null" in s["properties"]["sender"].get("description", "") for s in schemas)
+
+
+@pytest.mark.slow
+def test_free_text_is_told_its_name_for_no_value(tmp_path):
+    def no_note(spec):
+        is_told = 'Write "not mentioned" unless' in spec.get("description", "")
+        return "not mentioned" if is_told else "fragile"
+
+    result, _ = parcels(tmp_path, no_note)
+    assert [edit.kind for edit in result.edits] == ["null-name", "describe"]
+    assert "optional" not in {edit.kind for row in result.leaderboard for edit in row.edits}
+    assert "null" not in result.edits[1].description
+    assert all(pair.best.fields["note"] == 1 for pair in result.items)
 
 
 @pytest.mark.slow
