@@ -400,6 +400,8 @@ class NameNull(_Edit):
         return tuple(dict.fromkeys([self.name.strip(" .").lower(), *NO_VALUE]))
 
     def summary(self) -> str:
+        if self.name == "null":
+            return f'read the text "null" as null in {self.path}'
         return f'send "{self.name}" in place of null for {self.path}'
 
     def shorthand(self) -> str:

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 from schemalint.cli.apply import Python, directory_of
-from schemalint.cli.label import ApiBase, Cell, MaxCalls, MaxCost, RunDir, settings_of
-from schemalint.cli.run_options import Approval, Yes
+from schemalint.cli.label import ApiBase, Cell, MaxCalls, MaxCost, RunDir, set_up
+from schemalint.cli.run_options import Yes
 
 
 def confirm(
@@ -35,15 +35,6 @@ def confirm(
     from schemalint.report.output import show
 
     run_dir = directory_of(run_dir) if run_dir.exists() else run_dir
-    approval = Approval(yes=yes, max_cost=max_cost)
-    settings = settings_of(
-        limit,
-        cell,
-        approval,
-        max_calls=max_calls,
-        max_cost=max_cost,
-        api_base=api_base,
-        python=python,
-    )
+    approval, settings = set_up(limit, cell, max_calls, max_cost, api_base, python, yes=yes)
     result, folder = approval.run(lambda: confirm_run(run_dir, data, settings))
     show(result, run_dir, output_format, report_dir=folder)

@@ -49,16 +49,7 @@ def label(
 ) -> None:
     """Label, blind, a random sample of the rows on which a run's two schemas differ."""
     run_dir = directory_of(run_dir) if run_dir.exists() else run_dir
-    approval = Approval(yes=yes, max_cost=max_cost)
-    settings = settings_of(
-        limit,
-        cell,
-        approval,
-        max_calls=max_calls,
-        max_cost=max_cost,
-        api_base=api_base,
-        python=python,
-    )
+    approval, settings = set_up(limit, cell, max_calls, max_cost, api_base, python, yes=yes)
     approval.run(partial(_label, run_dir, export, settings))
 
 
@@ -107,20 +98,29 @@ def _in_terminal(labelling: "Labelling", rows: list[str]) -> None:
         say("The same command goes on. Finish first, as each confirm makes the next stricter.")
 
 
-def settings_of(
-    limit: int | None, cell: int | None, approval: Approval, **options: Any
-) -> "Settings":
+def set_up(
+    limit: int | None,
+    cell: int | None,
+    max_calls: int | None,
+    max_cost: float | None,
+    api_base: str | None,
+    python: Path | None,
+    *,
+    yes: bool,
+) -> tuple[Approval, "Settings"]:
     import asyncio
 
     from schemalint.compare.contest import Settings
 
+    approval = Approval(yes=yes, max_cost=max_cost)
     progress = approval.progress
+    options = {"max_calls": max_calls, "max_cost": max_cost, "api_base": api_base, "python": python}
 
     def wait_for(work: Coroutine[Any, Any, Any]) -> Any:
         with progress:
             return asyncio.run(work)
 
-    return Settings(
+    return approval, Settings(
         limit=limit,
         cell=cell,
         options={name: value for name, value in options.items() if value is not None},
@@ -128,5 +128,5 @@ def settings_of(
         bill=approval.bill,
         wait_for=wait_for,
         notify=progress.notify,
-        watch=progress.up_to(options["max_calls"]),
+        watch=progress.up_to(max_calls),
     )

@@ -13,6 +13,7 @@ from schemalint.scoring.outcome import Outcome
 from schemalint.scoring.scorer import Score, Scorer
 
 T = TypeVar("T")
+Values = dict[str, Any] | None  # None for a reply that could not be used
 
 
 @dataclass(frozen=True)
@@ -117,3 +118,20 @@ def by_first_names(values: Mapping[str, T], names: Mapping[str, str]) -> dict[st
 def _renamed(values: Mapping[str, T], names: Mapping[str, str]) -> dict[str, T]:
     parts = ((path.partition("."), value) for path, value in values.items())
     return {names.get(top, top) + dot + rest: value for (top, dot, rest), value in parts}
+
+
+def differ(one: Values, other: Values, fields: Sequence[str], item: Item, scorer: Scorer) -> bool:
+    """Whether two answers with the same field names could be scored apart, whatever the label.
+
+    A lenient scorer does not make them agree: one may be near enough to a label, and the other not.
+    """
+    if one is None or other is None:
+        return one is not other
+    if all(one.get(name) == other.get(name) for name in fields):
+        return False
+    return any(
+        each.score(replace(item, labels={name: label.get(name) for name in fields}), answer).value
+        < 1
+        for each in (Scorer(), scorer)
+        for label, answer in ((one, other), (other, one))
+    )

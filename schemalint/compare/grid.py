@@ -9,7 +9,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import compress
 
-from schemalint.compare.asking import RenamingScorer, Side, as_first, ask, relabelled, together
+from schemalint.compare.asking import (
+    RenamingScorer,
+    Side,
+    as_first,
+    ask,
+    differ,
+    relabelled,
+    together,
+)
 from schemalint.compare.comparison import Marks, compare, marks
 from schemalint.compare.gate import Gate
 from schemalint.compare.plan import GridPlan, PlannedCell
@@ -25,7 +33,6 @@ from schemalint.llm.endpoint import Endpoint, RequestRejected, UnsupportedMode
 from schemalint.llm.records import Request
 from schemalint.llm.secrets import hide_secrets
 from schemalint.runs.bill import Bill, Forecast
-from schemalint.runs.disagreement import differ
 from schemalint.runs.dispatcher import BudgetSpent, Dispatcher, request_key, require_price
 from schemalint.runs.ledger import Limits
 from schemalint.runs.measure import rescored

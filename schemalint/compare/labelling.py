@@ -6,6 +6,7 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from schemalint.compare.asking import differ
 from schemalint.compare.comparison import USUAL_LABELS
 from schemalint.compare.contest import Contest, Settings, digest_of
 from schemalint.compare.record import Labels
@@ -14,7 +15,6 @@ from schemalint.data.calls import as_labels
 from schemalint.data.item import Item
 from schemalint.data.prose import compared_fields
 from schemalint.errors import SchemalintError
-from schemalint.runs.disagreement import differ
 from schemalint.runs.dispatcher import BudgetSpent
 from schemalint.stored import digest
 

@@ -25,8 +25,7 @@ from schemalint.runs import migrate
 from schemalint.runs.flags import refuse_set
 from schemalint.runs.measure import Setup
 from schemalint.runs.options import RunOptions
-from schemalint.runs.reuse import Reuse
-from schemalint.runs.run_file import RunFile, runs_beside
+from schemalint.runs.run_file import Reuse, RunFile, runs_beside
 from schemalint.runs.saved_task import save_task
 from schemalint.runs.store import Store
 from schemalint.runs.task import Notify, Task, client_for, ignore, open_task

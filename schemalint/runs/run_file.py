@@ -1,9 +1,10 @@
-"""`run.json`, which ties a directory to one run, and the locks that keep it so."""
+"""`run.json`, which ties a directory to one run, the locks that keep it so, and its successors."""
 
 import json
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,6 +23,8 @@ _OUR_FILES = [
 ]
 # A value that was not recorded is None, and fits any other. One that is absent counts as "".
 Facts = Mapping[str, str | None]
+FRESH = "fresh"  # in the identity of a run, and of those after it, that may use no older reply
+MOST_RUNS = 20
 
 
 def differences(one: Facts, other: Facts) -> list[str]:
@@ -130,3 +133,31 @@ def in_use(run_dir: Path, work: str) -> Iterator[None]:
             yield
     finally:
         mark.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class Reuse:
+    """How an `eval` takes over from earlier ones: it gets their replies, and its own budget."""
+
+    work: str  # tells apart commands that share an identity, but would write different results
+    source: Facts
+    draw: Literal["content", "position"] = "content"
+    fresh: bool = False
+    others: Mapping[Path, RunFile] = field(default_factory=dict)  # at that address, newest first
+
+    def successor(self, earlier: RunFile | None, new: RunFile) -> RunFile:
+        """`new`, as it goes on from the run that its directory holds."""
+        follows = earlier if earlier and earlier.is_like(new) and not self.fresh else None
+        mark = secrets.token_hex(8) if self.fresh else follows and follows.identity.get(FRESH)
+        identity = {name: value for name, value in {**new.identity, FRESH: mark}.items() if value}
+        run = RunFile.new(identity, is_shared=new.storage != "sqlite")
+        run.draw, run.task = self.draw, earlier.task if earlier else None
+        if follows:
+            run.earlier = [each for each in follows.run_ids if each != run.run_id][:MOST_RUNS]
+            run.unplaced = follows.unplaced
+        return run
+
+    def beside(self, run: RunFile) -> list[tuple[Path, RunFile]]:
+        """The runs in other directories whose replies `run` may use."""
+        others = {} if FRESH in run.identity else self.others
+        return [pair for pair in others.items() if pair[1].is_like(run)][:MOST_RUNS]

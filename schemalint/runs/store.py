@@ -15,8 +15,7 @@ from schemalint.errors import SchemalintError
 from schemalint.runs import migrate, run_file
 from schemalint.runs.databases import STORE_FILE, Database, PostgresDatabase, SqliteDatabase
 from schemalint.runs.ledger import Ledger, Spending, prepare
-from schemalint.runs.reuse import Reuse
-from schemalint.runs.run_file import RUN_FILE, Facts, RunFile
+from schemalint.runs.run_file import RUN_FILE, Facts, Reuse, RunFile
 
 LATER = "confirm"  # the accounts of `label` and `confirm`, and the folder of their files
 UNKNOWN_SOURCE: Facts = dict.fromkeys(["address", "code", "servers"])

@@ -10,8 +10,7 @@ from typing import Any
 
 from schemalint.callers.built_prompt import BuiltPrompt
 from schemalint.callers.caller import Caller
-from schemalint.callers.logged_request import LoggedRequest
-from schemalint.callers.logged_schemas import Log, read_log
+from schemalint.callers.logged_request import Log, LoggedRequest, read_log
 from schemalint.callers.own_function.caller import first_request, function_caller, open_program
 from schemalint.callers.own_function.program import Program
 from schemalint.data import templates

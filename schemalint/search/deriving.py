@@ -90,13 +90,13 @@ class Deriver:
                 send = partial(
                     dispatcher.call, keep_calls=plan.keep_calls, keep_cost=plan.keep_cost
                 )
-                kind = ToolProposer if history.has_tools else Proposer
+                kind = ToolProposer if history.tools else Proposer
                 proposer = kind(client, send, history, self._asked, quotations, calls)
                 await proposer.propose(fields, leader.config.choices)
                 found.suggestions, found.proposer_failure = proposer.suggestions, proposer.failure
                 found.proposer_calls = self._store.calls - before
         for data in fields:
-            count = counted_for_tools if history.has_tools and data.place == CHOICE else counted
+            count = counted_for_tools if history.tools and data.place == CHOICE else counted
             found.suggestions += count(history, data, quotations)
         found.quoted, found.wanted_to_quote = sorted(quotations.taken), quotations.were_wanted
         return found

@@ -148,7 +148,7 @@ def fields_with_mistakes(
     found.sort(key=lambda data: -len(data.mistakes))
     least = min(OFTEN_WRONG * len(outcomes), len(found[0].mistakes) / 2) if found else 0
     most = MOST_FIELDS
-    if history.has_tools:  # A parameter is in few of the items, and each call has few of them.
+    if history.tools:  # A parameter is in few of the items, and each call has few of them.
         least, most = min(least, REPEATED), 2 * MOST_FIELDS
     return [data for data in found if len(data.mistakes) >= least][:most]
 

@@ -17,6 +17,7 @@ REPEATED = 2  # So many mistakes of one kind show a convention.
 LEAVE_NULL = "Leave it null"
 _MADE_UP_NUMBER = "12"
 _ONE_NUMBER = re.compile(r"(\D{0,12})(\d+(?:[.,]\d+)?)(\D{0,12})")
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)\s+|\n\s*\n")
 _ISO_DATE = re.compile(r"(\d{4})-(\d\d)-(\d\d)")
 _SCALES = {
     100: "Give it in hundredths, such as cents or per cent: 1.5 becomes 150.",
@@ -32,6 +33,10 @@ _FORMS = {
     r"\d+": "Write only the digits.",
     r"\+\d{7,15}": "Write it as + and digits, with the country code and no spaces.",
 }
+
+
+def sentences_of(text: str | None) -> list[str]:
+    return [" ".join(each.split()) for each in _SENTENCE_END.split(text or "") if each.strip()]
 
 
 def copied_share(pairs: Sequence[tuple[str, Any]]) -> float:

@@ -56,7 +56,7 @@ class History:
         self.refusals: Counter[str] = Counter()  # why candidates could not be measured
         self._by_request: dict[str, Candidate] = {}
         self._requests: dict[Configuration, str | None] = {}
-        self.has_tools = bool(task.target.variant().shapes.tools)
+        self.tools = list(task.target.variant().shapes.tools)  # It is empty for one schema.
         self._is_by_field = task.metric.info == ACCURACY.info and task.options.scorer is None
 
     @property
@@ -82,7 +82,7 @@ class History:
             each for o in self.space.objects.values() for f in o.scored for each in f.label_lists
         )
         count = max(MOST_EXAMPLES, EXAMPLES_A_LABEL * max(map(len, lists), default=0))
-        count = max(count, EXAMPLES_A_TOOL * len(self.task.target.variant().shapes.tools))
+        count = max(count, EXAMPLES_A_TOOL * len(self.tools))
         return [i for i in range(len(self.items))[::-1][:count] if self.items[i].labels]
 
     @property
@@ -110,7 +110,7 @@ class History:
 
     def passed_over(self, candidates: Iterable[Candidate]) -> set[int]:
         """With tools, items are asked in proportion to what the edits could mend in them."""
-        if not (self.has_tools and self._is_by_field and self.original.outcomes):
+        if not (self.tools and self._is_by_field and self.original.outcomes):
             return set()
         options, seen = self.facts()["options"], [*map(self.marks, self.original.outcomes.values())]
         chosen = (options[n][label] for c in candidates for n, label in c.config.choices.items())
@@ -141,7 +141,7 @@ class History:
         for options in () if self._is_by_field else facts["options"].values():
             for option in options.values():
                 option["fields"] = list(facts["weights"])
-        facts["is_sparse"] = self.has_tools and self._is_by_field
+        facts["is_sparse"] = bool(self.tools) and self._is_by_field
         return facts
 
     def add(self, choices: Choices, origin: str) -> Candidate:
@@ -191,7 +191,7 @@ class History:
     def shows_sorted_keys(self) -> bool:
         """Whether replies came in alphabetical order, where the schema asked for another."""
         arrivals = []
-        for candidate in () if self.has_tools else self.measured:
+        for candidate in () if self.tools else self.measured:
             keys = candidate.setup.variant.json_schema.get("properties", {})
             for reply in (o.parsed for o in candidate.outcomes.values()):
                 asked = [key for key in keys if isinstance(reply, dict) and key in reply]

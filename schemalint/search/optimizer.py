@@ -34,13 +34,12 @@ from schemalint.scoring.outcome import Outcome
 from schemalint.search.budget import LEAST_SEARCH_CALLS, Allowance, Budget, CheckSize, Spent
 from schemalint.search.conclusion import conclude
 from schemalint.search.deriving import Deriver
-from schemalint.search.exposure import record_check
 from schemalint.search.history import Candidate, History
 from schemalint.search.initial import start
 from schemalint.search.job import Attempt, CutShort, Job, stored_check
 from schemalint.search.other_models import Connections, OtherModels
 from schemalint.search.planner import Planner, Round, Stage
-from schemalint.search.running import run_check, run_round
+from schemalint.search.running import record_check, run_check, run_round
 from schemalint.search.savings import SavingsPlanner
 from schemalint.search.study import Study
 from schemalint.search.study_storage import StudyStorage

@@ -137,7 +137,7 @@ class Planner:
             self._ask(plan, "original", {})
             fields = sum(history.weights.values())
             size = min(LEAST_LOOK + 3 * (fields - 1), MOST_LOOK) * max(answers / 200, 1) ** 0.5
-            size = max(size, LOOK_AT_A_TOOL * len(history.task.target.variant().shapes.tools))
+            size = max(size, LOOK_AT_A_TOOL * len(history.tools))
             self._schedule(plan, max(round(min(size, answers / 4)), 4), max(answers, 4))
         elif sum(not o.correct for o in history.original.outcomes.values()) < 2:
             left = PERFECT_RUN - len(history.original.outcomes)

@@ -1,12 +1,17 @@
 """Makes the calls of a round, or of the held-out check."""
 
+import sqlite3
 from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
+
+from platformdirs import user_state_path
 
 from schemalint.compare.asking import Side, ask, together
 from schemalint.compare.checking import check_in_looks
 from schemalint.compare.comparison import Comparison, level
 from schemalint.compare.result import ItemPair, paired_up
+from schemalint.data.groups import input_digest
 from schemalint.data.item import Item
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import RequestRejected
@@ -86,3 +91,23 @@ async def run_check(
             "raise the cap, and the same command finishes it",
             is_cost=error.is_cost,
         ) from None
+
+
+def record_check(run: str, items: Sequence[Item]) -> int | None:
+    """How many of the items this user's other runs were checked on. Only hashes are kept.
+
+    None if there is nowhere to keep count.
+    """
+    digests = [(input_digest(item), run) for item in items]
+    earlier = "SELECT EXISTS (SELECT 1 FROM checks WHERE item = ? AND run != ?)"
+    try:
+        path = user_state_path("schemalint", ensure_exists=True) / "held-out-v1.sqlite"
+        with closing(sqlite3.connect(path)) as database, database:
+            database.execute(
+                "CREATE TABLE IF NOT EXISTS checks (item, run, PRIMARY KEY (item, run))"
+            )
+            used = sum(database.execute(earlier, row).fetchone()[0] for row in digests)
+            database.executemany("INSERT OR IGNORE INTO checks VALUES (?, ?)", digests)
+    except (OSError, sqlite3.Error):
+        return None
+    return int(used)

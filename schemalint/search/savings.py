@@ -1,10 +1,10 @@
 """The search for the schema with the fewest tokens that is no worse than the original."""
 
-import re
 from collections.abc import Iterator
 
 from schemalint.edits import BoundLength, Describe, DescribeClass, Edit, RemoveField
 from schemalint.search.catalog import catalog
+from schemalint.search.forms import sentences_of
 from schemalint.search.history import LEAST_ITEMS, Candidate
 from schemalint.search.parameters import Option
 from schemalint.search.planner import Planner, Round, Stage
@@ -34,8 +34,8 @@ def savings(space: Space) -> Iterator[Choices]:
         ]
         for field in (f for f in owner.fields if f.description and f not in thoughts):
             silent.append(Describe(owner.name, field.name, ""))
-            first = re.split(r"(?<=[.!?])\s|\n", field.description or "")[0]
-            brief += [Describe(owner.name, field.name, first)] if first != field.description else []
+            if len(sentences := sentences_of(field.description)) > 1:
+                brief.append(Describe(owner.name, field.name, sentences[0]))
     if schema.json_schema.get("description"):
         silent.append(DescribeClass(schema.root.name, ""))
     like = Option("suggested", "It saves tokens on every call.")

@@ -4,7 +4,6 @@ Tools that the model takes for each other form a group, and one option describes
 """
 
 import json
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -17,6 +16,7 @@ from schemalint.schema.wire import WireSchema
 from schemalint.search import questions
 from schemalint.search.counting import EXAMPLES, quoted_examples, typical_words
 from schemalint.search.field_data import MOST_LABELS, FieldData, excerpt
+from schemalint.search.forms import sentences_of
 from schemalint.search.history import History
 from schemalint.search.labelled import NO_TOOL
 from schemalint.search.parameters import Option, Parameter
@@ -28,7 +28,6 @@ from schemalint.search.suggestions import Quotations, Suggestion
 from schemalint.targets.tools import NAME, TOOL
 
 CHOICE = NAME, TOOL
-_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)\s+|\n\s*\n")
 _ALIKE = 60  # Two tools' names and descriptions are alike from this ratio on, out of 100.
 _BOILERPLATE = 3  # A sentence that so many tools have tells none of them apart.
 
@@ -190,7 +189,7 @@ def shorter_lists(space: Space) -> Iterator[Choices]:
     """Only wording goes. The candidates run from the barest list to the mildest cut."""
     schema = space.edited(())
     tools = [str(name) for name in schema.root[TOOL].labels]
-    sentences = {tool: _sentences(schema.description_of(tool)) for tool in tools}
+    sentences = {tool: sentences_of(schema.description_of(tool)) for tool in tools}
     counts = Counter(sentence for own in sentences.values() for sentence in set(own))
 
     def cut(tool: str, depth: int) -> list[str]:
@@ -208,7 +207,7 @@ def shorter_lists(space: Space) -> Iterator[Choices]:
                 edits.append(DescribeClass(tool, " ".join(shorter)))
             owners = (o for name, o in schema.objects.items() if name.partition(":")[0] == tool)
             for owner, field in ((o, f) for o in owners for f in o.fields):
-                if (own := _sentences(field.description))[:kept] != own:
+                if (own := sentences_of(field.description))[:kept] != own:
                     edits.append(Describe(owner.name, field.name, " ".join(own[:kept])))
             if allowed := tuple(filter(space.restrictions.allow, edits)):
                 option = Option(
@@ -216,7 +215,3 @@ def shorter_lists(space: Space) -> Iterator[Choices]:
                 )
                 choices |= space.add(Parameter(tool, "", "length"), option)
         yield choices
-
-
-def _sentences(text: str | None) -> list[str]:
-    return [" ".join(each.split()) for each in _SENTENCE_END.split(text or "") if each.strip()]
