@@ -54,7 +54,10 @@ class Deriver:
         )
 
     async def widen(self, plan: Round) -> list[NewTrial]:
-        """Returns the trials that are too promising to leave to the sampler."""
+        """Returns the first trials: every change of structure, without and with the counted notes.
+
+        A note may help only once the structure lets the model follow it.
+        """
         history, self._times = self._history, self._times + 1
         name, leader = f"derived-{self._times}", history.candidates[plan.leader]
         fresh = self._store.decision(name) or (await self._derive(plan, leader)).model_dump(
@@ -71,8 +74,9 @@ class Deriver:
                 "Name another with --proposer MODEL, or pass --proposer none."
             )
             self._notify(self._failures[-1])
-        cures = self._adopt(derived)
-        return [NewTrial(choices=cures, origin="obvious")] if cures else []
+        structure, notes = self._adopt(derived)
+        both = [notes | structure] if notes.keys() - structure.keys() else []
+        return [NewTrial(choices=each, origin="obvious") for each in (structure, *both) if each]
 
     async def _derive(self, plan: Round, leader: Candidate) -> Derived:
         history, client = self._history, self._connections.models.proposer
@@ -110,12 +114,14 @@ class Deriver:
         items = {index: history.items[index] for index in history.read}
         return Privacy(items, self._asked, history.task.target.schema.json_schema)
 
-    def _adopt(self, derived: Derived) -> Choices:
-        """Returns each field's first change of structure, if that is new."""
+    def _adopt(self, derived: Derived) -> tuple[Choices, Choices]:
+        """Returns each field's first change of structure and its fullest note, if they are new."""
         history, space = self._history, self._history.space
         # New names and the less likely options come in only where there are calls for them.
         every = self._times > 1 or len(history.weights) <= FEW_FIELDS
-        known, cures = {name: set(own) for name, own in space.options.items()}, dict[str, Choices]()
+        known = {(name, label) for name, own in space.options.items() for label in own}
+        cures: dict[str, Choices] = {}
+        notes: Choices = {}
         for each in (each for each in derived.suggestions if every or each.family != "proposed"):
             is_structural = each.family in ("structure", "no-value")
             if is_structural and history.changes_nothing(each.edits):
@@ -124,8 +130,10 @@ class Deriver:
                 each.family, each.reason, title=each.title, origin=each.origin, quotes=each.quotes
             )
             choice = space.adopt(each.edits, replace(like, tools=tuple(each.tools)))
-            if is_structural and any(x not in known.get(name, ()) for name, x in choice.items()):
+            if is_structural and choice.items() - known:
                 cures.setdefault(each.edits[0].path, choice)
+            elif each.family == "counted" and choice.items() - known:
+                notes |= choice
         items = [history.items[index] for index in history.examples]
         for owner in space.objects.values() if derived.wrong else ():
             for parameter, option in whole_options(owner, self._example, space.offers, every=every):
@@ -135,4 +143,4 @@ class Deriver:
             field = next(field for field in owner.fields if field.name == name)
             for parameter, option in field_options(owner, field, self._example, items, every=every):
                 space.add(parameter, option)
-        return {name: label for cure in cures.values() for name, label in cure.items()}
+        return {name: label for cure in cures.values() for name, label in cure.items()}, notes

@@ -6,6 +6,7 @@ reply counts for every option in its trial, which is what makes a few hundred ca
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, NotRequired, TypedDict
@@ -25,17 +26,23 @@ _READABLE = "<readable>"  # This stands for a field that is right in each reply 
 # These are standard deviations, in log-odds.
 BASE_SPREAD = 2.5
 ITEM_SPREAD = 1.2
+STEADY_ITEM_SPREAD = 4.0  # This is for a model whose answer to an item seldom changes by luck.
 INTERACTION_SPREAD = 0.3  # A schema may be this far from the sum of its options.
 SIDE_EFFECT_SPREAD = 1.0
 SIDE_EFFECT_EVIDENCE = 2.0  # It takes this log Bayes factor to believe that a field has any.
+STEADY = 0.5  # From this correlation between replies to one item, a model counts as steady.
+LEAST_REPEATS = 40  # It takes so many marks that several schemas got, to tell.
 PENALTY = 0.025  # An edit must be worth this share of one field's values.
 SUSPECT_LOSS = 1.3  # An option that loses so many standard errors on a guarded field is out.
 DRAWS = 400
 _NEVER_WRONG = 8.0  # These are the log-odds of a field with no mistake so far.
-# MacKay's factor turns the odds on a middling item into those over easy and hard ones.
-_OVER_ITEMS = 1 / math.sqrt(1 + math.pi * ITEM_SPREAD**2 / 8)
 # The matrices are small, and on a busy machine idle BLAS threads cost far more than they save.
 _one_thread = partial(ThreadpoolController().limit, limits=1, user_api="blas")
+
+
+def _over_items(spread: float) -> float:
+    """MacKay's factor turns the odds on a middling item into those over easy and hard ones."""
+    return 1 / math.sqrt(1 + math.pi * spread**2 / 8)
 
 
 class Term(NamedTuple):
@@ -112,6 +119,7 @@ class Posterior:
         for places, marks in merged.items():
             self.replies[list(places)] += len(marks)
 
+        self._steadiness = _steadiness(merged.values(), list(space["weights"]))
         random = np.random.default_rng([seed, int(sum(map(len, merged.values())))])
         with _one_thread():
             fits = [self._fit_field(place, random) for place in range(len(self.fields))]
@@ -125,7 +133,7 @@ class Posterior:
         return tuple(sorted(map(self._places.__getitem__, choices.items())))
 
     def chances(self, odds: Array) -> Array:
-        return np.asarray(special.expit(_OVER_ITEMS * odds))
+        return np.asarray(special.expit(_over_items(ITEM_SPREAD) * odds))
 
     def odds(self, choices: Choices, *, neutral: bool = False) -> Array:
         """By draw and field. If `neutral`, no family of edits is expected to help or to hurt."""
@@ -151,9 +159,11 @@ class Posterior:
         return max(self._shares[at] for at in {*self.places(choices)} ^ {*self.places(over)})
 
     def spread_of_pairs(self, choices: Choices, over: Choices) -> float:
-        """Of an item's difference in score between the two, if their mistakes are independent."""
+        """Of an item's difference in score between the two. A steady model repeats its mistakes."""
         p, q = (self.chances(self.odds(each)).mean(axis=0) for each in (choices, over))
-        return math.sqrt((p * (1 - p) + q * (1 - q)) @ self.weights**2) / self.field_count
+        shared = self._steadiness * (np.minimum(p, q) - p * q)
+        variances = p * (1 - p) + q * (1 - q) - 2 * shared
+        return math.sqrt(variances @ self.weights**2) / self.field_count
 
     def passes_guards(self, choices: Choices) -> bool:
         return not self.fails_a_guard[list(self.places(choices))].any()
@@ -179,28 +189,55 @@ class Posterior:
             nothing = np.zeros(1 + len(own) + len(self._records))
             return np.tile(np.r_[_NEVER_WRONG, nothing[1:]], (DRAWS, 1)), nothing
         alone = [terms if is_own else [] for terms, is_own in zip(self._terms, own, strict=True)]
-        fit = _Regression(alone, list(self._records), rows)
+        spread = STEADY_ITEM_SPREAD if self._steadiness else ITEM_SPREAD
+        fit = _Regression(alone, list(self._records), rows, spread)
         if self.replies[~own].any():
             disturbed = [
                 terms or [Term(f"beside {option}", 0, SIDE_EFFECT_SPREAD)] * bool(replies)
                 for option, (terms, replies) in enumerate(zip(alone, self.replies, strict=True))
             ]
-            other = _Regression(disturbed, list(self._records), rows)
+            other = _Regression(disturbed, list(self._records), rows, spread)
             if field in self._guards or other.evidence > fit.evidence + SIDE_EFFECT_EVIDENCE:
                 fit = other
         return fit.draws(random), fit.pull
 
 
+def _steadiness(schemas: Iterable[Mapping[str, Marks]], fields: Sequence[str]) -> float:
+    """The correlation between the marks that several schemas got on one item, or 0 if it is low.
+
+    At temperature 0 it is often high. A few items that an option mends then prove a good deal.
+    """
+    cells: dict[str, dict[str, list[float]]] = {field: defaultdict(list) for field in fields}
+    for by_item in schemas:
+        for item, marks in by_item.items():
+            for field in cells.keys() & marks.keys():
+                cells[field][item].append(marks[field])
+    within = overall = count = 0.0
+    for own in cells.values():
+        repeats = [np.array(marks) for marks in own.values() if len(marks) > 1]
+        if repeats and (variance := float(np.concatenate(repeats).var())):
+            within += sum(float(marks.var(ddof=1)) for marks in repeats)
+            overall, count = overall + variance * len(repeats), count + len(repeats)
+    correlation = 1 - within / overall if count >= LEAST_REPEATS else 0.0
+    return correlation if correlation >= STEADY else 0.0
+
+
 class _Regression:
-    """One field's. Each row is a schema's number, an item and a mark."""
+    """One field's. Each row is a schema's number, an item and a mark.
+
+    Whatever the items' spread, the terms are in the units that they have with `ITEM_SPREAD`.
+    """
 
     def __init__(
         self,
         options: Sequence[Sequence[Term]],
         schemas: Sequence[tuple[int, ...]],
         rows: Sequence[tuple[int, str, float]],
+        item_spread: float,
     ) -> None:
-        interactions = ([Term(f"schema {each}", 0, INTERACTION_SPREAD)] for each in schemas)
+        self._item_spread, scale = item_spread, _over_items(ITEM_SPREAD) / _over_items(item_spread)
+        apart = INTERACTION_SPREAD / scale
+        interactions = ([Term(f"schema {each}", 0, apart)] for each in schemas)
         sums = [[Term("base", 0, BASE_SPREAD)], *options, *interactions]
         terms = {term.name: term for each in sums for term in each}
         columns = {name: column for column, name in enumerate(terms)}
@@ -214,7 +251,7 @@ class _Regression:
             by_schema[number] = self._sums[parts].sum(axis=0)
         # A term that no reply has a part in keeps its prior.
         self._seen = np.flatnonzero(by_schema.any(axis=0))
-        self._fit(by_schema[:, self._seen], rows)
+        self._fit(scale * by_schema[:, self._seen], rows)
 
     def _fit(self, by_schema: Array, rows: Sequence[tuple[int, str, float]]) -> None:
         """Newton's method. The items' terms are eliminated, since each meets only its own rows."""
@@ -230,8 +267,8 @@ class _Regression:
             chance = special.expit(odds)
             surplus, curve = replied * (marks - chance), replied * chance * (1 - chance)
             slope = by_schema.T @ surplus.sum(axis=1) - precision * (terms - prior)
-            item_slope = surplus.sum(axis=0) - ease / ITEM_SPREAD**2
-            item_curve, shared = curve.sum(axis=0) + ITEM_SPREAD**-2, by_schema.T @ curve
+            item_slope = surplus.sum(axis=0) - ease / self._item_spread**2
+            item_curve, shared = curve.sum(axis=0) + self._item_spread**-2, by_schema.T @ curve
             curvature = (by_schema.T * curve.sum(axis=1)) @ by_schema + np.diag(precision)
             curvature -= (shared / item_curve) @ shared.T
             step = np.linalg.solve(curvature, slope - shared @ (item_slope / item_curve))
@@ -242,7 +279,7 @@ class _Regression:
                 break
         self._mode, self._covariance = terms, np.linalg.inv(curvature)
         misfit = (replied * (np.logaddexp(0, odds) - marks * odds)).sum()
-        distance = precision @ (terms - prior) ** 2 + ease @ ease / ITEM_SPREAD**2
+        distance = precision @ (terms - prior) ** 2 + ease @ ease / self._item_spread**2
         volume = np.linalg.slogdet(curvature)[1] + np.log(item_curve).sum()
         self.evidence = float(-misfit - (distance + volume - np.log(precision).sum()) / 2)
 
