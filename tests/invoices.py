@@ -40,7 +40,6 @@ class Invoices:
     curable: bool = True
     items: int = 200
     insight: float = 0.8  # the chance that the proposer finds the cure
-    item_share: float = ITEM_SHARE  # Granite's answers at temperature 0 are like 0.95.
 
     source = "from typing import Literal\n\nfrom pydantic import BaseModel\n\n\nclass Invoice(BaseModel):\n"  # noqa: E501
     source += "".join(f"    {name}: {kind}\n" for name, kind in FIELDS.items())
@@ -104,8 +103,7 @@ class Invoices:
         for (name, truth), chance in zip(
             self.truth(number).items(), self.chances(schema).values(), strict=True
         ):
-            share = self.item_share
-            luck = share**0.5 * hardness.gauss() + (1 - share) ** 0.5 * noise.gauss()
+            luck = ITEM_SHARE**0.5 * hardness.gauss() + (1 - ITEM_SHARE) ** 0.5 * noise.gauss()
             value = truth if NormalDist().cdf(luck) < chance else _slip(name, truth)
             key, spec = specs[name]
             reply[key] = spec["enum"][TERMS.index(value)] if "_case'" in str(spec) else value
