@@ -397,7 +397,7 @@ class NameNull(_Edit):
     @property
     def spellings(self) -> tuple[str, ...]:
         """What is read as null in free text, once that is in lower case and stripped."""
-        return tuple(dict.fromkeys([self.name.strip(" .").lower(), *NO_VALUE]))
+        return tuple(dict.fromkeys([*NO_VALUE, self.name.strip(" .").lower()]))
 
     def summary(self) -> str:
         if self.name == "null":

@@ -36,6 +36,7 @@ Piece = str | Attachment | Part
 Message = str | list[Turn]
 Labels = Sequence[Mapping[str, Any]]
 
+_FEW_FIELDS = 2
 _MIN_ROWS = 4
 _MAX_CATEGORY_WORDS = 3
 # These say who asked and how the reply travels, so they do not make one request another.
@@ -235,11 +236,14 @@ def _doubt(shapes: Shapes, cells: list[Any], labels: Labels, *, alone: bool) -> 
     is_category = len(texts) >= max(_MIN_ROWS, 2 * len(set(texts.values()))) and all(
         len(text.split()) <= _MAX_CATEGORY_WORDS for text in texts.values()
     )
+    # A text from which several fields are extracted is meant to name their labels.
+    is_source = alone and any(len(labels[index]) > _FEW_FIELDS for index in texts)
     for name, shape in shapes.properties(shapes.root).items():
         given = ((text, labels[index].get(name)) for index, text in texts.items())
         pairs = [(text, as_text(label)) for text, label in given if label is not None]
         allowed = [c for option in shapes.options(shape) for c in choices(option) or ()]
-        if how := _gives_away(pairs, [c for c in allowed if isinstance(c, str)], is_category):
+        named = [] if is_source else [c for c in allowed if isinstance(c, str)]
+        if how := _gives_away(pairs, named, is_category):
             return f"may give away the label for {name}: {how}"
     if is_category and alone:
         return (

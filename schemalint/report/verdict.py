@@ -339,7 +339,7 @@ def _basis(result: OptimizeResult) -> Iterator[str]:
     if result.looks > 1:
         yield f"This is test number {result.looks} of this run, and the interval allows for that."
     if _renames(result) and _keeps_names(result):
-        yield "A rename changes only the name on the wire: your code reads the names it does now."
+        yield "A new name is only on the wire: your code gets the names and values it does now."
 
 
 def _renames(result: OptimizeResult) -> bool:

@@ -165,10 +165,15 @@ def spread(node: cst.CSTNode, style: Style, margin: str, beside: str) -> str:
         return text
     match node:
         case cst.Lambda(body=cst.Call(func=cst.Attribute(value=cst.Dict() as mapping))):
-            entries = Brackets("{", "", "}", [])
-            bare = (each.with_changes(comma=cst.MaybeSentinel.DEFAULT) for each in mapping.elements)
-            entries.items = [Element(code(each)) for each in bare]
-            return entries.split(margin, style).join(around(node, mapping))
+            return _an_entry_a_line(mapping, style, margin).join(around(node, mapping))
+        case cst.Lambda(
+            body=cst.IfExp(test=cst.Comparison(left=sought, comparisons=[within])) as choice
+        ) if isinstance(within.comparator, cst.Set) and isinstance(within.operator, cst.In):
+            entries = _an_entry_a_line(within.comparator, style, inner)
+            steps = code(choice.body), f"if {code(sought)}", f"in {entries}"
+            lines = f"\n{inner}".join([*steps, f"else {code(choice.orelse)}"])
+            body = f"(\n{inner}{lines}\n{margin})"
+            return text if "#" in text or choice.lpar else body.join(around(node, choice))
         case cst.BinaryOperation(operator=cst.BitOr()) if "#" not in text:
             lines = f"\n{inner}| ".join(spread(each, style, inner, "| ") for each in members(node))
             return f"(\n{inner}{lines}\n{margin})"
@@ -181,6 +186,13 @@ def spread(node: cst.CSTNode, style: Style, margin: str, beside: str) -> str:
             is_lone = isinstance(node, cst.Subscript) and len(parts) == 1  # a comma makes a tuple
             return re.sub(r",(\s*\])$", r"\1", split) if is_lone else split
     return text
+
+
+def _an_entry_a_line(braces: cst.Dict | cst.Set, style: Style, margin: str) -> str:
+    entries = Brackets("{", "", "}", [])
+    bare = (each.with_changes(comma=cst.MaybeSentinel.DEFAULT) for each in braces.elements)
+    entries.items = [Element(code(each)) for each in bare]
+    return entries.split(margin, style)
 
 
 def arguments(node: cst.Call | cst.Subscript) -> list[cst.BaseExpression]:

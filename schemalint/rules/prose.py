@@ -82,8 +82,9 @@ _ASIDES = re.compile(
 )
 _IS_OPEN = re.compile(
     r"\be\.? ?g\b|\betc\b|\bsuch as\b|\blike\b|\bexamples?\b|\bfor instance\b|\binclud|\.\.\.|…"
-    r"|\bor (?:an? |any )?(?:other \w|another|custom|similar)|\band so on\b|\btypically\b|\bsample"
-    r"|\busually\b|\bfree[- ]?(?:form|text)\b|\bcomma[- ]separated\b|\bex[.:]|\bcommon(?:ly)?\b",
+    r"|\bor (?:an? |any )?(?:other \w|another|custom|similar)|\band so on\b|\bsample"
+    r"|\b(?:typical|usual)(?:ly| values| choices| options)\b"
+    r"|\bfree[- ]?(?:form|text)\b|\bcomma[- ]separated\b|\bex[.:]|\bcommon(?:ly)?\b",
     re.IGNORECASE,
 )
 

@@ -139,6 +139,19 @@ def test_an_input_that_gives_the_label_away_is_reported(texts, warning):
     assert [warning in notice for notice in warnings] == ([True] if warning else [])
 
 
+def test_a_text_that_fields_are_extracted_from_may_name_its_labels():
+    class Entry(Mood):
+        day: int
+        topic: str
+
+    moods = zip(["Sun", "Rain", "Cake", "Tax"], ["glad", "sad"] * 2, strict=True)
+    rows = [
+        {"x": f"Day {day}: {topic} ({mood})", "mood": mood, "day": day, "topic": topic}
+        for day, (topic, mood) in enumerate(moods)
+    ]
+    assert not any("give away" in notice for notice in load_dataset(rows, Entry).notices)
+
+
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(30)
 PDF = b"%PDF-1.4\n"
 PNG_URL = f"data:image/png;base64,{base64.b64encode(PNG).decode()}"

@@ -56,7 +56,7 @@ SAYS = {
         "Cost of 1,000 calls $0.7875 $0.9106 +16%",
         "Measured through your own function",
         "The labels are your own.",
-        "A rename changes only the name on the wire",
+        "A new name is only on the wire",
         "schemalint apply 'my runs/a'",
     ],
     "grid": [

@@ -232,6 +232,7 @@ REPAIR = "@field_validator('team'); def mend(cls, v): return v if v in TEAMS els
         ("category: str", "Choose a category from the following: {categories}", True),
         ("sentiment: str", "Classify the sentiment as positive, negative or neutral.", True),
         ("category: str", "Give a category, such as billing, sales or other.", False),
+        (described("area: str", "Typical values are 'north', 'south'."), "", False),
         ("category: str", "Use the following sources: web, news, books.", False),
         (described("keywords: list[str]", "Keywords: 'rain', 'snow', 'hail'"), "", False),
         (described("keywords: list[str]", "Terms to seek: 'rain' or 'snow'"), "", False),

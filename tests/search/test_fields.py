@@ -98,6 +98,7 @@ def test_free_text_is_told_its_name_for_no_value(tmp_path):
     assert [edit.kind for edit in result.edits] == ["null-name", "describe"]
     assert "optional" not in {edit.kind for row in result.leaderboard for edit in row.edits}
     assert "null" not in result.edits[1].description
+    assert max(map(len, result.rewrite.patch.splitlines())) <= 1 + 88
     assert all(pair.best.fields["note"] == 1 for pair in result.items)
 
 
