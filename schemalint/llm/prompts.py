@@ -27,8 +27,8 @@ def show_tools(tools: Sequence[Node]) -> str:
     functions = "\n".join(map(text_format.compact, tools))
     return (
         f"You can call these functions:\n{functions}\n"
-        "Reply with a JSON list of the calls that the request needs, each with its name and "
-        "arguments. If it needs none, reply with []."
+        "Reply with a call to the function that the request needs, as JSON with its name and "
+        "arguments. Put any further call on a new line. If it needs none, reply with {}."
     )
 
 

@@ -38,8 +38,8 @@ def _call(name: str, arguments: Node) -> str:
 
 
 def any_calls(tools: Sequence[Node]) -> Request:
-    """A JSON list of calls to these tools, which may be empty."""
-    rules = [f'{_START}"[" (call (", " call){{0,{_MOST_CALLS - 1}}})? "]"']
+    """A call on each line, or {} for none. Given a JSON list, a small model calls every tool."""
+    rules = [f'{_START}(call ("\\n" call){{0,{_MOST_CALLS - 1}}}) | "{{}}"']
     openings = (json.dumps(f'{{"name": "{tool["name"]}", "arguments": ') for tool in tools)
     rules.append(_CALLS + " | ".join(f'{x} a{n} "}}"' for n, x in enumerate(openings)))
     for number, tool in enumerate(tools):
@@ -52,7 +52,9 @@ def calls_made(text: str, request: Request) -> list[tuple[str, str]]:
     """Each tool with its arguments, if the request offered tools and the reply is whole."""
     with suppress(ValueError):
         if f"\n{_CALLS}" in grammar_of(request):
-            calls = json.loads(text[text.index("[", text.rfind("</think>") + 1) :])
+            calls = filter(
+                None, map(json.loads, text.rpartition("</think>")[2].strip().split("\n"))
+            )
             return [(x["name"], json.dumps(x["arguments"], ensure_ascii=False)) for x in calls]
     return []
 
