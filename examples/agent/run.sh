@@ -11,5 +11,6 @@ cp "$here/agent.py" .
 python "$here/generate.py" --count 200 --seed 0 requests.jsonl
 
 schemalint optimize agent.py:TOOLS requests.jsonl --max-tokens 100 --out run --yes \
+    --model local/ibm-granite/granite-3.3-2b-instruct \
     --prompt "You are a shop's support agent. Call the one tool that serves the customer's request." "$@"
 schemalint apply run --yes

@@ -38,10 +38,14 @@ def test_every_tool_is_offered_and_none_is_forced(vendor):
 @pytest.mark.parametrize(
     ("text", "calls"),
     [
-        ("[]", []),
-        ('[{"name": "a", "arguments": {"n": 1}}]', [("a", '{"n": 1}')]),
-        ('<think>[x]</think>[{"name": "a", "arguments": {}}]', [("a", "{}")]),
-        ('[{"name": "a", "argu', []),
+        ("{}", []),
+        ('{"name": "a", "arguments": {"n": 1}}', [("a", '{"n": 1}')]),
+        ('<think>{x}\n</think>\n\n{"name": "a", "arguments": {}}', [("a", "{}")]),
+        (
+            '{"name": "a", "arguments": {}}\n{"name": "b", "arguments": {}}',
+            [("a", "{}"), ("b", "{}")],
+        ),
+        ('{"name": "a", "argu', []),
     ],
 )
 def test_the_embedded_model_reads_the_tools_and_lists_its_calls(text, calls):
