@@ -14,41 +14,41 @@ TOOLS = [
     {
         "type": "function",
         "function": {
-            "name": "order_status",
-            "description": "Look up an order in the logistics system.",
+            "name": "oms_lookup",
+            "description": "Look up an order in the OMS.",
             "parameters": ORDER,
         },
     },
     {
         "type": "function",
         "function": {
-            "name": "order_document",
-            "description": "Look up an order in the finance system.",
+            "name": "erp_lookup",
+            "description": "Look up an order in the ERP.",
             "parameters": ORDER,
         },
     },
     {
         "type": "function",
         "function": {
-            "name": "void_order",
-            "description": "Reverse an order before fulfilment.",
+            "name": "reverse_order",
+            "description": "Reverse an order.",
             "parameters": ORDER,
         },
     },
     {
         "type": "function",
         "function": {
-            "name": "open_rma",
-            "description": "Reverse an order after fulfilment.",
+            "name": "reverse_fulfilment",
+            "description": "Reverse a fulfilment.",
             "parameters": ORDER,
         },
     },
 ]
 REPLIES = {
-    "order_status": "Order {order} is on its way.",
-    "order_document": "We have sent you the invoice for order {order}.",
-    "void_order": "Order {order} is cancelled.",
-    "open_rma": "We have sent you a return label for order {order}.",
+    "oms_lookup": "Order {order} is on its way.",
+    "erp_lookup": "We have sent you the invoice for order {order}.",
+    "reverse_order": "Order {order} is cancelled.",
+    "reverse_fulfilment": "We have sent you a return label for order {order}.",
 }
 
 

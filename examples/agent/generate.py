@@ -13,7 +13,7 @@ THINGS = [
 ]
 # A request joins a reason and a wish, in either order.
 REASONS = {
-    "order_status": [
+    "oms_lookup": [
         "My {thing} has not arrived yet.",
         "I have waited a week for the {thing}.",
         "The courier never came with my {thing}.",
@@ -21,7 +21,7 @@ REASONS = {
         "The {thing} was shipped on Monday.",
         "There is no news about the delivery of my {thing}.",
     ],
-    "order_document": [
+    "erp_lookup": [
         "I bought the {thing} for my company.",
         "My accountant asks what I paid for the {thing}.",
         "I want to claim the {thing} as an expense.",
@@ -29,7 +29,7 @@ REASONS = {
         "I have lost the bill for my {thing}.",
         "My insurer needs the price of the {thing} in writing.",
     ],
-    "void_order": [
+    "reverse_order": [
         "I ordered the {thing} by mistake a minute ago.",
         "I have changed my mind about the {thing}.",
         "I just clicked twice and bought a second {thing}.",
@@ -37,7 +37,7 @@ REASONS = {
         "A friend is lending me a {thing}, so I no longer need one.",
         "My child bought a {thing} with my card this morning.",
     ],
-    "open_rma": [
+    "reverse_fulfilment": [
         "The {thing} arrived broken.",
         "The {thing} that you sent is the wrong colour.",
         "My {thing} was faulty when I unpacked it.",
@@ -47,25 +47,25 @@ REASONS = {
     ],
 }
 WISHES = {
-    "order_status": [
+    "oms_lookup": [
         "Where is order {order}?",
         "Can you track order {order}?",
         "When will order {order} arrive?",
         "How far has the parcel for order {order} got?",
     ],
-    "order_document": [
+    "erp_lookup": [
         "Please send the invoice for order {order}.",
         "Can I have a receipt for order {order}?",
         "Email me proof of payment for order {order}.",
         "I need a copy of the invoice of order {order}.",
     ],
-    "void_order": [
+    "reverse_order": [
         "Please cancel order {order}.",
         "Can you stop order {order}?",
         "Do not send order {order}.",
         "I would like order {order} to be cancelled.",
     ],
-    "open_rma": [
+    "reverse_fulfilment": [
         "I want to return order {order}.",
         "How do I send order {order} back?",
         "Please give me a return label for order {order}.",
