@@ -219,12 +219,19 @@ class Space:
         return "; ".join([*parts, *([f"{config.mode} mode"] if config.mode else [])]) or "original"
 
     def simpler(self, config: Configuration) -> Iterator[Choices]:
-        """Each way to make one change fewer. A part of an option may be an option too."""
+        """Each way to make one change fewer. A part of an option may be an option too.
+
+        The first kind of reasoning is the plain one. A name for null and its note are one change.
+        """
         for name, label in config.choices.items():
             yield config.without(name)
-            edits = self.options[name][label].edits
+            own, is_reasoning = (
+                self.options[name][label],
+                self._parameters[name].aspect == "reasoning",
+            )
             for place, (other, option) in enumerate(self.options[name].items()):
-                if len(option.edits) < len(edits) and (not place or {*option.edits} < {*edits}):
+                is_part = {*option.edits} < {*own.edits} and own.family != "no-value"
+                if len(option.edits) < len(own.edits) and (is_part or (is_reasoning and not place)):
                     yield config.choices | {name: other}
 
     def edited(self, edits: tuple[Edit, ...]) -> WireSchema:

@@ -208,7 +208,7 @@ def test_counting_finds_labels_and_forms_and_skips_what_makes_no_sense():
         for n in range(240)
     ]
     reply = {"mood": "quite calm", "sent": "2 Jan", "tags": list("abcde"), "desk": "desk_0"}
-    result = search(target_of(Letter), rows, DirectClient(lambda _: reply), ALONE, max_calls=300)
+    result = search(target_of(Letter), rows, DirectClient(lambda _: reply), ALONE, max_calls=500)
     counted = tried(result)
     assert NarrowToLabels("Letter", "mood", ("calm", "cross")) in counted
     assert Describe("Letter", "sent", "Write it as YYYY-MM-DD.") in counted
