@@ -199,6 +199,13 @@ class Posterior:
             other = _Regression(disturbed, list(self._records), rows, spread)
             if field in self._guards or other.evidence > fit.evidence + SIDE_EFFECT_EVIDENCE:
                 fit = other
+            if field == _READABLE and fit is other:
+                # Every score hangs on this one, so doubt about all options would drown each gain.
+                effects = other.draws(random)[:, 1 : len(own) + 1]
+                losses = ~own * -effects.mean(axis=0) / (effects.std(axis=0) + 1e-9)
+                are_blamed = own | (losses >= min(SUSPECT_LOSS, losses.max()))
+                blamed = [terms * bool(x) for terms, x in zip(disturbed, are_blamed, strict=True)]
+                fit = _Regression(blamed, list(self._records), rows, spread)
         return fit.draws(random), fit.pull
 
 

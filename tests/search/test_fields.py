@@ -50,7 +50,10 @@ def test_a_label_for_no_value_is_tried_and_the_code_still_gets_none(tmp_path):
 
 
 def parcels(tmp_path, no_note, proposal="Think about it."):
-    """Searches with a model that never writes null. It gives `no_note(description)` instead."""
+    """Searches with a model that writes `no_note(spec)` for null.
+
+    Its reply can't be read once the sender has a reasoning field, which must not hide other gains.
+    """
     (tmp_path / "app.py").write_text(
         "from typing import Literal\nfrom pydantic import BaseModel\n"
         "class Sender(BaseModel):\n    kind: Literal['shop', 'home'] | None\n"
