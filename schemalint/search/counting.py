@@ -12,6 +12,7 @@ from schemalint.data.cells import as_text
 from schemalint.data.values import is_empty
 from schemalint.edits import (
     Describe,
+    Edit,
     Label,
     MakeNullable,
     MakeOptional,
@@ -98,7 +99,7 @@ def _room_for_no_value(data: FieldData) -> Iterator[Suggestion]:
         yield _structural(edits=[NameNull(*data.place, said.most_common()[0][0])], reason=reason)
     elif field.nullable:
         if field.kind == "text":
-            edits = [NameNull(*data.place, NO_VALUE), _described(data, _notes(data))]
+            edits: list[Edit] = [NameNull(*data.place, NO_VALUE), _described(data, _notes(data))]
             yield _counted(edits=edits, reason=reason, family="no-value")
         if field.required:
             reason = "A model may leave out a key that it would otherwise fill with a guess."
