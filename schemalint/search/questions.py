@@ -111,12 +111,11 @@ def _opening(task: str | None, data: FieldData) -> list[str]:
     """Among several fields the task comes second, or a small model describes that instead."""
     about = f" ({excerpt(data.field.description, EXCERPT)})" if data.field.description else ""
     field, prompt = f"Field: {data.field.wire_name}{about}", excerpt(task or "", EXCERPT)
-    if prompt and data.is_whole_answer:
+    if not prompt:
+        return [field]
+    if data.is_whole_answer:
         return [f"Task: {prompt}", field]
-    return [
-        field,
-        *[f'It is one of several fields, for a model that was told "{prompt}"'] * bool(prompt),
-    ]
+    return [field, f'It is one of several fields, for a model that was told "{prompt}"']
 
 
 def _confusions(data: FieldData, label: Label) -> list[str]:

@@ -225,10 +225,8 @@ class Space:
         """
         for name, label in config.choices.items():
             yield config.without(name)
-            own, is_reasoning = (
-                self.options[name][label],
-                self._parameters[name].aspect == "reasoning",
-            )
+            own = self.options[name][label]
+            is_reasoning = self._parameters[name].aspect == "reasoning"
             for place, (other, option) in enumerate(self.options[name].items()):
                 is_part = {*option.edits} < {*own.edits} and own.family != "no-value"
                 if len(option.edits) < len(own.edits) and (is_part or (is_reasoning and not place)):
