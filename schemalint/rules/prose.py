@@ -80,6 +80,7 @@ _ASIDES = re.compile(
     r"(?i)notes?|examples?|important|critical|etc|e|remember|input|output(?: format)?|format"
     r"|instructions|rules|guidelines|criteria"
 )
+_LEVELS = {"low", "medium", "moderate", "high", "minor", "major", "normal", "urgent", "info"}
 _IS_OPEN = re.compile(
     r"\be\.? ?g\b|\betc\b|\bsuch as\b|\blike\b|\bexamples?\b|\bfor instance\b|\binclud|\.\.\.|…"
     r"|\bor (?:an? |any )?(?:other \w|another|custom|similar)|\band so on\b|\bsample"
@@ -131,10 +132,10 @@ def _listing(sentence: str, run: list[re.Match[str]]) -> Series:
         " or " in run[-2][2] or "_" in run[-1][1]
     ):
         run = run[:-1]
-    items = (match[1].strip("'\"`*.,") for match in run)
+    items = [match[1].strip("'\"`*.,") for match in run]
     return Series(
         sentence[: run[0].start()],
-        tuple(item for item in items if not _ASIDES.fullmatch(item)),
+        _without_asides(items),
         "".join(match[2] or "" for match in run[:-1]),
         len(marked) > 1,
         sentence[run[-1].end(1) :],
@@ -172,7 +173,14 @@ def _on_lines(text: str) -> Iterator[Series]:
 def _closed(lead: str, items: list[str]) -> Iterator[Series]:
     short = [item for item in items if len(item.split()) <= 3]
     if 2 * len(short) > len(items):
-        yield Series(lead, tuple(item for item in short if not _ASIDES.fullmatch(item)))
+        yield Series(lead, _without_asides(short))
+
+
+def _without_asides(items: list[str]) -> tuple[str, ...]:
+    """The word "critical" heads a remark, unless it is written like other levels beside it."""
+    cases = {item.isupper() for item in items if item.lower() in _LEVELS}
+    levels = {item for item in items if item.lower() == "critical" and item.isupper() in cases}
+    return tuple(item for item in items if item in levels or not _ASIDES.fullmatch(item))
 
 
 _OFFER = re.compile(

@@ -9,6 +9,7 @@ from schemalint.rules import prose
 from tests.rules.schemas import IMPORTS
 
 VERDICT = "verdict: Literal['true', 'false']"
+LEVEL = "level: Literal['low', 'high']"
 LABEL = "label: Literal['positive', 'negative', 'neutral']"
 
 
@@ -89,6 +90,9 @@ def test_other_text_may_hold_the_steps(lint, fields, prompt, is_flagged):
         (LABEL, 'Reply as {"label": "positive|negative|mixed"}', "mixed"),
         (f"reasoning: str; {VERDICT}", 'If in doubt, answer "UNVERIFIABLE".', "UNVERIFIABLE"),
         ("holds: bool", "Answer yes, no or maybe.", "maybe"),
+        (LEVEL, "Rate it as low, high or critical.", "critical"),
+        (LEVEL, "- LOW: it can wait\n- HIGH: today\n- CRITICAL: an outage", "CRITICAL"),
+        (LEVEL, "- low: it can wait\n- high: today\n- CRITICAL: reply in JSON", None),
         (described(LABEL, "'Positive', 'Negative' or 'Neutral'"), "", None),
         (described(LABEL, "Use 'positive' for words such as 'great' or 'fine'."), "", None),
         (described(LABEL, "Never use 'unknown'."), "", None),
