@@ -82,6 +82,10 @@ class _Edit:
     def effects_on(self, owner: "WireObject") -> frozenset[Effect]:
         return self.effects
 
+    def keeps(self, value: object) -> bool:
+        """Whether a value that the field took before still reaches the user's code as it is."""
+        return True
+
     def merged_with(self, earlier: "Edit") -> "Edit | None":
         """One edit in place of an earlier one on the same field and this one, if there is one."""
         return None
@@ -287,6 +291,13 @@ class BoundLength(_Edit):
 
     def change(self, node: Node, definitions: dict[str, Node]) -> None:
         _bound(self, node)
+        if not self.keeps(node.get("default")):
+            raise EditRefused(f"the default of {self.path} is not within the bounds")
+
+    def keeps(self, value: object) -> bool:
+        return not isinstance(value, str | list) or (
+            (self.min_length or 0) <= len(value) <= (self.max_length or len(value))
+        )
 
     def merged_with(self, earlier: "Edit") -> "Edit | None":
         if isinstance(earlier, AddField):
@@ -383,7 +394,7 @@ class NameNull(_Edit):
 
     name: str
     kind: Literal["null-name"] = "null-name"
-    effects = frozenset({Effect.WIRE_LABEL})
+    effects = frozenset({Effect.WIRE_LABEL, Effect.FEWER_VALUES})
 
     @property
     def null_name(self) -> str:
@@ -398,6 +409,14 @@ class NameNull(_Edit):
     def spellings(self) -> tuple[str, ...]:
         """What is read as null in free text, once that is in lower case and stripped."""
         return tuple(dict.fromkeys([*NO_VALUE, self.name.strip(" .").lower()]))
+
+    def effects_on(self, owner: "WireObject") -> frozenset[Effect]:
+        is_text = not owner[self.field].closed_values
+        return self.effects if is_text else self.effects - {Effect.FEWER_VALUES}
+
+    def keeps(self, value: object) -> bool:
+        """This holds for free text. A closed list keeps all its values."""
+        return not isinstance(value, str) or value.strip(" .").lower() not in self.spellings
 
     def summary(self) -> str:
         if self.name == "null":
@@ -426,6 +445,8 @@ class NameNull(_Edit):
         is_text = value.get("type") == "string" and value.keys() - _ABOUT_THE_FIELD == {"type"}
         if not (values or is_text):
             raise EditRefused(f"{self.path} is not a list of labels, a boolean or free text")
+        if not (values or self.keeps(node.get("default"))):
+            raise EditRefused(f"the default of {self.path} would be read as null")
         gone = dict.fromkeys(node.keys() & {"anyOf", "oneOf", "$ref", "const"})
         update(node, **gone, enum=list(self.sent(values)) if values else None, type="string")
 
@@ -450,12 +471,15 @@ class SetPattern(_Edit):
         if len(options) != 1 or _type_of(options[0]) != "string" or options[0].keys() & fixed:
             raise EditRefused(f"{self.path} is not free text")
         try:
-            pattern = re.compile(self.pattern)
+            re.compile(self.pattern)
         except re.error as error:
             raise EditRefused(f"the pattern for {self.path} is not valid: {error}") from None
-        if isinstance(default := node.get("default"), str) and not pattern.search(default):
+        if not self.keeps(node.get("default")):
             raise EditRefused(f"the default of {self.path} does not match the pattern")
         update(options[0], pattern=self.pattern)
+
+    def keeps(self, value: object) -> bool:
+        return not isinstance(value, str) or bool(re.search(self.pattern, value))
 
 
 @dataclass(frozen=True)
@@ -470,14 +494,18 @@ class NarrowToLabels(_Edit):
         return f"narrow {self.path} to {_listed(self.labels)}"
 
     def change(self, node: Node, definitions: dict[str, Node]) -> None:
-        value, default = _only_value(self, node), node.get("default")
+        value = _only_value(self, node)
         if _type_of(value) != "string" or value.keys() - _ABOUT_THE_FIELD != {"type"}:
             raise EditRefused(f"{self.path} is not free text")
         if not len(set(self.labels)) == len(self.labels) > 1:
             raise EditRefused(f"{self.path} needs two or more labels, each listed once")
-        if not set(default if isinstance(default, list) else [default]) <= {None, *self.labels}:
+        if not self.keeps(node.get("default")):
             raise EditRefused(f"the default of {self.path} is not among the labels")
         update(value, enum=[*self.labels, *([None] if "null" in _types(value) else [])])
+
+    def keeps(self, value: object) -> bool:
+        entries = value if isinstance(value, list) else [value]
+        return all(each in (None, *self.labels) for each in entries)
 
 
 @dataclass(frozen=True)

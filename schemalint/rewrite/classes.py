@@ -14,6 +14,7 @@ from schemalint.schema.wire import WireObject
 Lineage = Sequence[ast.ClassDef]  # A class comes first, and then its bases.
 
 VALIDATORS = ("field_validator", "validator", "model_validator", "root_validator")
+_EARLY = ("BeforeValidator", "WrapValidator", "PlainValidator")
 
 
 def lineage_of(node: ast.ClassDef) -> list[ast.ClassDef]:
@@ -166,6 +167,7 @@ def _readers(parts: list[ast.stmt]) -> Iterator[tuple[ast.stmt, str, _FieldCode]
         declared = part.decorator_list if isinstance(part, Function) else [part]
         calls = [n for each in declared for n in ast.walk(each) if name_of(n) in VALIDATORS]
         is_early = any(re.search("'before'|'wrap'|'plain'|pre=True", ast.unparse(c)) for c in calls)
+        is_early |= not calls and any(name_of(node) in _EARLY for node in nodes)
         if calls and name_of(calls[0]).startswith(("model", "root")):
             yield part, name, _FieldCode(mentions, sees_wire_names=is_early)
         elif calls:
@@ -174,9 +176,9 @@ def _readers(parts: list[ast.stmt]) -> Iterator[tuple[ast.stmt, str, _FieldCode]
         elif isinstance(part, Function):
             is_validator = name in ("__init__", "__post_init__", "model_post_init")
             yield part, name, _FieldCode(mentions, (), False, name == "__init__", is_validator)
-        elif isinstance(part, ast.AnnAssign) and any(node.args.args for node in functions):
+        elif isinstance(part, ast.AnnAssign) and (is_early or any(f.args.args for f in functions)):
             is_factory = any(getattr(node, "arg", "") == "default_factory" for node in nodes)
-            reader = _FieldCode(mentions, [name], sees_earlier or is_factory)
+            reader = _FieldCode(mentions, [name], sees_earlier or is_factory, is_early=is_early)
             yield part, f"the declaration of {name}", reader
 
 

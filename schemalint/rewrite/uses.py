@@ -11,15 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from schemalint.discovery.catalog import known_calls
-from schemalint.edits import (
-    BoundLength,
-    Edit,
-    EditRefused,
-    Effect,
-    MakeNullable,
-    NarrowToLabels,
-    SetPattern,
-)
+from schemalint.edits import Edit, EditRefused, Effect, MakeNullable
 from schemalint.rewrite.bindings import Function, bound_names
 from schemalint.rewrite.classes import (
     VALIDATORS,
@@ -43,6 +35,7 @@ from schemalint.rewrite.repository import (
     scope_of,
     text_of,
 )
+from schemalint.rewrite.values import default_of, is_kept, value_uses
 
 _FIELDS = {Effect.NEW_FIELD, Effect.REMOVED_FIELD}
 _DICTS = {Holds.DUMP, Holds.SOME_DUMP, Holds.RAW}
@@ -56,10 +49,11 @@ _BY_POSITION = {"astuple", "fields", "signature", "hash", "md5", "sha1", "sha256
 _TABLE_BY_POSITION = (
     r"\.(iloc|iat|to_numpy|itertuples)\b|\.values\b(?!\()|\.columns *=|header=|mode=.a"
 )
-_OPERATIONS = ast.Attribute | ast.Subscript | ast.BinOp | ast.AugAssign | ast.Starred
 _ROUTES = ("get", "post", "put", "patch", "route", "api_route", "add_api_route")
 _PARSERS = {"model_validate", "model_validate_json", "model_construct", "parse_obj", "parse_raw"}
 _PARSERS |= {"validate_python", "validate_json", "parse_file"}
+_FIELDS_SET = {"model_fields_set", "__fields_set__"}
+_UNSET_FLAGS = {"exclude_unset", "exclude_defaults"}
 _ABOUT_THE_CLASS = {"model_json_schema", "schema", "schema_json", "model_rebuild", "__name__"}
 _PLAIN_DECORATORS = {"staticmethod", "classmethod", "property", "override", "cache", "lru_cache"}
 _PLAIN_DECORATORS |= {"abstractmethod", "fixture", "retry", "traceable", "observe", *VALIDATORS}
@@ -106,6 +100,8 @@ def uses_at_risk(
         yield from check.reads_of_removed()
     if effects & {Effect.WIRE_NAME, Effect.WIRE_LABEL, Effect.OPTIONAL}:
         yield from check.raw_reads()
+    if effects & {Effect.REQUIRED, Effect.OPTIONAL} or edit.null_name:
+        yield from check.unset_fields()
     if effects & {Effect.WIRE_NAME, Effect.REMOVED_FIELD}:
         yield from check.spellings()
     if effects & {Effect.MORE_VALUES, Effect.FEWER_VALUES, Effect.WIRE_NAME}:
@@ -137,7 +133,7 @@ def key_uses(repository: Repository, key: str, edit: Edit | None = None) -> Iter
                 if parent(node).kwarg is None and edit.field not in names:
                     yield Use.at(node, f"takes `{key}` by keyword, but not `{edit.field}`", True)
         elif edit:
-            yield from (use for read in reads for use in _value_uses(read, edit, True))
+            yield from (use for read in reads for use in value_uses(read, edit, True))
 
 
 class _Check:
@@ -154,6 +150,7 @@ class _Check:
         camel = re.sub("_(.)", lambda found: found[1].upper(), edit.field)
         self._keys = list(dict.fromkeys([edit.field, *(aliases or [camel])]))
         self._nodes = [node for file in replies.files for node in file.nodes]
+        self._default = default_of(self._field) if self._field else None
 
     def positions(self) -> Iterator[Use]:
         """Code that takes the fields, an instance or a dump by position, and doctests."""
@@ -215,7 +212,7 @@ class _Check:
 
     def mentions(self) -> Iterator[Use]:
         """Each mention that is no import, no annotation and no part of an LLM call."""
-        is_bound = self._effects == {Effect.FEWER_VALUES}
+        is_bound = self._effects <= {Effect.FEWER_VALUES, Effect.WIRE_LABEL}
         for node, owner in self._replies.mentions.items():
             uses = self._mention(node, owner, ())
             yield from (use for use in uses if use.breaks or not is_bound)
@@ -304,7 +301,8 @@ class _Check:
                 lacks_key = bool(text_of(source)) and self._edit.field not in text_of(source)
                 is_old = lacks_key or Holds.STORED in kinds or self._is_constant(call)
                 reason = f"builds `{owner.name}` from data that no model was asked for"
-                yield Use.at(call, reason, breaks=needs_more and is_old)
+                is_stricter = self._effects == {Effect.FEWER_VALUES} and Holds.STORED in kinds
+                yield Use.at(call, reason, breaks=(needs_more and is_old) or is_stricter)
 
     def _is_constant(self, call: ast.Call) -> bool:
         """Whether a call runs on import, in a file that never asks a model for the class."""
@@ -337,8 +335,8 @@ class _Check:
                 yield Use.at(data, f"{lead} without `{edit.field}`", True, mendable)
         elif value is not None and Effect.REMOVED_FIELD in effects:
             yield Use.at(data, f"{lead} with `{edit.field}`", True)
-        elif value is not None and not _is_allowed(value, edit):
-            yield Use.at(data, f"{lead} with a value that `{edit.field}` would refuse", True)
+        elif value is not None and not is_kept(value, edit):
+            yield Use.at(data, f"{lead} with a value that `{edit.field}` could not hold", True)
 
     def spreads(self) -> Iterator[Use]:
         """Code that passes on all of a reply's fields, whichever they are."""
@@ -464,6 +462,22 @@ class _Check:
                 if any(Holds.RAW_TEXT in self._replies.holds(each) for each in given):
                     yield Use.at(node, "searches the raw reply for a key", breaks=True)
 
+    def unset_fields(self) -> Iterator[Use]:
+        """Code that tells a field that was left out from one that was given, as an update does."""
+        if self._edit.null_name and self._default is None:
+            return  # The field is always given.
+        inside = [node for each in self._replies.family for node in ast.walk(each)]
+        for node in (*self._nodes, *inside):
+            if not isinstance(node, ast.Attribute):
+                continue
+            keywords = getattr(parent(node), "keywords", ())
+            flags = {each.arg for each in keywords if ast.unparse(each.value) != "False"}
+            hides_null = "exclude_none" in flags and self._default in (None, "None")
+            if node.attr in _FIELDS_SET or (flags & _UNSET_FLAGS and not hides_null):
+                is_ours = node in inside or Holds.REPLY in self._replies.holds(node.value)
+                reason = f"passes over the fields that are unset, as `{self._edit.field}` may be"
+                yield Use.at(node, reason, is_ours)
+
     def spellings(self) -> Iterator[Use]:
         """Strings and text files that name a key which the model will no longer see."""
         is_removal = Effect.REMOVED_FIELD in self._effects
@@ -484,8 +498,7 @@ class _Check:
 
     def reads_of_values(self) -> Iterator[Use]:
         """Reads of a field that may now hold None, or other labels."""
-        default = ast.unparse(self._field.value) if self._field and self._field.value else ""
-        if isinstance(self._edit, MakeNullable) and re.match(r"(\w+\((default=)?)?None", default):
+        if isinstance(self._edit, MakeNullable) and self._default == "None":
             return
         is_near_only = self._effects.isdisjoint({Effect.MORE_VALUES})
         named = self._repository.files_with(self._edit.field)
@@ -497,7 +510,7 @@ class _Check:
                         Holds.REPLY in self._replies.holds(node.value)
                         or isinstance(scope_of(node), ast.Lambda)
                     )
-                    yield from _value_uses(node, self._edit, is_ours, self._effects)
+                    yield from value_uses(node, self._edit, is_ours, self._effects)
 
     def lists_of_labels(self) -> Iterator[Use]:
         """An Enum or an alias is edited where it is defined, so its other users see the change."""
@@ -524,41 +537,6 @@ def _reads_in_text(file: File, key: str) -> Iterator[Use]:
     if not file.nodes and file.path.suffix not in DATA_FILES:
         pattern = in_template if file.path.suffix in _NOT_CODE else in_code
         yield from file.search(pattern, f"reads `{key}`", breaks=True)
-
-
-def _value_uses(
-    read: Any, edit: Edit, is_ours: bool, effects: frozenset[Effect] | None = None
-) -> Iterator[Use]:
-    """What is done with a field's value, directly or through one variable.
-
-    `is_ours` says that the value is known to come from a reply.
-    """
-    name, effects, scope = edit.field, effects or edit.effects, scope_of(read)
-    names = [ast.unparse(each) for each in (read, *getattr(parent(read), "targets", ()))]
-    alike = (n for n in ast.walk(scope) if isinstance(n, (ast.Name, type(read))))
-    nodes = [node for node in alike if not is_store(node) and ast.unparse(node) in names]
-    is_tested = any(map(_is_tested, nodes))
-    for node in nodes:
-        outer = parent(node)
-        if isinstance(edit, MakeNullable):
-            breaks = is_ours and _needs_a_value(node)
-            if not is_tested:
-                yield Use.at(node, f"reads `{name}`, and may not expect None", breaks)
-        elif isinstance(edit, NarrowToLabels):
-            sides = getattr(outer, "comparators", ())
-            tested = (text_of(each) for side in sides for each in ast.walk(side))
-            if other := next((each for each in tested if each and each not in edit.labels), None):
-                yield Use.at(node, f"compares `{name}` with `{other}`, which is no label", is_ours)
-        elif effects & {Effect.MORE_VALUES, Effect.WIRE_NAME}:
-            callee = definition_of(outer.func) if isinstance(outer, ast.Call) else None
-            is_enum = isinstance(callee, ast.ClassDef) and "Enum" in str(header_names([callee]))
-            is_match = isinstance(outer, ast.Match) and not re.search(
-                r"case _:\s+(?!\s|raise|assert)", ast.unparse(outer)
-            )
-            adds_label = Effect.MORE_VALUES in effects
-            if getattr(outer, "slice", None) is node or (adds_label and (is_enum or is_match)):
-                breaks = is_ours and adds_label and not is_tested
-                yield Use.at(node, f"uses `{name}` as a position or a key", breaks)
 
 
 def _statements(node: Any) -> Iterator[ast.stmt]:
@@ -627,61 +605,3 @@ def _is_llm_call(call: ast.Call, node: Any) -> bool:
         known.has_function(dotted) and known.argument_for(keys) is not None
         for known in known_calls(())
     )
-
-
-def _is_allowed(node: ast.expr, edit: Edit) -> bool:
-    """Whether a value, if it is spelt out, is within the edit's new bounds or labels."""
-    try:
-        value = ast.literal_eval(node)
-    except (ValueError, TypeError):
-        return True
-    if isinstance(edit, BoundLength) and isinstance(value, str | list):
-        return (edit.min_length or 0) <= len(value) <= (edit.max_length or len(value))
-    if isinstance(edit, SetPattern) and isinstance(value, str):
-        return bool(re.search(edit.pattern, value))
-    if isinstance(edit, NarrowToLabels) and value is not None:
-        return all(each in edit.labels for each in (value if isinstance(value, list) else [value]))
-    return True
-
-
-def _is_tested(read: Any) -> bool:
-    outer = parent(read)
-    is_compared = isinstance(outer, ast.Compare) and isinstance(
-        outer.ops[0], ast.Is | ast.IsNot | ast.In | ast.NotIn
-    )
-    is_truth = getattr(outer, "test", None) is read or isinstance(outer, ast.BoolOp | ast.UnaryOp)
-    return is_truth or (is_compared and outer.left is read)
-
-
-def _allows_none(annotation: ast.expr) -> bool:
-    return re.search("None|Optional|Any|object", ast.unparse(annotation)) is not None
-
-
-def _needs_a_value(read: Any) -> bool:
-    if isinstance(parent(read), _OPERATIONS):
-        return True
-    match parent(read):
-        case ast.GeneratorExp() | ast.Lambda():
-            return True
-        case ast.For() | ast.comprehension() | ast.FormattedValue(format_spec=ast.JoinedStr()):
-            return True
-        case ast.Call() | ast.keyword() as outer:
-            call = outer if isinstance(outer, ast.Call) else parent(outer)
-            callee = definition_of(call.func)
-            if isinstance(callee, ast.ClassDef) and isinstance(outer, ast.keyword):
-                field = fields_of(lineage_of(callee)).get(outer.arg or "")
-                return bool(field and not _allows_none(field.annotation))
-            if isinstance(callee, Function) and call.func is not read:
-                parameter = parameter_for(read, callee)
-                if parameter and parameter.annotation:
-                    return not _allows_none(parameter.annotation)
-                named = file_of(callee).named(parameter.arg) if parameter else ()
-                reads = [each for each in named if callee in ancestors(each)]
-                is_used = any(isinstance(parent(each), _OPERATIONS) for each in reads)
-                return is_used and not any(map(_is_tested, reads))
-        case ast.Return():
-            returns = getattr(scope_of(read), "returns", None)
-            return bool(returns and not _allows_none(returns))
-        case ast.Compare(_, [operator]):
-            return not isinstance(operator, ast.Eq | ast.NotEq)
-    return name_of(parent(read)) in ("len", "int", "float", "round", "abs", "sum", "join")

@@ -22,7 +22,10 @@ from schemalint.edits import (
     SetPattern,
     extended,
 )
+from schemalint.rules import prose
+from schemalint.schema.vocabulary import fold
 from schemalint.scoring.symptoms import is_copied
+from schemalint.search.asked import text_of
 from schemalint.search.field_data import MOST_LABELS, Example, FieldData, Mistake, excerpt
 from schemalint.search.forms import LEAVE_NULL, REPEATED, conventions, form_of, pattern_of
 from schemalint.search.history import History
@@ -39,7 +42,7 @@ TYPICAL_WORDS = TYPICAL_VALUES = 5
 TYPICAL_SHARE = 0.25  # Values that fewer of the labels have would only be copied into answers.
 BY_CHANCE = 0.01  # A word is typical of a label only if luck would so seldom tie the two.
 OFTEN_EMPTY = 0.1
-NO_VALUE = "not mentioned"
+NULL_NAME = "not mentioned"
 _SAYS_NOTHING = re.compile(
     r"n/?a|none|null|unknown|unspecified|"
     r"not (applicable|available|found|given|known|listed|mentioned|provided|specified|stated)"
@@ -55,7 +58,7 @@ _structural = partial(_counted, family="structure")
 
 def counted(history: History, data: FieldData, quotations: Quotations) -> Iterator[Suggestion]:
     """A few options for a field, by the kind of mistake that the model makes on it."""
-    yield from _structure(data)
+    yield from _structure(history, data)
     reason = "The labels and the mistakes show what form the value has, and when it is empty."
     for text in dict.fromkeys(filter(None, [_notes(data), _notes(data, _typical_values(data))])):
         yield _counted(edits=[_described(data, text)], reason=reason)
@@ -65,11 +68,10 @@ def counted(history: History, data: FieldData, quotations: Quotations) -> Iterat
         yield from _worked_examples(history, data, quotations) if data.field.objects else ()
 
 
-def _structure(data: FieldData) -> Iterator[Suggestion]:
+def _structure(history: History, data: FieldData) -> Iterator[Suggestion]:
     """A grammar forces a value of the field's type on the model, which no wording can undo."""
-    field, labels = data.field, tuple(label for label in data.labels if isinstance(label, str))
-    strays = [value for m in data.mistakes for value in m.extra if value not in labels]
-    if labels and strays and set(data.values) == set(labels) and not field.label_lists:
+    field, labels = data.field, _closed_list(history, data)
+    if labels and any(value not in labels for m in data.mistakes for value in m.extra):
         reason = "The labels take only these values."
         yield _structural(edits=[NarrowToLabels(*data.place, labels)], reason=reason)
     if _invents(data) and field.kind not in ("list", "object"):
@@ -85,21 +87,43 @@ def _structure(data: FieldData) -> Iterator[Suggestion]:
         yield _structural(edits=[SetPattern(*data.place, pattern)], reason=reason)
 
 
+def _closed_list(history: History, data: FieldData) -> tuple[str, ...]:
+    """All that a free text should hold, if that is known.
+
+    A rare value such as "critical" may be in no row, though the description or the prompt has it.
+    """
+    labels = tuple(label for label in data.labels if isinstance(label, str))
+    if not labels or set(data.values) != set(labels) or data.field.label_lists:
+        return ()
+    description = data.field.description or ""
+    if set(spelt := prose.choices(description, is_label=True)) >= set(labels):
+        return tuple(spelt)
+    request = next(iter(history.original.outcomes.values())).request
+    docstring = history.task.target.schema.description_of(data.owner.name) or ""
+    texts = description, docstring, text_of({"body": request.get("body", request)})
+    known = {*map(fold, labels)}
+    lists = ({*map(fold, each.items)} for text in texts for each in prose.listings(text))
+    named = {*map(fold, prose.offers(description))}.union(*(x for x in lists if len(x & known) > 1))
+    return labels if named - known <= {"null"} else ()
+
+
 def _room_for_no_value(data: FieldData) -> Iterator[Suggestion]:
     field = data.field
     invented = (str(value) for m in data.mistakes if not m.missed for value in m.extra)
     said = Counter(filter(_SAYS_NOTHING.fullmatch, (x.strip(" .").lower() for x in invented)))
+    named = NameNull(*data.place, said.most_common()[0][0] if said else NULL_NAME)
+    may_name = all(map(named.keeps, data.values))  # A label such as "none" may be a real answer.
     reason = "A model that starts a text to say that there is no value can't end it as null."
     if not field.nullable and field.kind != "text":
         reason = "A field that can't be null forces a guess when the input is silent."
         yield _structural(edits=[MakeNullable(*data.place)], reason=reason)
     elif field.kind in ("label", "flag"):
-        yield _structural(edits=[NameNull(*data.place, NO_VALUE)], reason=reason)
-    elif said:  # The model's own words for it need no explaining.
-        yield _structural(edits=[NameNull(*data.place, said.most_common()[0][0])], reason=reason)
+        yield _structural(edits=[NameNull(*data.place, NULL_NAME)], reason=reason)
+    elif said and may_name:  # The model's own words for it need no explaining.
+        yield _structural(edits=[named], reason=reason)
     elif field.nullable:
-        if field.kind == "text":
-            edits: list[Edit] = [NameNull(*data.place, NO_VALUE), _described(data, _notes(data))]
+        if field.kind == "text" and may_name:
+            edits: list[Edit] = [named, _described(data, _notes(data))]
             yield _counted(edits=edits, reason=reason, family="no-value")
         if field.required:
             reason = "A model may leave out a key that it would otherwise fill with a guess."
@@ -192,8 +216,8 @@ def quoted_examples(data: FieldData, quotations: Quotations, most: int) -> list[
 
 def _labelled_inputs(data: FieldData, quotations: Quotations) -> Iterator[Suggestion]:
     """Each input ahead of its label. Which layout a model follows best depends on the task."""
-    is_whole_answer = data.owner.is_root and data.field.kind != "list"
-    if is_whole_answer and (shown := quoted_examples(data, quotations, MORE_EXAMPLES)):
+    labels_the_input = data.owner.is_root and data.field.kind != "list"
+    if labels_the_input and (shown := quoted_examples(data, quotations, MORE_EXAMPLES)):
         lines = (f"{text} -> {as_text(label)}" for label, text in shown)
         text = "\n".join([extended(data.field.description, "Examples:"), *lines])
         yield _counted(

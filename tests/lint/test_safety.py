@@ -56,6 +56,7 @@ def withheld(project, *flags):
         (ORDER, f"import pandas as pd\npd.DataFrame([{s}.model_dump()]).iloc[0, 0]", "columns"),
         (ORDER, "def f(row):\n    return tuple(row.model_dump().values()), S", "by position"),
         (ADD, "S.model_validate({'answer': 1})", "use.py:7 constructs `S` without `reasoning`"),
+        (REQUIRE, f"row.update({s}.model_dump(exclude_unset=True))", "fields that are unset"),
         (ADD, "make = functools.partial(S, answer=1)", "outside an import"),
         (ADD, "class Row(BaseModel):\n    s: S\nRow(s={'answer': 1})", "without `reasoning`"),
         (ADD + "    @field_validator('*')\n    def up(cls, v): return v + 1\n", "", '"*"'),

@@ -235,6 +235,15 @@ def test_annotations_and_nested_classes_are_edited_in_place(name, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_parameter_keeps_every_value_that_its_tool_has_a_branch_for(tmp_path):
+    body = FUNCTION.replace("return order", 'return "" if reason == "fraud" else order')
+    agent = framework(tmp_path, "langchain_core", body)
+    with pytest.raises(EditRefused, match="compares `reason` with 'fraud'"):
+        agent.source.rewritten(agent.edited(reason={"enum": ["late", "none"]}))
+    assert "Literal[" in agent.patched(agent.edited(reason={"enum": ["fraud", "late", "none"]}))
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["langchain_core", "pydantic_ai", "agents", "fastmcp"])
 def test_a_renamed_tool_keeps_its_function(name, tmp_path):
     agent = framework(tmp_path, name)

@@ -223,6 +223,27 @@ def test_counting_finds_labels_and_forms_and_skips_what_makes_no_sense():
     assert "exact words" not in repr(everything)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("description", "prompt", "labels"),
+    [
+        ("How urgent it is: low, high or null.", "Triage it.", [("low", "high")]),
+        ("How urgent it is.", "Triage it.", [("high", "low")]),
+        ("One of low, high or critical.", "Triage it.", [("low", "high", "critical")]),
+        ('How urgent it is. Use "critical" for an outage.', "Triage it.", []),
+        (None, "Say whether its urgency is low, high or critical.", []),
+    ],
+)
+def test_narrowing_never_shuts_out_a_value_that_the_user_names(description, prompt, labels):
+    class Alert(BaseModel):
+        urgency: str = Field(description=description)
+
+    rows = [{"text": f"Case {n}", "urgency": ["low", "high"][n % 2]} for n in range(120)]
+    client = DirectClient(lambda body: dict.fromkeys(schema_in(body)["properties"], "Quite low"))
+    result = search(target_of(Alert), rows, client, ALONE, prompt=prompt, max_calls=200)
+    assert [each.labels for each in tried(result) if type(each) is NarrowToLabels] == labels
+
+
 @pytest.mark.parametrize(
     ("values", "sentence"),
     [

@@ -106,6 +106,27 @@ def test_free_text_is_told_its_name_for_no_value(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("no_value", ["N/A", "peanuts"])
+def test_no_edit_reads_a_real_answer_as_null(no_value):
+    class Intake(BaseModel):
+        allergy: str | None
+
+    def allergy(number):
+        return "None" if number % 30 == 1 else f"drug {number}" if number % 2 else None
+
+    def answer(body):
+        properties = schema_in(body)["properties"]
+        if is_proposal(body):
+            return dict.fromkeys(properties, "Think about it.")
+        return dict.fromkeys(properties, allergy(int(user_text(body).split()[-1])) or no_value)
+
+    rows = [{"text": f"Case {n}", "allergy": allergy(n)} for n in range(150)]
+    result = search(target_of(Intake), rows, DirectClient(answer))
+    tried = [edit for row in result.leaderboard for edit in row.edits]
+    assert tried and not any(isinstance(edit, NameNull) for edit in tried)
+
+
+@pytest.mark.slow
 def test_a_field_inside_a_list_is_credited_on_its_own_marks():
     class Line(BaseModel):
         town: str

@@ -16,7 +16,7 @@ HEAD = """\
 from enum import Enum
 from typing import Annotated, Literal, Optional
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 
 class Kind(Enum):
@@ -29,6 +29,9 @@ class Reply(BaseModel):
 NAME = e.NameNull("Reply", "x", "not stated")
 OPTIONAL = e.MakeOptional("Reply", "x")
 PATTERN = e.SetPattern("Reply", "x", r"^\d{4}-[A-Z]+$")
+RELABEL = e.RenameLabels("Reply", "x", ("a", "b"), ("one", "b"))
+REQUIRED, UNSET = e.MakeRequired("Reply", "x"), "reply.model_dump(exclude_unset=True)"
+EARLY, READ = "BeforeValidator", "\ndef read(reply: Reply):\n    "
 LABELS = {"a": "a", "b": "b", "not stated": None}
 
 
@@ -136,13 +139,48 @@ def test_a_text_is_held_to_a_pattern(applied, field):
         ("x: str = 'none'", [PATTERN], "does not match"),
         ("x: str", [e.SetPattern("Reply", "x", "(")], "not valid"),
         ("x: str", [e.SetPattern("Reply", "x", "(?=a)")], "does not load"),
-        ("x: str\nSHOT = Reply(x='AB')", [PATTERN], "would refuse"),
+        ("x: str\nSHOT = Reply(x='AB')", [PATTERN], "could not hold"),
+        ("x: str = ''", [e.BoundLength("Reply", "x", 5, None)], "not within the bounds"),
+        ("x: str | None = 'Unknown'", [NAME], "would be read as null"),
+        ("x: str | None\nNO_ALLERGY = Reply(x='none')", [NAME], "could not hold"),
+        (f"x: str | None{READ}return reply.x == 'unknown'", [NAME], "compares `x` with 'unknown'"),
+        (f"x: str | None{READ}return reply.x.lower() in ('nil', 'none')", [NAME], "with 'none'"),
+        (f"x: str | None{READ}match reply.x:\n        case 'N/A': pass", [NAME], "with 'N/A'"),
+        (f"x: str{READ}return 'TBD' != reply.x", [PATTERN], "with 'TBD'"),
+        (f"x: str | None = None{READ}row.update({UNSET})", [REQUIRED], "are unset"),
+        (f"x: Kind | None = Field(None){READ}row.update({UNSET})", [NAME], "are unset"),
+        (f"x: str | None{READ}return {UNSET}['x']", [OPTIONAL], "are unset"),
+        (
+            f"x: list[str] = []{READ}row.update({UNSET[:-1]}, exclude_none=True))",
+            [REQUIRED],
+            "unset",
+        ),
+        (f"x: int = 1{READ}return reply.model_dump(exclude_defaults=True)", [REQUIRED], "unset"),
+        ("x: int = 1\n    def given(self): return self.model_fields_set", [REQUIRED], "are unset"),
+        (f"x: str{READ}Reply.model_validate_json(open('old').read())", [PATTERN], "no model was"),
+        (f"x: Annotated[Kind | None, {EARLY}(lambda v: v or 'a')]", [NAME], "reads `x` as it is"),
+        (f"x: Annotated[Kind, {EARLY}(str.lower)]", [RELABEL], "reads `x` as it is"),
     ],
 )
 def test_what_does_not_fit_is_refused(project, field, edits, reason):
     project.write({"app.py": f"{HEAD}    {field}\n"})
     with pytest.raises(EditRefused, match=reason):
         load_target("app.py:Reply").variant(edits)
+
+
+@pytest.mark.parametrize(
+    "field, edit",
+    [
+        (f"x: Literal['none', 'b'] | None = 'none'{READ}return reply.x == 'none'", NAME),
+        (f"x: str | None{READ}return reply.x in (None, '', 'Nancy') or 'none' in reply.x", NAME),
+        (f"x: str{READ}return reply.x > '2024' or reply.x.lower() == '2024-ab'", PATTERN),
+        (f"x: Kind | None = Field(description='What.'){READ}row.update({UNSET})", NAME),
+        (f"x: str | None = None{READ}row.update({UNSET[:-1]}, exclude_none=True))", REQUIRED),
+    ],
+)
+def test_a_use_that_still_works_refuses_nothing(project, field, edit):
+    project.write({"app.py": f"{HEAD}    {field}\n"})
+    assert load_target("app.py:Reply").changes([edit])
 
 
 def test_a_json_schema_takes_the_edits_that_need_no_mapping(project):
