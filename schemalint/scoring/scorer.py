@@ -35,6 +35,7 @@ from schemalint.targets.tools import ARGUMENTS, TOOL, UNKNOWN, arguments_in, nam
 
 _EXACT_IN_A_FLOAT = 2**52
 _ROUNDING = 1e-9
+_UNDER_A_CENT = 0.004  # A millionth of a large amount would forgive a wrong digit.
 _CHOICES = "exact, normalized, fuzzy[:0.85], tolerance:0.01, tolerance:1%, ordered or FILE.py:NAME"
 
 
@@ -45,7 +46,7 @@ class Matching:
     exact_text: bool = False
     similarity: float = 1.0
     absolute: float = 1e-9
-    relative: float | None = None  # unset: whole numbers must be equal, others within a millionth
+    relative: float | None = None  # If it is unset, only rounding is forgiven.
     ordered: bool = False
     function: Callable[[Any, Any], Any] | None = None
 
@@ -108,10 +109,9 @@ class Matching:
         return ratios >= 100 * self.similarity
 
     def _allowance(self, expected: float) -> float:
-        relative = self.relative
-        if relative is None:
-            relative = 0.0 if isinstance(expected, int) else 1e-6
-        return max(self.absolute, relative * abs(expected))
+        if self.relative is not None or isinstance(expected, int):
+            return max(self.absolute, (self.relative or 0.0) * abs(expected))
+        return max(self.absolute, min(1e-6 * abs(expected), _UNDER_A_CENT), 1e-14 * abs(expected))
 
 
 def parse_settings(spec: str) -> dict[str, Any]:
