@@ -25,6 +25,7 @@ from schemalint.search.suggestions import what_is_quoted
 
 MOST_LEFT_OUT = 3
 CHEAPER = 0.85
+_SPREADS = "Once another field has this name for null, the model writes it here too."
 _Z = 1.96  # for an interval of 95%
 
 
@@ -180,9 +181,8 @@ def _evidence(history: History, posterior: Posterior, winner: Candidate) -> Iter
     facts = config.edits, config.parameter_of, history.space.option_of(config)
     for edit, name, option in zip(*facts, strict=True):
         summary = f"describe {edit.path} with {option.title}" if option.title else edit.summary()
-        found = EditEvidence(
-            edit=edit, summary=summary, reason=option.reason, quotes_input=option.quotes
-        )
+        reason = _SPREADS if edit in history.space.spread else option.reason
+        found = EditEvidence(edit=edit, summary=summary, reason=reason, quotes_input=option.quotes)
         [place] = posterior.places({name: config.choices[name]})
         if (replies := int(posterior.replies[place])) >= LEAST_ITEMS:
             lead = posterior.lead(config.choices, config.without(name))

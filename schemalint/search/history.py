@@ -1,18 +1,18 @@
 """The candidates, and what each has scored on the search items."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from schemalint.data.item import Item
-from schemalint.edits import Edit, EditRefused
+from schemalint.edits import Edit, EditRefused, NameNull
 from schemalint.llm.endpoint import UnsupportedMode
 from schemalint.runs.measure import Setup
 from schemalint.runs.task import Task
 from schemalint.scoring.metrics import ACCURACY
 from schemalint.scoring.outcome import Outcome
-from schemalint.search.labelled import field_marks, field_weights, marks_of_calls
+from schemalint.search.labelled import field_marks, field_weights, free_texts, marks_of_calls
 from schemalint.search.posterior import Choices, Marks, SpaceFacts
 from schemalint.search.space import Configuration, Space
 
@@ -43,6 +43,14 @@ class Candidate:
         """For a call, on these items or on all that it has answered."""
         replies = [self.outcomes[index].reply for index in items or self.outcomes]
         return sum(r.input_tokens + r.output_tokens for r in replies) / max(len(replies), 1)
+
+    def texts(self) -> dict[tuple[str, str], set[str]]:
+        """What it wrote in each field of free text, by class and attribute, in lower case."""
+        found = defaultdict(set)
+        schema = self.setup.variant.schema
+        for place, text in free_texts(schema, [o.parsed for o in self.outcomes.values()]):
+            found[place].add(text.strip(" .").lower())
+        return found
 
     def shared_with(self, other: "Candidate") -> list[int]:
         return [index for index in self.outcomes if index in other.outcomes]
@@ -99,7 +107,13 @@ class History:
         if self._is_by_field and outcome.values is None and len(outcome.fields) > 1:
             return {}  # Whatever spoilt the whole reply, the options for single fields did not.
         if self._is_by_field:
-            return field_marks(self.space.objects.values(), outcome) | guarded
+            marks = field_marks(self.space.objects.values(), outcome)
+            for edit in self.space.spread:  # Later schemas read that name, so it is no mistake.
+                if owner := self.space.objects.get(edit.model):
+                    given = (row.get(edit.field) for row in owner.rows(outcome.values or {}))
+                    if not all(map(edit.keeps, given)):
+                        marks.pop(".".join([*owner.path, edit.field]), None)
+            return marks | guarded
         return {WHOLE_REPLY: self.merit(outcome)} | guarded
 
     @property
@@ -174,10 +188,37 @@ class History:
         edited = self._request(Configuration({}, tuple(edits), (), None))
         return edited == self._request(self.original.config)
 
+    def spread_of_null_names(self) -> list[NameNull]:
+        """An edit for each text in which the model writes another field's name for null.
+
+        A field in which the original writes such words is passed over, since that fault is its own.
+        If the edit is refused, a scored field is left to its marks. Nothing would show the harm to
+        any other field, so there the refusal rules the name out.
+        """
+        found = dict.fromkeys(self.space.spread)
+        before = self.original.texts()
+        for candidate in self.measured:
+            names = [edit.null_name for edit in candidate.config.edits if edit.null_name]
+            for place, texts in candidate.texts().items() if names else ():
+                for edit in (NameNull(*place, name) for name in names if name.lower() in texts):
+                    if all(map(edit.keeps, before.get(place, ()))) and self._may_follow(edit):
+                        found[edit] = None
+        return list(found)
+
+    def _may_follow(self, edit: NameNull) -> bool:
+        owner = self.space.objects.get(edit.model)
+        if owner is None or edit.field not in owner.labelled:
+            return True
+        labels = (row.get(edit.field) for item in self.items for row in owner.rows(item.labels))
+        is_possible = self._request(Configuration({}, (edit,), (), None)) is not None
+        return is_possible and all(edit.keeps(label) for label in labels if label)
+
     def _request(self, config: Configuration) -> str | None:
         """What tells candidates apart. None if the source or the provider can't express it."""
         if config not in self._requests:
             self._requests[config] = None
+            if not all(map(self.space.restrictions.allow, config.edits)):
+                return None
             try:
                 self._requests[config] = json.dumps(self._setup(config).request(self.items[0]))
             except (EditRefused, UnsupportedMode) as refusal:

@@ -165,6 +165,19 @@ def field_marks(objects: Collection[LabelledObject], outcome: Outcome) -> dict[s
     return marks
 
 
+def free_texts(
+    schema: WireSchema, replies: Any, name: str = ""
+) -> Iterator[tuple[tuple[str, str], str]]:
+    """Each text that reaches the user's code as it was written, with its class and attribute."""
+    owner = schema[name] if name else schema.root
+    for row, field in ((row, field) for row in _objects(replies) for field in owner.fields):
+        value = row.get(field.wire_name)
+        if not (field.label_lists or field.renamed_labels or field.is_reasoning):
+            yield from (((owner.name, field.name), x) for x in entries(value) if isinstance(x, str))
+        for nested in field.objects:
+            yield from free_texts(schema, value, nested)
+
+
 def unmatched(values: list[Any], others: list[Any]) -> list[Any]:
     spare, left = Counter(normalize(as_text(other)) for other in others), []
     for value in values:

@@ -17,7 +17,7 @@ from schemalint.compare.record import forget_verdicts
 from schemalint.compare.result import OptimizeResult
 from schemalint.data.item import Item
 from schemalint.data.split import split
-from schemalint.edits import EditRefused
+from schemalint.edits import EditRefused, NameNull
 from schemalint.errors import SchemalintError
 from schemalint.llm.endpoint import RequestRejected
 from schemalint.llm.records import Reply
@@ -269,6 +269,11 @@ class Search:
             history.withheld.update(i for i in plan.items if not history.items[i].labels)
         active = list(dict.fromkeys(each.candidate for each in self._study.running))
         await run_round(history, active, plan, self._dispatcher)
+        spread = store.decide(
+            f"spread-{len(self._planner.rounds)}",
+            lambda: [(e.model, e.field, e.name) for e in history.spread_of_null_names()],
+        )
+        history.space.spread = [NameNull(*each) for each in spread]
         self._study.report(plan.items)
         first = history.original.outcomes.values()
         store.decide("first-outcomes", lambda: [each.model_dump(mode="json") for each in first])

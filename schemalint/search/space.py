@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from schemalint.edits import Edit, EditRefused, Effect, Rename
+from schemalint.edits import Edit, EditRefused, Effect, NameNull, Rename
 from schemalint.llm.records import Mode
 from schemalint.rules.profiles import asks_for_thinking
 from schemalint.schema.wire import WireSchema
@@ -66,6 +66,8 @@ class Space:
         self.objects = {each.name: each for each in objects}
         self.restrictions = restrictions
         self.keys_sorted = False  # The provider generates keys in alphabetical order.
+        # A model that is shown a name for null writes it in other fields too. These read it there.
+        self.spread: list[NameNull] = []
         self.options: dict[str, dict[str, Option]] = {}  # by parameter and label
         self._parameters: dict[str, Parameter] = {}
         self._edited: dict[tuple[Edit, ...], WireSchema] = {(): schema}
@@ -256,6 +258,11 @@ class Space:
                 edits.append(self._anchored(edit, tuple(edits)) if is_reasoning else edit)
                 parameter_of.append(name)
             mode = option.mode or mode
+        for edit in self.spread:
+            causes = [at for at, each in enumerate(edits) if each.null_name == edit.name]
+            if causes and not any(each.null_name and each.path == edit.path for each in edits):
+                edits.append(edit)
+                parameter_of.append(parameter_of[causes[0]])
         chosen = {name: choices[name] for name in names}
         return Configuration(chosen, _in_agreement(edits), tuple(parameter_of), mode)
 

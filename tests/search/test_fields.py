@@ -7,6 +7,7 @@ import pytest
 from pydantic import BaseModel
 
 from schemalint.edits import NameNull, NarrowToLabels
+from schemalint.search.options import SearchOptions
 from schemalint.targets.target import load_target, target_of
 from tests.direct import DirectClient, search, subject_of
 from tests.invoices import CURES, MENDED, Invoices
@@ -47,6 +48,58 @@ def test_a_label_for_no_value_is_tried_and_the_code_still_gets_none(tmp_path):
     result = search(load_target(f"{tmp_path / 'app.py'}:Venue"), rows, DirectClient(answer))
     assert result.edits == [NameNull("Venue", "price", "not mentioned")]
     assert {pair.best.values["price"] for pair in result.items} == {"low", "high", None}
+
+
+def spreading(tmp_path, note, labelled, **options):
+    """Searches with a model that writes the name for a price's null in an empty note as well."""
+    (tmp_path / "app.py").write_text(
+        "from typing import Literal\nfrom pydantic import BaseModel\n"
+        f"class Extra(BaseModel):\n    note: {note}\n"
+        "class Venue(BaseModel):\n    extras: list[Extra]\n"
+        "    price: Literal['low', 'high'] | None\n"
+    )
+    prices, empty = ["low", "high", None, None], None if "None" in note else ""
+
+    def answer(body):
+        properties = schema_in(body)["properties"]
+        if is_proposal(body):
+            return dict.fromkeys(properties, "Think about it.")
+        number, is_named = int(user_text(body).split()[-1]), "'not mentioned'" in str(properties)
+        text = f"n{number}" if number % 3 else "Not mentioned" if is_named else empty
+        own = {
+            "extras": [{"note": text, "reasoning": "So."}],
+            "price": prices[number % 4] or ("not mentioned" if is_named else "low"),
+        }
+        return {key: own.get(key, "So.") for key in properties}
+
+    rows = [
+        {"text": f"Case {n}", "price": prices[n % 4]}
+        | ({"extras": [{"note": f"n{n}" if n % 3 else empty}]} if labelled else {})
+        for n in range(150)
+    ]
+    target = load_target(f"{tmp_path / 'app.py'}:Venue")
+    return search(target, rows, DirectClient(answer), SearchOptions(**options))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_name_for_null_is_read_wherever_the_model_takes_to_writing_it(tmp_path, labelled):
+    result = spreading(tmp_path, "str | None", labelled)
+    assert result.edits == [
+        NameNull("Venue", "price", "not mentioned"),
+        NameNull("Extra", "note", "not mentioned"),
+    ]
+    notes = {pair.best.values["extras"][0]["note"] for pair in result.items}
+    assert None in notes and "Not mentioned" not in notes
+    assert "writes it here too" in result.evidence[1].reason
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("note", "frozen"), [("str", ()), ("str | None", ("Extra.note",))])
+def test_a_name_for_null_is_given_up_if_it_spreads_where_no_score_shows(tmp_path, note, frozen):
+    result = spreading(tmp_path, note, False, freeze=frozen)
+    assert any(edit.null_name for row in result.leaderboard for edit in row.edits)
+    assert not any(edit.null_name for edit in result.edits)
 
 
 def parcels(tmp_path, no_note, proposal="Think about it."):
