@@ -31,9 +31,9 @@ from schemalint.search.forms import LEAVE_NULL, REPEATED, conventions, form_of, 
 from schemalint.search.history import History
 from schemalint.search.labelled import entries
 from schemalint.search.parameters import MAX_EXAMPLE_LENGTH, quote_ahead
-from schemalint.search.privacy import identifiers, words_of
+from schemalint.search.privacy import SEVERAL, identifiers, words_of
 from schemalint.search.suggestions import Quotations, Suggestion, with_lines
-from schemalint.targets.tools import ARGUMENTS
+from schemalint.targets.tools import ARGUMENTS, arguments_in, names_in
 
 EXAMPLES, MORE_EXAMPLES = 3, 5  # of a label
 MOST_QUOTED = 40  # in one description
@@ -70,7 +70,8 @@ def counted(history: History, data: FieldData, quotations: Quotations) -> Iterat
 
 def _structure(history: History, data: FieldData) -> Iterator[Suggestion]:
     """A grammar forces a value of the field's type on the model, which no wording can undo."""
-    field, labels = data.field, _closed_list(history, data)
+    field, may_constrain = data.field, _is_known_in_every_tool(history, data)
+    labels = _closed_list(history, data) if may_constrain else ()
     if labels and any(value not in labels for m in data.mistakes for value in m.extra):
         reason = "The labels take only these values."
         yield _structural(edits=[NarrowToLabels(*data.place, labels)], reason=reason)
@@ -82,9 +83,22 @@ def _structure(history: History, data: FieldData) -> Iterator[Suggestion]:
         reason = "Models pass over a field that is optional, though the input has its value."
         yield _structural(edits=[MakeRequired(*data.place)], reason=reason)
     given = [value for mistake in data.mistakes for value in mistake.extra]
-    if field.kind == "text" and (pattern := pattern_of(data.values, given)):
+    if may_constrain and field.kind == "text" and (pattern := pattern_of(data.values, given)):
         reason = "Every label has this form, and some answers do not."
         yield _structural(edits=[SetPattern(*data.place, pattern)], reason=reason)
+
+
+def _is_known_in_every_tool(history: History, data: FieldData) -> bool:
+    """A limit on a parameter binds every tool that has one of that name, with rows or without."""
+    if data.owner.name != ARGUMENTS:
+        return True
+    name, schema = data.field.name, history.task.target.schema
+    labels = (history.items[index].labels for index in {each.index for each in data.examples})
+    calls = (
+        call for each in labels for call in zip(names_in(each), arguments_in(each), strict=False)
+    )
+    counts = Counter(tool for tool, arguments in calls if entries(arguments.get(name)))
+    return all(counts[tool] >= SEVERAL for tool in history.tools if name in schema[tool].names)
 
 
 def _closed_list(history: History, data: FieldData) -> tuple[str, ...]:

@@ -222,3 +222,29 @@ def test_a_list_written_by_hand_is_tried():
         )
     [row] = [row for row in result.leaderboard if row.origin == "user"]
     assert target_of(tools()).variant(row.edits).json_schema == better
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("unused", [[], ["set_ticket"]])
+def test_no_limit_reaches_a_tool_that_has_no_rows(unused):
+    fields = {"status": {"type": "string"}, "id": {"type": "string"}}
+    listed = [
+        {"name": name, "parameters": {"type": "object", "properties": fields}}
+        for name in ["list_orders", "list_parcels", *unused]
+    ]
+
+    def tool(number):
+        return listed[number % 2]["name"]
+
+    def answer(body):
+        number = int(body["messages"][-1]["content"].split()[-1])
+        return [(tool(number), {"status": "not sent yet", "id": f"#{number}"})]
+
+    rows = [
+        {"text": f"Case {n}", "tool": tool(n)}
+        | {"arguments": {"status": ["open", "done", "late"][n % 3], "id": str(n)}}
+        for n in range(150)
+    ]
+    result = search(target_of(listed), rows, DirectClient(answer), SearchOptions(proposer="none"))
+    kinds = {edit.kind for row in result.leaderboard for edit in row.edits}
+    assert kinds == ({"describe"} if unused else {"describe", "narrow", "pattern"})
