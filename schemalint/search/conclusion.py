@@ -192,7 +192,10 @@ def _evidence(history: History, posterior: Posterior, winner: Candidate) -> Iter
 
 
 def _cheaper(history: History, chosen: Candidate) -> Candidate | None:
-    """The leanest schema that did at least as well as the chosen one, on the items they share."""
+    """The leanest schema that did at least as well as the chosen one, on the items they share.
+
+    The original is none, since the check has shown on more items that the chosen one is better.
+    """
 
     def is_leaner(rival: Candidate) -> bool:
         shared = rival.shared_with(chosen)
@@ -200,4 +203,5 @@ def _cheaper(history: History, chosen: Candidate) -> Candidate | None:
         keeps_up = len(shared) >= LEAST_ITEMS and lead >= 0
         return keeps_up and rival.tokens(shared) < CHEAPER * chosen.tokens(shared)
 
-    return min(filter(is_leaner, history.measured), key=Candidate.tokens, default=None)
+    rivals = (each for each in history.measured if each is not history.original)
+    return min(filter(is_leaner, rivals), key=Candidate.tokens, default=None)
