@@ -144,6 +144,24 @@ def test_names_a_cheaper_schema_that_scores_as_well(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_original_is_no_cheaper_choice_once_it_has_lost_the_check():
+    class Count(BaseModel):
+        total: int
+
+    first = []  # On these few items no schema is better than another.
+
+    def answer(body):
+        properties, number = schema_in(body)["properties"], int(user_text(body).split()[-1])
+        first.extend([number] * (len(first) < 8))
+        is_right = number in first[:4] or (number not in first and len(properties) > 1)
+        return dict.fromkeys(properties, "So. " * 50) | {list(properties)[-1]: number * is_right}
+
+    rows = [{"text": f"Case {n}", "total": n} for n in range(1, 150)]
+    result = search(target_of(Count), rows, DirectClient(answer), SearchOptions(proposer="none"))
+    assert (result.verdict, result.cheaper) == ("improved", None)
+
+
+@pytest.mark.slow
 def test_edits_reach_the_items_of_a_nested_list():
     class Line(BaseModel):
         product: str
