@@ -196,12 +196,12 @@ class History:
         any other field, so there the refusal rules the name out.
         """
         found = dict.fromkeys(self.space.spread)
-        before = self.original.texts()
         for candidate in self.measured:
             names = [edit.null_name for edit in candidate.config.edits if edit.null_name]
             for place, texts in candidate.texts().items() if names else ():
                 for edit in (NameNull(*place, name) for name in names if name.lower() in texts):
-                    if all(map(edit.keeps, before.get(place, ()))) and self._may_follow(edit):
+                    before = self.original.texts().get(place, ())
+                    if all(map(edit.keeps, before)) and self._may_follow(edit):
                         found[edit] = None
         return list(found)
 
