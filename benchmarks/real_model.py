@@ -143,16 +143,16 @@ async def main() -> None:
     print(f"The search took {time.monotonic() - started:.0f} s, of this attempt.", flush=True)
     if not task.untouched:
         return
+    found = {"original": await outcomes(task, target, target.variant())}
     fix = [edit for finding in target.findings() for edit in finding.edits]
-    print("The linter's fix:", "; ".join(edit.summary() for edit in fix) or "none")
-    schemas = {"original": [], "linter's fix": fix, "search": result.edits}
-    found = {
-        name: await outcomes(task, target, target.variant(edits)) for name, edits in schemas.items()
-    }
-    columns = {name: scores(each) for name, each in found.items()}
-    (folder / SCORES).write_text(json.dumps(columns))
-    print_table(columns)
-    print_fields(found)
+    # The linter's fix comes last, since a reasoning field takes long to score.
+    for name, edits in [("search", result.edits), *[("linter's fix", fix)] * bool(fix)]:
+        print(f"{name}:", "; ".join(edit.summary() for edit in edits) or "no edit")
+        found[name] = await outcomes(task, target, target.variant(edits))
+        columns = {key: scores(each) for key, each in found.items()}
+        (folder / SCORES).write_text(json.dumps(columns))
+        print_table(columns)
+        print_fields(found)
 
 
 if __name__ == "__main__":
