@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from schemalint.discovery.catalog import known_calls
-from schemalint.edits import Edit, EditRefused, Effect, MakeNullable
+from schemalint.edits import Edit, EditRefused, Effect
 from schemalint.rewrite.bindings import Function, bound_names
 from schemalint.rewrite.classes import (
     VALIDATORS,
@@ -498,7 +498,7 @@ class _Check:
 
     def reads_of_values(self) -> Iterator[Use]:
         """Reads of a field that may now hold None, or other labels."""
-        if isinstance(self._edit, MakeNullable) and self._default == "None":
+        if self._effects == {Effect.MORE_VALUES} and self._default == "None":
             return
         is_near_only = self._effects.isdisjoint({Effect.MORE_VALUES})
         named = self._repository.files_with(self._edit.field)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from schemalint.edits import Edit, Effect, MakeNullable
+from schemalint.edits import Edit, Effect
 from schemalint.rewrite.bindings import Function
 from schemalint.rewrite.classes import fields_of, header_names, lineage_of
 from schemalint.rewrite.replies import parameter_for
@@ -38,7 +38,7 @@ def value_uses(
     is_tested = any(map(_is_tested, nodes))
     for node in nodes:
         outer = parent(node)
-        if isinstance(edit, MakeNullable):
+        if effects == {Effect.MORE_VALUES}:  # It may now be null.
             breaks = is_ours and _needs_a_value(node)
             if not is_tested:
                 yield Use.at(node, f"reads `{name}`, and may not expect None", breaks)

@@ -11,7 +11,7 @@ from schemalint.edits import Edit
 
 PACKAGE = Path(schemalint.__file__).parent
 KINDS = {kind.__name__ for kind in get_args(Edit)}
-MAY_ASK = {"edits.py", "rewrite/editor.py", "rewrite/tool_patch.py", "rewrite/uses.py"}
+MAY_ASK = {"edits.py", "rewrite/editor.py", "rewrite/tool_patch.py"}
 
 
 def lines_that_ask(source):
