@@ -18,6 +18,7 @@ from schemalint.rewrite.repository import (
     name_of,
     parent,
     scope_of,
+    text_of,
 )
 
 _OPERATIONS = ast.Attribute | ast.Subscript | ast.BinOp | ast.AugAssign | ast.Starred
@@ -84,7 +85,7 @@ def _compared_with(read: Any, *, tidied: bool) -> list[Any]:
         case ast.Compare(left, [ast.Eq() | ast.NotEq()], [right]):
             return [left, right]
         case ast.Compare(_, [ast.In() | ast.NotIn()], [right]):
-            return [*getattr(right, "elts", ()), *getattr(right, "keys", ())]
+            return list(filter(text_of, ast.walk(right)))
         case ast.Match(_, cases):
             parts = (part for case in cases for part in ast.walk(case.pattern))
             return [part.value for part in parts if isinstance(part, ast.MatchValue)]
