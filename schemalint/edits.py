@@ -37,6 +37,11 @@ _DOCSTRING = TextWrapper(width=78, break_long_words=False, break_on_hyphens=Fals
 _ABOUT_THE_FIELD = {"default", "deprecated", "description", "examples", "readOnly", "title"}
 
 
+def spelling_of(text: str) -> str:
+    """The form in which a text is compared with the names for null."""
+    return text.strip(" .").lower()
+
+
 class EditRefused(SchemalintError):
     """The edit can't be expressed on this schema, or would break it."""
 
@@ -408,7 +413,7 @@ class NameNull(_Edit):
     @property
     def spellings(self) -> tuple[str, ...]:
         """What is read as null in free text, once that is in lower case and stripped."""
-        return tuple(dict.fromkeys([*NO_VALUE, self.name.strip(" .").lower()]))
+        return tuple(dict.fromkeys([*NO_VALUE, spelling_of(self.name)]))
 
     def effects_on(self, owner: "WireObject") -> frozenset[Effect]:
         is_text = not owner[self.field].closed_values
@@ -416,7 +421,7 @@ class NameNull(_Edit):
 
     def keeps(self, value: object) -> bool:
         """This holds for free text. A closed list keeps all its values."""
-        return not isinstance(value, str) or value.strip(" .").lower() not in self.spellings
+        return not isinstance(value, str) or spelling_of(value) not in self.spellings
 
     def summary(self) -> str:
         if self.name == "null":

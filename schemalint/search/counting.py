@@ -21,6 +21,7 @@ from schemalint.edits import (
     NarrowToLabels,
     SetPattern,
     extended,
+    spelling_of,
 )
 from schemalint.rules import prose
 from schemalint.schema.vocabulary import fold
@@ -124,7 +125,7 @@ def _closed_list(history: History, data: FieldData) -> tuple[str, ...]:
 def _room_for_no_value(data: FieldData) -> Iterator[Suggestion]:
     field = data.field
     invented = (str(value) for m in data.mistakes if not m.missed for value in m.extra)
-    said = Counter(filter(_SAYS_NOTHING.fullmatch, (x.strip(" .").lower() for x in invented)))
+    said = Counter(filter(_SAYS_NOTHING.fullmatch, map(spelling_of, invented)))
     named = NameNull(*data.place, said.most_common()[0][0] if said else NULL_NAME)
     may_name = all(map(named.keeps, data.values))  # A label such as "none" may be a real answer.
     reason = "A model that starts a text to say that there is no value can't end it as null."

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from schemalint.data.item import Item
-from schemalint.edits import Edit, EditRefused, NameNull
+from schemalint.edits import Edit, EditRefused, NameNull, spelling_of
 from schemalint.llm.endpoint import UnsupportedMode
 from schemalint.runs.measure import Setup
 from schemalint.runs.task import Task
@@ -49,7 +49,7 @@ class Candidate:
         found = defaultdict(set)
         schema = self.setup.variant.schema
         for place, text in free_texts(schema, [o.parsed for o in self.outcomes.values()]):
-            found[place].add(text.strip(" .").lower())
+            found[place].add(spelling_of(text))
         return found
 
     def shared_with(self, other: "Candidate") -> list[int]:
@@ -200,6 +200,8 @@ class History:
             names = [edit.null_name for edit in candidate.config.edits if edit.null_name]
             for place, texts in candidate.texts().items() if names else ():
                 for edit in (NameNull(*place, name) for name in names if name.lower() in texts):
+                    if edit in found:
+                        continue
                     before = self.original.texts().get(place, ())
                     if all(map(edit.keeps, before)) and self._may_follow(edit):
                         found[edit] = None
