@@ -12,6 +12,7 @@ TEXT_MODES = (Mode.TEXT, Mode.REGEX)
 _SYSTEM_ROLES = ("system", "developer")
 
 COMPLAINT = "That reply could not be used: "  # opens a re-ask
+NO_CALL = "None"  # The embedded model replies so if it calls no tool.
 
 
 def show_schema(schema: Node) -> str:
@@ -24,11 +25,16 @@ def show_function(name: str, schema: Node) -> str:
 
 
 def show_tools(tools: Sequence[Node]) -> str:
+    """It shows the one line that the grammar allows, and has no {} that a model could copy.
+
+    Granite would otherwise set out to indent its JSON, and then often leave the arguments empty.
+    """
     functions = "\n".join(map(text_format.compact, tools))
     return (
         f"You can call these functions:\n{functions}\n"
-        "Reply with a call to the function that the request needs, as JSON with its name and "
-        "arguments. Put any further call on a new line. If it needs none, reply with {}."
+        "Reply with a call to the function that the request needs, on one line, as "
+        '{"name": "function", "arguments": {"parameter": "value"}}. '
+        f"Put any further call on a new line. If it needs no function, reply with {NO_CALL}."
     )
 
 

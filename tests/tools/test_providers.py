@@ -38,7 +38,7 @@ def test_every_tool_is_offered_and_none_is_forced(vendor):
 @pytest.mark.parametrize(
     ("text", "calls"),
     [
-        ("{}", []),
+        ("None", []),
         ('{"name": "a", "arguments": {"n": 1}}', [("a", '{"n": 1}')]),
         ('<think>{x}\n</think>\n\n{"name": "a", "arguments": {}}', [("a", "{}")]),
         (
@@ -52,3 +52,12 @@ def test_the_embedded_model_reads_the_tools_and_lists_its_calls(text, calls):
     request = EMBEDDED.arguments(tools(), "tools", Mode.TOOL, "Help.", "Hi")
     assert "Handle an order." in request["messages"][0]["content"]
     assert grammars.calls_made(text, request) == calls
+
+
+def test_the_embedded_model_is_shown_the_only_replies_that_its_grammar_allows():
+    request = EMBEDDED.arguments(tools(), "tools", Mode.TOOL, "Help.", "Hi")
+    instruction = request["messages"][0]["content"].rpartition("\n")[2]
+    assert 'on one line, as {"name": "function", "arguments": {"' in instruction
+    assert instruction.endswith("reply with None.")
+    assert '| "None"' in grammars.grammar_of(request)
+    assert "{}" not in instruction

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 
+from schemalint.llm.prompts import NO_CALL
 from schemalint.llm.records import Mode, Request
 from schemalint.llm.text_format import pattern_for
 from schemalint.schema.json_tree import Node, transform
@@ -38,8 +39,8 @@ def _call(name: str, arguments: Node) -> str:
 
 
 def any_calls(tools: Sequence[Node]) -> Request:
-    """A call on each line, or {} for none. Given a JSON list, a small model calls every tool."""
-    rules = [f'{_START}(call ("\\n" call){{0,{_MOST_CALLS - 1}}}) | "{{}}"']
+    """A call on each line, or none. Given a JSON list, a small model calls every tool."""
+    rules = [f'{_START}(call ("\\n" call){{0,{_MOST_CALLS - 1}}}) | "{NO_CALL}"']
     openings = (json.dumps(f'{{"name": "{tool["name"]}", "arguments": ') for tool in tools)
     rules.append(_CALLS + " | ".join(f'{x} a{n} "}}"' for n, x in enumerate(openings)))
     for number, tool in enumerate(tools):
@@ -49,12 +50,10 @@ def any_calls(tools: Sequence[Node]) -> Request:
 
 
 def calls_made(text: str, request: Request) -> list[tuple[str, str]]:
-    """Each tool with its arguments, if the request offered tools and the reply is whole."""
+    """Each tool with its arguments, if the request offered tools and the reply is whole calls."""
     with suppress(ValueError):
         if f"\n{_CALLS}" in grammar_of(request):
-            calls = filter(
-                None, map(json.loads, text.rpartition("</think>")[2].strip().split("\n"))
-            )
+            calls = map(json.loads, text.rpartition("</think>")[2].strip().split("\n"))
             return [(x["name"], json.dumps(x["arguments"], ensure_ascii=False)) for x in calls]
     return []
 
