@@ -19,7 +19,6 @@ from schemalint.edits import (
     Describe,
     Edit,
     EditRefused,
-    Effect,
     NarrowToLabels,
     Rename,
     SetLabels,
@@ -38,7 +37,6 @@ from schemalint.rewrite.tool_definitions import (
     settings_of,
 )
 from schemalint.rewrite.uses import DATA_FILES, uses_at_risk
-from schemalint.rewrite.values import value_uses
 from schemalint.schema.json_tree import Node, choices, parts, resolve, transform, update, without
 from schemalint.schema.model import DYNAMIC, Field
 
@@ -308,22 +306,12 @@ class ToolPatch:
                     continue
             if not (definition.library or (in_type and isinstance(edit, Describe))):
                 raise EditRefused(f"it is not known what reads the types of {function.node.name}")
-            for use in self._body_uses(function, edit):
-                raise EditRefused(f"can't {edit.summary()}: {use}")
             self._edits.append((function, edit, present))
             present = edit.description if isinstance(edit, Describe) else present
         if edits and definition.library == "fastmcp":
             # Pydantic gives the keywords in alphabetical order, and a docstring's text follows.
             for key in sorted(node, key=lambda key: (in_docstring and key == "description", key)):
                 node[key] = node.pop(key)
-
-    def _body_uses(self, function: Site, edit: Edit) -> Iterator[Use]:
-        """A tool may have a branch for a value that none of the rows asks for."""
-        file = self._repository.files.get(function.module.path.resolve())
-        lines = range(function.node.lineno, function.node.end_lineno + 1)
-        for node in file.named(edit.field) if file and Effect.FEWER_VALUES in edit.effects else ():
-            if isinstance(node, ast.Name) and node.lineno in lines:
-                yield from value_uses(node, edit, True)
 
     def _attribute(self, owner: Site, field: Field, edits: list[Edit], old: str) -> None:
         home = next(c for c in self._finder.values.classes(owner) if c.node.name == field.owner)

@@ -10,6 +10,7 @@ from schemalint.rewrite.bindings import Function
 from schemalint.rewrite.classes import fields_of, header_names, lineage_of
 from schemalint.rewrite.replies import parameter_for
 from schemalint.rewrite.repository import (
+    File,
     Use,
     ancestors,
     definition_of,
@@ -60,6 +61,15 @@ def value_uses(
                 yield Use.at(node, f"uses `{name}` as a position or a key", breaks)
 
 
+def argument_uses(file: File, edit: Edit) -> Iterator[Use]:
+    """What a tool's code does with an argument: a parameter, or a key of the call's arguments."""
+    keyed = (parent(node) for node in file.nodes if text_of(node) == edit.field)
+    lookups = (each for each in keyed if isinstance(each, ast.Subscript | ast.Call))
+    named = (each for each in file.named(edit.field) if isinstance(each, ast.Name | ast.Attribute))
+    for read in (*named, *lookups):
+        yield from value_uses(read, edit, True)
+
+
 def default_of(field: ast.AnnAssign) -> str | None:
     """The source of a field's default, or of its factory. None if the field is required."""
     calls = [n for n in ast.walk(field) if isinstance(n, ast.Call) and name_of(n) in _FIELD_CALLS]
@@ -83,13 +93,21 @@ def _compared_with(read: Any, *, tidied: bool) -> list[Any]:
         read = parent(read)
     match parent(read):
         case ast.Compare(left, [ast.Eq() | ast.NotEq()], [right]):
-            return [left, right]
+            return [_unwrapped(left), _unwrapped(right)]
         case ast.Compare(_, [ast.In() | ast.NotIn()], [right]):
             return list(filter(text_of, ast.walk(right)))
         case ast.Match(_, cases):
             parts = (part for case in cases for part in ast.walk(case.pattern))
             return [part.value for part in parts if isinstance(part, ast.MatchValue)]
     return []
+
+
+def _unwrapped(node: ast.expr) -> ast.expr:
+    """The value in a call such as `Kind("hat")`, or else the node itself."""
+    match node:
+        case ast.Call(ast.Name(), [ast.Constant() as value]):
+            return value
+    return node
 
 
 def _is_tested(read: Any) -> bool:

@@ -1,6 +1,7 @@
 """The source of a set of tools: where a project defines each, and the patch for other tools."""
 
 import json
+import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,14 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from schemalint.discovery.files import project_root
-from schemalint.edits import EditRefused
+from schemalint.edits import Edit, EditRefused
 from schemalint.errors import SchemalintError
 from schemalint.rewrite.docstrings import same_words
 from schemalint.rewrite.files import SourceFile, read_source
 from schemalint.rewrite.literals import rewrite_json
-from schemalint.rewrite.repository import Repository
+from schemalint.rewrite.repository import Repository, Use
 from schemalint.rewrite.tool_definitions import Key, ToolDefinition, ToolFinder, places_in_json
 from schemalint.rewrite.tool_patch import ToolPatch, check_keys_stay, merged_keys
+from schemalint.rewrite.values import argument_uses
 from schemalint.schema.json_tree import Node
 from schemalint.schema.paths import with_value
 from schemalint.schema.tool_lists import ToolList
@@ -79,6 +81,17 @@ class ToolSource:
             texts[path] = rewrite_json(self._sources[path].text, before[path], document)
         pairs = [(self._source(p), self._source(p).with_text(text)) for p, text in texts.items()]
         return [(old, new) for old, new in pairs if old != new], sent
+
+    def uses_at_risk(self, tool: str, edit: Edit) -> Iterator[Use]:
+        """A tool may have a branch for a value that none of the rows asks for.
+
+        Its code is looked for in the tools' files, and in any other that names it.
+        """
+        repository = self._repository
+        own = (repository.files.get(path.resolve()) for path in self.files)
+        for file in dict.fromkeys([*filter(None, own), *repository.files_with(tool)]):
+            if not _is_test(Path(os.path.relpath(file.path, repository.root))):
+                yield from argument_uses(file, edit)
 
     def fingerprint_after(self, changes: Changes) -> str:
         sources = self._sources | {new.path: new for _, new in changes}

@@ -141,6 +141,9 @@ class ToolsTarget(Target):
             if why := self.objection_to(whole):
                 raise EditRefused(f"can't {whole.summary()}: {why}")
             for name, edit in self._for_each_tool(whole, parts):
+                if self.source and Effect.FEWER_VALUES in self.schema.effects(whole):
+                    for use in self.source.uses_at_risk(name, edit):
+                        raise EditRefused(f"can't {whole.summary()}: {use}")
                 if edit.field or edit.model != name:
                     parts[name] = parts[name].edited([edit])
                 else:

@@ -10,7 +10,7 @@ from textwrap import dedent
 
 import pytest
 
-from schemalint.edits import Describe, DescribeClass, EditRefused
+from schemalint.edits import Describe, DescribeClass, EditRefused, NarrowToLabels, SetPattern
 from schemalint.errors import SchemalintError
 from schemalint.rewrite.files import write_sources
 from schemalint.rewrite.plan import RewritePlan
@@ -234,12 +234,35 @@ def test_annotations_and_nested_classes_are_edited_in_place(name, tmp_path):
     assert "# as printed" in text
 
 
+BRANCHES = {
+    "its function": "def refund(reason): return reason == 'fraud'",
+    "a handler": "def handle(reason): return reason in ('fraud', 'theft')\nBY = {'refund': handle}",
+    "a key": "def run(name, given): return name == 'refund' and given['reason'] == 'fraud'",
+    "a variable": "def refund(given):\n    why = given.get('reason')\n    return why != 'fraud'",
+    "a model": "def refund(given):\n    match given.reason:\n        case 'fraud': pass",
+}
+
+
+@pytest.mark.parametrize("place", BRANCHES)
+def test_a_parameter_keeps_every_value_that_its_tool_has_a_branch_for(place, tmp_path):
+    parameters = {"type": "object", "properties": {"reason": {"type": "string"}}}
+    listed = [{"name": "refund", "description": "Refund an order.", "parameters": parameters}]
+    test = "def test_refund(reason): assert reason != 'other'  # refund"
+    agent = Agent(tmp_path, f"TOOLS = {listed}", shop_py=BRANCHES[place])
+    (tmp_path / "test_shop.py").write_text(test)
+    target = ToolsTarget(listed, agent.source)
+    with pytest.raises(EditRefused, match="compares `reason` with 'fraud'"):
+        target.variant([NarrowToLabels("arguments", "reason", ("late", "theft"))])
+    edits = [NarrowToLabels("arguments", "reason", ("fraud", "late", "theft"))]
+    assert '"fraud", "late"' in target.changes(edits)[0][1].text.replace("'", '"')
+
+
 @pytest.mark.slow
-def test_a_parameter_keeps_every_value_that_its_tool_has_a_branch_for(tmp_path):
+def test_so_does_a_parameter_of_a_frameworks_tool(tmp_path):
     body = FUNCTION.replace("return order", 'return "" if reason == "fraud" else order')
     agent = framework(tmp_path, "langchain_core", body)
     with pytest.raises(EditRefused, match="compares `reason` with 'fraud'"):
-        agent.source.rewritten(agent.edited(reason={"enum": ["late", "none"]}))
+        ToolsTarget(agent.tools, agent.source).variant([SetPattern("refund", "reason", "^n")])
     assert "Literal[" in agent.patched(agent.edited(reason={"enum": ["fraud", "late", "none"]}))
 
 

@@ -147,6 +147,7 @@ def test_a_text_is_held_to_a_pattern(applied, field):
         (f"x: str | None{READ}return reply.x.lower() in ('nil', 'none')", [NAME], "with 'none'"),
         (f"x: str | None{READ}match reply.x:\n        case 'N/A': pass", [NAME], "with 'N/A'"),
         (f"x: str{READ}return reply.x in frozenset(['TBD'])", [PATTERN], "with 'TBD'"),
+        (f"x: str{READ}return reply.x == Kind('TBD')", [PATTERN], "with 'TBD'"),
         (f"x: str{READ}return 'TBD' != reply.x", [PATTERN], "with 'TBD'"),
         (f"x: str | None = None{READ}row.update({UNSET})", [REQUIRED], "are unset"),
         (f"x: Kind | None = Field(None){READ}row.update({UNSET})", [NAME], "are unset"),
