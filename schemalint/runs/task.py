@@ -144,7 +144,8 @@ def open_task(
 
     `client` stands in for the model named, and `other_prompts` may name columns too.
     """
-    scorer = Scorer(options.compare, options.scorer, options.python)
+    labels_at = target.variant().shapes.labels_at
+    scorer = Scorer(options.compare, options.scorer, options.python, labels_at)
     log = _log(data, options, target) if options.replay else None
     load = partial(
         _loader(log.table if log else data, target, options),

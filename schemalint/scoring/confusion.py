@@ -121,9 +121,12 @@ def _cells(
     path: str, labelled: Sequence[tuple[Any, Outcome]]
 ) -> dict[tuple[str, str], list[Outcome]]:
     values = [at(outcome.values, path) for _, outcome in labelled] + [v for v, _ in labelled]
-    spelling = {as_class(v): str(v) for v in values if isinstance(v, str) and not is_empty(v)}
+    # A wrong answer in its label's own class shows that spellings were told apart.
+    exact = any(o.fields.get(path, 1) < 1 and len({*classes_of(o, path)}) == 1 for _, o in labelled)
+    texts = (value for value in values if isinstance(value, str) and not is_empty(value))
+    spelling = {as_class(text, exact=exact): text for text in texts}
     cells = defaultdict(list)
     for _, outcome in labelled:
-        true, given = classes_of(outcome, path)
+        true, given = classes_of(outcome, path, exact=exact)
         cells[spelling.get(true, true), spelling.get(given, given)].append(outcome)
     return dict(cells)

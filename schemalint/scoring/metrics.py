@@ -54,6 +54,7 @@ class Metric:
     info: MetricInfo = field(default_factory=MetricInfo)
     labels: Sequence[Any] = field(default=(), repr=False)  # the field's, in the whole data
     scorer: Scorer = field(default_factory=Scorer, compare=False)
+    exact: bool = False  # Labels that differ only in case are then two classes.
 
     def observe(self, outcome: Outcome) -> Observation | None:
         """All that the metric needs of an outcome, or None if the item does not count."""
@@ -103,7 +104,10 @@ class Metric:
         return [row[0] for row in kept], [row[1] for row in kept], codes
 
     def _observe(self, label: Any, outcome: Outcome) -> Observation | None:
-        return classes_of(outcome, self._path)
+        return classes_of(outcome, self._path, exact=self.exact)
+
+    def _class(self, value: Any) -> str:
+        return as_class(value, exact=self.exact)
 
     def _merit(self, label: Any, answer: Any) -> float:
         return float(label == answer)
@@ -204,7 +208,7 @@ class MacroF1(Kappa):
     @cached_property
     def _costs(self) -> dict[str, float]:
         """A mistake costs less the commoner its label is. Rarer than average counts as 1."""
-        counts = Counter(map(as_class, self.labels))
+        counts = Counter(map(self._class, self.labels))
         return {label: min(len(self.labels) / len(counts) / n, 1.0) for label, n in counts.items()}
 
     def _merit(self, label: str, answer: str) -> float:
@@ -221,11 +225,12 @@ class MacroF1(Kappa):
 class _OfOneLabel(Metric):
     def _observe(self, label: Any, outcome: Outcome) -> Observation | None:
         """Whether the item has the metric's label, and the reply gives it. A failed reply errs."""
-        wanted, answer = as_class(self.info.label), at(outcome.values, self._path)
+        wanted, answer = self._class(self.info.label), at(outcome.values, self._path)
         if isinstance(label, list) or isinstance(answer, list):
-            true, given = (wanted in map(as_class, _entries(side)) for side in (label, answer))
+            true, given = (wanted in map(self._class, _entries(side)) for side in (label, answer))
         else:
-            true, given = (name == wanted for name in classes_of(outcome, self._path))
+            classes = classes_of(outcome, self._path, exact=self.exact)
+            true, given = (name == wanted for name in classes)
         return true, not true if outcome.values is None else given
 
 
@@ -409,7 +414,8 @@ def metric_for(spec: str | None, items: Iterable[Item], scorer: Scorer | None = 
         is_mean=not issubclass(kind, _Resampled),
         lower_is_better=kind is MeanAbsoluteError,
     )
-    metric = kind(info, fields[path], scorer or Scorer())
+    scorer = scorer or Scorer()
+    metric = kind(info, fields[path], scorer, scorer.is_exact(path))
     if isinstance(metric, _Numeric) and not metric.range:
         raise SchemalintError(f"every label of {path} is the same: use another --metric")
     return metric
@@ -443,7 +449,7 @@ def _label(name: str, path: str, label: str | None, labels: list[Any]) -> str:
             f"{problem}: use --metric {name}:{path}=LABEL, "
             f"with one such as {', '.join(classes[each] for each in near)}"
         )
-    return classes[wanted]
+    return label if label and any(label in _entries(each) for each in labels) else classes[wanted]
 
 
 def _classes(labels: list[Any]) -> dict[str, str]:

@@ -108,21 +108,21 @@ def at(data: Any, path: str, default: Any = None) -> Any:
     return data[path] if path in data else at(data.get(top), rest, default)
 
 
-def as_class(value: Any) -> str:
-    """A value as the name of a class, the same for all that the default comparison equates."""
+def as_class(value: Any, *, exact: bool = False) -> str:
+    """A value as the name of a class, the same for all that the comparison equates."""
     if is_empty(value):
         return EMPTY
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return canonical(str(value))
+    return value if exact and isinstance(value, str) else canonical(str(value))
 
 
-def classes_of(outcome: Outcome, path: str) -> tuple[str, str]:
+def classes_of(outcome: Outcome, path: str, *, exact: bool = False) -> tuple[str, str]:
     """The true class and the one given. An answer that was scored right is the true one."""
-    true = as_class(at(outcome.expected, path))
+    true, given = (as_class(at(x, path), exact=exact) for x in (outcome.expected, outcome.values))
     if outcome.values is None:
         return true, FAILED
-    return true, true if outcome.fields.get(path, 0) >= 1 else as_class(at(outcome.values, path))
+    return true, true if outcome.fields.get(path, 0) >= 1 else given
 
 
 def as_amount(value: Any) -> float | None:

@@ -155,14 +155,20 @@ class Score:
 
 
 class Scorer:
-    """Compares each labelled field as `compare` says. A `function` scores the whole reply."""
+    """Compares each labelled field as `compare` says. A `function` scores the whole reply.
+
+    `labels_at` gives a field's closed list. One that has both "mW" and "MW" is compared exactly.
+    """
 
     def __init__(
         self,
         compare: Mapping[str, str | ScoreFunction] | None = None,
         function: str | ScoreFunction | None = None,
         python: Path | None = None,
+        labels_at: Callable[[str], Iterable[Any]] = lambda _path: (),
     ) -> None:
+        self._labels_at = labels_at
+        self._by_path: dict[str, dict[str, Any]] = {}
         self._function = load_function(function, python) if isinstance(function, str) else function
         self._settings = {path: _settings(spec, python) for path, spec in (compare or {}).items()}
         self._default = Matching(**self._settings.get(EVERY_FIELD, {}))
@@ -177,6 +183,10 @@ class Scorer:
         """Whether the user said how the text at this dotted path is to be compared."""
         said = self._settings_for(path)
         return self._function is not None or "exact_text" in said or "function" in said
+
+    def is_exact(self, path: str) -> bool:
+        """Whether texts at this dotted path differ by their case or punctuation alone."""
+        return bool(self._settings_for(path).get("exact_text"))
 
     def describe(self, items: Sequence[Item]) -> str:
         """A sentence that says how each labelled field is compared."""
@@ -317,10 +327,17 @@ class Scorer:
     def _settings_for(self, path: str) -> dict[str, Any]:
         """A field has the settings of all that hold it, unless it has its own."""
         outer = [EVERY_FIELD, *accumulate(path.split("."), dotted)]
-        return {key: value for p in outer for key, value in self._settings.get(p, {}).items()}
+        return {key: value for p in outer for key, value in self._own_settings(p).items()}
 
     def _comparison(self, path: str, inherited: Matching) -> Matching:
-        return replace(inherited, **self._settings[path]) if path in self._settings else inherited
+        return replace(inherited, **own) if (own := self._own_settings(path)) else inherited
+
+    def _own_settings(self, path: str) -> dict[str, Any]:
+        if path not in self._by_path:
+            texts = {label for label in self._labels_at(path) if isinstance(label, str)}
+            exact = {"exact_text": True} if len({*map(canonical, texts)}) < len(texts) else {}
+            self._by_path[path] = exact | self._settings.get(path, {})
+        return self._by_path[path]
 
     def compare(self, expected: Any, actual: Any, path: str, how: Matching) -> float:
         """The score of the value at a dotted path."""

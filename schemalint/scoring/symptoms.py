@@ -118,13 +118,15 @@ class ReplyInspector:
             inner = {"description": shape.get("description", ""), **self._shapes.entries(shape)}
             for label, entry in _aligned(expected, actual):
                 yield from self._mistakes(label, entry, inner, path, thoughts, lists)
-        elif Scorer().compare(expected, actual, "", Matching()) < 1:
+        elif expected != actual or type(expected) is not type(actual):
             closed = [c for option in self._shapes.options(shape) if (c := choices(option))]
             offered = [labels for labels in closed if actual not in labels]
             allowed = [label for labels in closed for label in labels]
-            allowed = allowed or ([True, False] if isinstance(actual, bool) else [])
-            described = shape.get("description", "")
-            yield WrongValue(path, expected, actual, thoughts, lists + offered, allowed, described)
+            how = Matching(exact_text=expected in allowed and actual in allowed)
+            if Scorer().compare(expected, actual, "", how) < 1:
+                allowed = allowed or ([True, False] if isinstance(actual, bool) else [])
+                lists, described = lists + offered, shape.get("description", "")
+                yield WrongValue(path, expected, actual, thoughts, lists, allowed, described)
 
     def _thoughts(self, values: dict[str, Any], fields: Shape, path: str) -> Iterator[Thought]:
         if path not in self._thought_fields:

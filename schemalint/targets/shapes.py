@@ -70,6 +70,14 @@ class Shapes:
         spellings = {fold(field.get(_ALIAS, key)): key for key, field in fields.items()}
         return (spellings | {fold(key): key for key in fields}).get(fold(name))
 
+    def labels_at(self, path: str) -> list[Any]:
+        """The closed lists of the field at a dotted path, or of its entries."""
+        shape = self.root
+        for name in path.split("."):
+            shape = (self.properties(self.entries(shape)) | self.properties(shape)).get(name, {})
+        options = *self.options(shape), *self.options(self.entries(shape))
+        return [label for option in options for label in choices(option) or ()]
+
     def field_names(self) -> set[str]:
         """Every folded name by which a column could label a top-level field."""
         fields = self.properties(self.root)

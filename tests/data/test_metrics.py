@@ -1,11 +1,14 @@
 """The figures behind `--metric`, regressions and `--guard`."""
 
 import json
+from typing import Literal
 
 import numpy as np
 import pytest
+from pydantic import BaseModel
 from scipy import stats
 
+import schemalint
 from schemalint.data.item import Item
 from schemalint.errors import SchemalintError
 from schemalint.llm.records import Reply
@@ -15,6 +18,7 @@ from schemalint.scoring.outcome import Outcome
 from schemalint.scoring.regressions import broken_guards, check_guards, regressions
 from schemalint.scoring.scorer import Scorer
 from schemalint.scoring.statistics import items_to_rule_out, paired
+from tests.simulated import SimulatedProvider
 
 FAILS = object()
 
@@ -199,3 +203,38 @@ def test_confusion_counts_keep_failed_replies():
 def test_predicted_against_true():
     [found] = predictions(answered([1, 2, 3], [2, 4, FAILS]))
     assert [point[:2] for point in found.points] == [(1, 2), (2, 4)]
+
+
+class Reading(BaseModel):
+    unit: Literal["mW", "MW"]
+
+
+class Meter(BaseModel):
+    unit: Literal["mW", "MW"]
+    earlier: list[Reading] | None
+    site: str
+
+
+def meter_answered_in_megawatts(**options):
+    def meter(unit, site):
+        return {"unit": unit, "earlier": [{"unit": unit}], "site": site}
+
+    rows = [{"text": f"Meter {n}", **meter(["mW", "MW"][n % 2], "North")} for n in range(4)]
+    with SimulatedProvider(lambda _body: meter("MW", "north")) as provider:
+        settings = {"model": "openai/m", "api_base": provider.url, "price": (1, 1), **options}
+        return schemalint.evaluate(Meter, rows, **settings).results[0]
+
+
+def test_labels_that_differ_only_in_case_do_not_pass_for_each_other():
+    result = meter_answered_in_megawatts()
+    right = {"unit": 1, "earlier": 1, "site": 1}
+    assert [o.fields for o in result.outcomes] == [right | {"unit": 0, "earlier": 0}, right] * 2
+    assert confusions(result.outcomes)[0].mistakes() == [("mW", "MW", 2)]
+    assert meter_answered_in_megawatts(compare={"unit": "normalized"}).outcomes[0].fields["unit"]
+
+
+@pytest.mark.parametrize(
+    ("metric", "value"), [("macro-f1:unit", 1 / 3), ("recall:unit=mW", 0), ("recall:unit=MW", 1)]
+)
+def test_such_labels_are_two_classes(metric, value):
+    assert meter_answered_in_megawatts(metric=metric).metric == pytest.approx(value)
