@@ -1,4 +1,4 @@
-"""The original tools, the search's result and GEPA's, on the same untouched requests.
+"""The original tools and the search's result, or GEPA's, on the same untouched requests.
 
 python -m benchmarks.travel_tools DATA_DIR
 python -m benchmarks.travel_tools DATA_DIR --gepa
@@ -146,7 +146,7 @@ def print_table(columns: Mapping[str, Sequence[Outcome]]) -> None:
 async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--gepa", action="store_true", help="run GEPA as well")
+    parser.add_argument("--gepa", action="store_true", help="run GEPA in the place of the search")
     parser.add_argument("--out", type=Path, default=OUT)
     parser.add_argument("--model", default=GRANITE)
     parser.add_argument("--api-base")
@@ -154,14 +154,15 @@ async def main() -> None:
     task, target = read(args.data / "travel_tools")
     task = replace(task, model=args.model, api_base=args.api_base, store=args.out / task.store.name)
     folder = args.out / "travel_tools"
-    result = await search(task, target, folder / "search")
-    show(result, folder / "search")
-    lists = {"original": target.variant(), "search": target.variant(result.edits)}
-    columns = {name: await outcomes(task, target, each) for name, each in lists.items()}
-    print_table(columns)
+    folder.mkdir(parents=True, exist_ok=True)
     if args.gepa:
-        found = target.variant(await gepa_edits(task, target, folder))
-        print_table(columns | {"GEPA": await outcomes(task, target, found)})
+        name, edits = "GEPA", await gepa_edits(task, target, folder)
+    else:
+        result = await search(task, target, folder / "search")
+        show(result, folder / "search")
+        name, edits = "search", result.edits
+    lists = {"original": target.variant(), name: target.variant(edits)}
+    print_table({key: await outcomes(task, target, each) for key, each in lists.items()})
 
 
 if __name__ == "__main__":
