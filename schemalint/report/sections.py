@@ -40,6 +40,7 @@ from schemalint.scoring.outcome import Diagnosis, Outcome
 from schemalint.targets.tools import ARGUMENTS, TOOL
 
 _LEADERS = 6
+_ALIKE = 3  # edits that a row must save, to be shown by its differences
 _PLACES = 20
 _EXAMPLES = 3
 _NUMBERS = 20
@@ -272,7 +273,7 @@ def the_search(result: OptimizeResult, score: str, tone: str) -> Section:
     def cells(row: LeaderboardRow) -> list[Line]:
         status: str = "challenger" if kept and row.status == "winner" else row.status
         status = status if row is not original else "kept" if kept else "replaced"
-        changes = [names[edit] for edit in row.edits]
+        changes = _changes(row, board[0], names)
         changes += [f"{row.mode} mode"] if row.mode != result.mode else []
         is_chosen = status in ("winner", "kept")
         name = [
@@ -313,6 +314,20 @@ def the_search(result: OptimizeResult, score: str, tone: str) -> Section:
 def tokens_plot(score: str, dot: str, points: Sequence[Point]) -> Plot:
     caption = f"A dot for each {dot}; up and to the left is better"
     return Plot(f"{score.capitalize()} against tokens", caption, "Tokens a call", points)
+
+
+def _changes(row: LeaderboardRow, first: LeaderboardRow, names: dict[Edit, str]) -> list[str]:
+    """A row that has most of a long first row's edits says only how it differs."""
+    added = [edit for edit in row.edits if edit not in first.edits]
+    kept = {edit.shorthand() for edit in row.edits}
+    dropped = [edit.shorthand() for edit in first.edits if edit.shorthand() not in kept]
+    if row is first or len(row.edits) - len(added) - len(dropped) < _ALIKE:
+        return [names[edit] for edit in row.edits]
+    return [
+        f"as #{first.number}",
+        *map(names.__getitem__, added),
+        *(f"without {x}" for x in dropped),
+    ]
 
 
 def _edit_names(board: Sequence[LeaderboardRow]) -> dict[Edit, str]:

@@ -96,6 +96,17 @@ def test_a_rejected_candidate_shows_its_reason_and_no_rate():
     assert "final_choice→answer 0 - - - rejected: too deep" in words(result)
 
 
+def test_a_row_that_is_like_a_long_first_one_shows_only_the_difference():
+    result = samples.improved()
+    edits = [Describe("Answer", name, "Brief.") for name in "abcde"]
+    lists = {4: edits, 3: [*edits[1:], samples.RENAME], 2: edits[:2]}
+    result.leaderboard = [samples.standing(n, each, 0.5, 100) for n, each in lists.items()]
+    text = " ".join(printed(result, width=200).split())
+    assert "#4 describe a, describe b, describe c, describe d, describe e 48" in text
+    assert "#3 as #4, final_choice→answer, without describe a 48" in text
+    assert "#2 describe a, describe b 48" in text
+
+
 def test_eval_keeps_the_axes_apart():
     text = words(samples.grid())
     for expected in [
