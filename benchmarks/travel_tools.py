@@ -28,10 +28,24 @@ from schemalint.runs.task import Task as OpenTask
 from schemalint.runs.task import open_task
 from schemalint.scoring.outcome import Outcome
 from schemalint.scoring.statistics import interval, paired
-from schemalint.targets.tools import ARGUMENTS, TOOL, ToolsTarget, names_in
+from schemalint.targets.tools import ARGUMENTS, TOOL, ToolsTarget, arguments_in, names_in
 
 CALLS = 450
 MAX_TOKENS = 200
+# GEPA's own template asks for a whole task's instructions, and gets a page for each parameter.
+REFLECTION = """A model chooses among tools and fills in their arguments, by their descriptions. \
+Here are some requests, each with the model's call and feedback on it:
+```
+<side_info>
+```
+
+The description of {subject} is now:
+```
+<curr_param>
+```
+
+Write a better description of {subject}, so that the model makes no such mistakes on other \
+requests. Use one or two short sentences, and reply with the description alone."""
 
 
 def read(data: Path) -> tuple[Task, ToolsTarget]:
@@ -59,6 +73,7 @@ async def gepa_edits(task: Task, target: ToolsTarget, folder: Path) -> Sequence[
                 valset=items[:VALIDATION],
                 adapter=adapter,
                 reflection_lm=adapter.reflect,
+                reflection_prompt_template={name: _reflection_on(name) for name in texts},
                 module_selector=_most_at_fault,
                 stop_callbacks=lambda _state: len(adapter.requests) >= CALLS,
                 max_metric_calls=10 * CALLS,  # It may only repeat itself.
@@ -67,6 +82,29 @@ async def gepa_edits(task: Task, target: ToolsTarget, folder: Path) -> Sequence[
     print(f"GEPA made {len(adapter.requests)} calls, and kept {len(result.candidates)} lists.")
     (folder / "gepa.json").write_text(json.dumps(result.best_candidate, indent=1))
     return _edits(result.best_candidate, texts)
+
+
+def _reflection_on(name: str) -> str:
+    tool, _, parameter = name.partition(".")
+    subject = f"the parameter `{parameter}`" if parameter else f"the tool `{tool}`"
+    return REFLECTION.format(subject=subject)
+
+
+def _record(outcome: Outcome) -> dict[str, str]:
+    """What GEPA is shown of one request. The feedback spells out each mistake."""
+    values, [wanted] = outcome.values or {}, arguments_in(outcome.expected)
+    given = [{k: x for k, x in each.items() if x is not None} for each in arguments_in(values)]
+    calls = (f"{name} {json.dumps(x)}" for name, x in zip(names_in(values), given, strict=False))
+    mistakes = [f"The right tool is {outcome.expected[TOOL]}."] * (outcome.fields[TOOL] < 1)
+    for name, label in wanted.items():
+        if outcome.fields.get(f"{ARGUMENTS}.{name}", 1) < 1:
+            right = "left out, as the request lacks it" if label is None else json.dumps(label)
+            mistakes.append(f"`{name}` should be {right}.")
+    return {
+        "Request": outcome.input,
+        "Call": "\n".join(calls) or "None",
+        "Feedback": " ".join(["Right." if outcome.correct else "Wrong.", *mistakes]),
+    }
 
 
 def _edits(candidate: Mapping[str, str], original: Mapping[str, str]) -> list[Edit]:
@@ -109,17 +147,7 @@ def _adapter(task: OpenTask, dispatcher: Dispatcher, original: Mapping[str, str]
         def make_reflective_dataset(
             self, candidate: dict[str, str], eval_batch: Any, components_to_update: list[str]
         ) -> Mapping[str, Sequence[Mapping[str, Any]]]:
-            def record(outcome: Outcome, name: str) -> dict[str, str]:
-                return {
-                    "Inputs": outcome.input,
-                    "Generated Outputs": json.dumps(outcome.values),
-                    "Feedback": f"{'Right' if outcome.correct else 'Wrong'}. The right call is "
-                    f"{json.dumps(outcome.expected)}. The instructions are the description of "
-                    f"{name} in a list of tools, and should be a sentence or two.",
-                }
-
-            found = eval_batch.trajectories
-            return {name: [record(o, name) for o in found] for name in components_to_update}
+            return dict.fromkeys(components_to_update, [*map(_record, eval_batch.trajectories)])
 
     return ToolsAdapter(task, dispatcher)
 
