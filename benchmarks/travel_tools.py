@@ -147,7 +147,7 @@ def _adapter(task: OpenTask, dispatcher: Dispatcher, original: Mapping[str, str]
         def make_reflective_dataset(
             self, candidate: dict[str, str], eval_batch: Any, components_to_update: list[str]
         ) -> Mapping[str, Sequence[Mapping[str, Any]]]:
-            return dict.fromkeys(components_to_update, [*map(_record, eval_batch.trajectories)])
+            return {name: [*map(_record, eval_batch.trajectories)] for name in components_to_update}
 
     return ToolsAdapter(task, dispatcher)
 
